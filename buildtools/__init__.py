@@ -1,0 +1,1 @@
+"""The native build, as setup.py runs it."""

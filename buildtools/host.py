@@ -1,0 +1,98 @@
+"""What the host's C++ compiler builds: the bindings and the CPU module."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pybind11
+
+from buildtools.plan import BuildPlan
+
+ISA_FLAGS = {
+    "portable": [],
+    "avx2": ["-mavx2", "-mfma"],
+    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"],
+}
+# These only let loops vectorise. Unlike -ffast-math, they keep NaN and the order of sums.
+KERNEL_FLAGS = [
+    "-O3",
+    "-fopenmp-simd",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+]
+BASELINE_SOURCES = ("isa.cpp", "runtime.cpp")
+
+
+def compiler() -> list[str]:
+    command = shlex.split(os.environ.get("CXX") or "c++")
+    if shutil.which(command[0]) is None:
+        raise SystemExit(
+            f"gclfast needs a C++17 compiler, and {command[0]!r} was not found. Install GCC or "
+            "Clang (on Debian or Ubuntu: apt install g++), or name one in CXX."
+        )
+    return command
+
+
+def warnings_are_errors() -> bool:
+    return os.environ.get("GCLFAST_WERROR") == "1"
+
+
+def compile_command() -> list[str]:
+    flags = ["-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+    strict = ["-Werror"] if warnings_are_errors() else []
+    return [*compiler(), *flags, *strict, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+
+
+def link_command() -> list[str]:
+    lookup = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+    return [*compiler(), "-shared", *lookup, *shlex.split(os.environ.get("LDFLAGS", ""))]
+
+
+def binding_command() -> list[str]:
+    headers = [pybind11.get_include(), sysconfig.get_path("include")]
+    return [*compile_command(), "-O1", *(f"-isystem{folder}" for folder in headers)]
+
+
+def openmp_flags() -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder) / "probe.cpp"
+        source.write_text("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")
+        command = [*compiler(), "-fopenmp", str(source), "-o", str(source.with_suffix(""))]
+        if subprocess.run(command, capture_output=True, check=False).returncode == 0:
+            return ["-fopenmp"]
+    print("gclfast: the compiler lacks OpenMP, so the kernels will use one thread", file=sys.stderr)
+    return []
+
+
+def add_bindings(plan: BuildPlan, digest: str) -> list[Path]:
+    """Add the objects that every native module links."""
+    objects = []
+    for source in sorted((plan.sources / "bindings").glob("*.cpp")):
+        if not source.stem.endswith("_module"):
+            stamp = [f'-DGCLFAST_SOURCE_DIGEST="{digest}"'] if source.stem == "call" else []
+            objects.append(plan.compile([*binding_command(), *stamp], source, "bindings"))
+    return objects
+
+
+def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path) -> None:
+    openmp = openmp_flags()
+    folder = plan.sources / "cpu"
+    entry = plan.sources / "bindings" / "cpu_module.cpp"
+    objects = [*bindings, plan.compile([*binding_command(), *openmp], entry, "bindings")]
+    objects += [
+        plan.compile([*compile_command(), "-O2", *openmp], folder / name, "baseline")
+        for name in BASELINE_SOURCES
+    ]
+    kernels = [path for path in sorted(folder.glob("*.cpp")) if path.name not in BASELINE_SOURCES]
+    x86 = platform.machine().lower() in ("x86_64", "amd64")
+    for isa in ISA_FLAGS if x86 else ["portable"]:
+        command = [*compile_command(), *KERNEL_FLAGS, *ISA_FLAGS[isa], f"-DGCLFAST_ISA={isa}"]
+        objects += [plan.compile(command, source, isa) for source in kernels]
+    plan.link([*link_command(), *openmp], objects, target)

@@ -1,0 +1,90 @@
+// _gclfast_cpu: the shared kernels, plus the dense products that CUDA leaves to cuBLAS.
+#include "bindings/call.h"
+#include "common/moment_jobs.h"
+#include "cpu/isa.h"
+#include "cpu/runtime.h"
+
+namespace gclfast {
+
+const DlDevice kModuleDevice = kDlCpu;
+
+namespace {
+
+using py::handle;
+
+void scatter(handle place, handle x, handle y, handle frame, bool within, bool between,
+             handle out) {
+  Call call("scatter", place);
+  call.with_real_type(x, [&](auto real) {
+    using T = decltype(real);
+    const auto left = call.matrix<const T>("x", x);
+    const auto right = call.optional_matrix<const T>("y", y, left.rows);
+    const int64_t m = left.columns + right.columns;
+    call.launch(Scatter<T>{left,
+                           right,
+                           call.matrix<const double>("frame", frame, kFrameRows, m),
+                           {within, between},
+                           call.matrix<double>("out", out, m, m)});
+  });
+}
+
+void product(handle place, handle x, handle y, handle frame, handle right, handle out) {
+  Call call("product", place);
+  call.with_real_type(x, [&](auto real) {
+    using T = decltype(real);
+    const auto first = call.matrix<const T>("x", x);
+    const auto second = call.optional_matrix<const T>("y", y, first.rows);
+    const int64_t m = first.columns + second.columns;
+    const auto factor = call.matrix<const T>("right", right, m);
+    call.launch(Product<T>{first, second,
+                           call.optional_matrix<const double>("frame", frame, kFrameRows, m),
+                           factor, call.matrix<T>("out", out, first.rows, factor.columns)});
+  });
+}
+
+void cross_product(handle place, handle left, handle right, handle out) {
+  Call call("cross_product", place);
+  call.with_real_type(left, [&](auto real) {
+    using T = decltype(real);
+    const auto a = call.matrix<const T>("left", left);
+    const auto b = call.matrix<const T>("right", right, a.rows);
+    call.launch(CrossProduct<T>{a, b, call.matrix<double>("out", out, a.columns, b.columns)});
+  });
+}
+
+double peak_loop(handle place, bool in_double, int64_t steps) {
+  Call call("peak_loop", place);
+  double operations = 0;
+  in_double ? call.launch(PeakLoop<double>{steps, &operations})
+            : call.launch(PeakLoop<float>{steps, &operations});
+  return operations;
+}
+
+py::dict supported_isas() {
+  py::dict codes;
+  for (int isa = 0; isa < kIsaCount; ++isa) {
+    if (isa_supported(isa)) codes[kIsaNames[isa]] = isa;
+  }
+  return codes;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_gclfast_cpu, module) {
+  bind_shared(module);
+#ifdef _OPENMP
+  module.attr("openmp") = true;
+#else
+  module.attr("openmp") = false;
+#endif
+  module.def("supported_isas", supported_isas);
+  module.def("advise_huge_pages", [](uintptr_t address, int64_t bytes) {
+    advise_huge_pages(reinterpret_cast<void*>(address), bytes);
+  });
+  module.def("peak_loop", peak_loop);
+  module.def("scatter", scatter);
+  module.def("product", product);
+  module.def("cross_product", cross_product);
+}
+
+}  // namespace gclfast

@@ -1,0 +1,81 @@
+#include "bindings/call.h"
+#include "common/sparse_jobs.h"
+
+namespace gclfast {
+namespace {
+
+using py::handle;
+
+// `arrays` is (starts, ends, columns, values).
+template <class T>
+Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
+  const int64_t rows = call.length("starts", arrays[0]);
+  const int64_t capacity = call.length("columns", arrays[2]);
+  call.require(rows > 0, "the sparse matrix has no rows");
+  return {call.vector<const int64_t>("starts", arrays[0], rows),
+          call.vector<const int64_t>("ends", arrays[1], rows),
+          call.vector<const int32_t>("columns", arrays[2], capacity),
+          call.vector<const T>("values", arrays[3], capacity),
+          rows,
+          capacity};
+}
+
+template <class T>
+Thinned<T> thinned_view(Call& call, const py::tuple& arrays, const Sparse<T>& source) {
+  return {call.vector<int64_t>("out.ends", arrays[1], source.rows),
+          call.vector<int32_t>("out.columns", arrays[2], source.capacity),
+          call.vector<T>("out.values", arrays[3], source.capacity)};
+}
+
+void sparse_product(handle place, py::tuple left, int64_t left_columns, handle right, handle bias,
+                    handle active, handle partials, handle out) {
+  Call call("sparse_product", place);
+  call.with_real_type(right, [&](auto real) {
+    using T = decltype(real);
+    const Sparse<T> matrix = sparse_view<T>(call, left);
+    const auto dense = call.matrix<const T>("right", right, left_columns);
+    const int64_t n = matrix.rows, d = dense.columns;
+    call.require(bias.is_none() || !active.is_none(), "a bias needs `active`");
+    call.launch(SparseProduct<T>{
+        matrix,
+        dense,
+        call.optional_vector<const T>("bias", bias, d),
+        call.optional_matrix<uint8_t>("active", active, n, d),
+        call.optional_matrix<T>("partials", partials, matrix.capacity / kSparseChunk, d),
+        call.matrix<T>("out", out, n, d),
+    });
+  });
+}
+
+void drop_edges(handle place, py::tuple adjacency, uint64_t key, uint64_t threshold,
+                handle inverse_roots, py::tuple out) {
+  Call call("drop_edges", place);
+  call.with_real_type(adjacency[3], [&](auto real) {
+    using T = decltype(real);
+    const Sparse<T> matrix = sparse_view<T>(call, adjacency);
+    call.launch(DropEdges<T>{matrix, key, threshold,
+                             call.vector<double>("inverse_roots", inverse_roots, matrix.rows),
+                             thinned_view(call, out, matrix)});
+  });
+}
+
+void keep_columns(handle place, py::tuple source, int64_t columns, handle keep, py::tuple out) {
+  Call call("keep_columns", place);
+  call.with_real_type(source[3], [&](auto real) {
+    using T = decltype(real);
+    const Sparse<T> matrix = sparse_view<T>(call, source);
+    call.launch(KeepColumns<T>{matrix, call.vector<const uint8_t>("keep", keep, columns),
+                               thinned_view(call, out, matrix)});
+  });
+}
+
+}  // namespace
+
+void bind_sparse(py::module_& module) {
+  module.attr("sparse_chunk") = kSparseChunk;
+  module.def("sparse_product", sparse_product);
+  module.def("drop_edges", drop_edges);
+  module.def("keep_columns", keep_columns);
+}
+
+}  // namespace gclfast

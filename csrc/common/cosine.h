@@ -1,0 +1,103 @@
+// The matrix correlation tr(x'y) / (|x| |y|) in O(n d), and its gradient.
+#pragma once
+
+#include "common/moment_jobs.h"
+#include "common/steps.h"
+
+namespace gclfast {
+
+// A unit in which the squares of a row neither overflow nor underflow in double.
+template <class Team, class T>
+GCLFAST_DEVICE double squaring_unit(Team team, const T* row, int64_t width) {
+  if constexpr (sizeof(T) < sizeof(double)) {
+    return 1;
+  } else {
+    double largest = 0;
+    GCLFAST_SIMD(reduction(max : largest))
+    GCLFAST_LANES(j, team, 0, width) largest = greater(largest, fabs(row[j]));
+    return binary_unit<T>(team.max(largest));
+  }
+}
+
+struct SumCosineRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const Cosine<T>& job, int64_t i) {
+    const T *x = job.x[i], *y = job.y[i];
+    const int64_t width = job.x.columns;
+    const double x_unit = squaring_unit(team, x, width), y_unit = squaring_unit(team, y, width);
+    const double x_scale = reciprocal_or_zero(x_unit), y_scale = reciprocal_or_zero(y_unit);
+    double xy = 0, xx = 0, yy = 0;
+    GCLFAST_SIMD(reduction(+ : xy, xx, yy))
+    GCLFAST_LANES(j, team, 0, width) {
+      const double u = x[j] * x_scale, v = y[j] * y_scale;
+      xy += u * v;
+      xx += u * u;
+      yy += v * v;
+    }
+    const double sums[kCosineSums] = {x_unit, y_unit, team.sum(xy), team.sum(xx), team.sum(yy)};
+    if (team.rank() != 0) return;
+    for (int k = 0; k < kCosineSums; ++k) job.sums[i][k] = sums[k];
+  }
+};
+
+struct FinishCosine {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const Cosine<T>& job) {
+    const int64_t n = job.x.rows;
+    double x_unit = 0, y_unit = 0, xy = 0, xx = 0, yy = 0;
+    GCLFAST_LANES(i, team, 0, n) {
+      x_unit = greater(x_unit, job.sums[i][kUnitX]);
+      y_unit = greater(y_unit, job.sums[i][kUnitY]);
+    }
+    x_unit = team.max(x_unit);
+    y_unit = team.max(y_unit);
+    const double x_scale = reciprocal_or_zero(x_unit), y_scale = reciprocal_or_zero(y_unit);
+    GCLFAST_LANES(i, team, 0, n) {
+      const double* row = job.sums[i];
+      const double u = row[kUnitX] * x_scale, v = row[kUnitY] * y_scale;
+      xy += row[kSumXy] * u * v;
+      xx += row[kSumXx] * u * u;
+      yy += row[kSumYy] * v * v;
+    }
+    const double sums[kCosineSums] = {x_unit, y_unit, team.sum(xy), team.sum(xx), team.sum(yy)};
+    if (team.rank() != 0) return;
+    for (int k = 0; k < kCosineSums; ++k) job.sums[n][k] = sums[k];
+    *job.value = T(dependence(sums[kSumXy], sums[kSumXx], sums[kSumYy], 1, {true, false, 1}).value);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const Cosine<T>& job) {
+  Device::template each<SumCosineRow>(context, job, job.x.rows, 2 * job.x.columns);
+  Device::template once<FinishCosine>(context, job);
+}
+
+struct CosineGradientRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const CosineGradient<T>& job, int64_t i) {
+    const double* totals = job.totals;
+    const Dependence cosine =
+        dependence(totals[kSumXy], totals[kSumXx], totals[kSumYy], 1, {true, false, 1});
+    const double x_scale = reciprocal_or_zero(totals[kUnitX]);
+    const double y_scale = reciprocal_or_zero(totals[kUnitY]);
+    const auto fill = [&](const T* own, double own_scale, double by_own, const T* other,
+                          double other_scale, T* out) {
+      const double outer = *job.upstream * own_scale;
+      GCLFAST_SIMD()
+      GCLFAST_LANES(j, team, 0, job.x.columns) {
+        const double u = own[j] * own_scale, v = other[j] * other_scale;
+        out[j] = T((cosine.by_xy * v + 2 * by_own * u) * outer);
+      }
+    };
+    const T *x = job.x[i], *y = job.y[i];
+    if (job.x_gradient.data) fill(x, x_scale, cosine.by_xx, y, y_scale, job.x_gradient[i]);
+    if (job.y_gradient.data) fill(y, y_scale, cosine.by_yy, x, x_scale, job.y_gradient[i]);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const CosineGradient<T>& job) {
+  Device::template each<CosineGradientRow>(context, job, job.x.rows, 2 * job.x.columns);
+}
+
+}  // namespace gclfast

@@ -1,0 +1,134 @@
+// Jobs of the statistics that depend on the data only through its first two moments.
+// Throughout, x is n x p, y is n x q (or absent), Z = [x y] and m = p + q.
+#pragma once
+
+#include "common/dependence.h"
+#include "common/views.h"
+
+namespace gclfast {
+
+// A frame has one column for each column of the data, and maps a value v to
+// (v - shift) * scale - residual, which has mean 0 and lies in about [-1, 1]. The shift is the mean
+// rounded to the data's type, and the residual is what that rounding left. The scale is 1 / unit,
+// a power of two; both are 0 for a constant column.
+enum FrameRow { kShift, kScale, kResidual, kUnit, kFrameRows };
+using Frame = Matrix<const double>;
+
+// The rows of ColumnFrame::partials for one group of rows. The sum is of differences from the first
+// row of x, so that an offset costs no digits and a constant column's mean is exact.
+enum ColumnPartial { kLowest, kHighest, kOffsetSum, kColumnPartials };
+
+// Fills the frame of x. Without `center`, it only rescales.
+// `partials` is scratch with a multiple of 3 rows and p columns: 3 rows for each group of x's rows.
+template <class T>
+struct ColumnFrame {
+  Matrix<const T> x;
+  bool center;
+  Matrix<double> partials, frame;
+};
+
+// out = frame(x).
+template <class T>
+struct ApplyFrame {
+  Matrix<const T> x;
+  Frame frame;
+  Matrix<T> out;
+};
+
+// Which blocks of an m x m matrix matter: x with x and y with y, or x with y.
+struct Blocks {
+  bool within, between;
+};
+
+// scatter = frame(Z)' frame(Z), with products in T and sums of blocks of rows in double.
+// Blocks that are not asked for are left as they are.
+template <class T>
+struct Scatter {
+  Matrix<const T> x, y;
+  Frame frame;
+  Blocks blocks;
+  Matrix<double> scatter;
+};
+
+// out = frame(Z) right. The frame may be absent.
+template <class T>
+struct Product {
+  Matrix<const T> x, y;
+  Frame frame;
+  Matrix<const T> right;
+  Matrix<T> out;
+};
+
+// out = left' right, summed as in Scatter.
+template <class T>
+struct CrossProduct {
+  Matrix<const T> left, right;
+  Matrix<double> out;
+};
+
+// The weight of each term in the objective.
+struct MomentTerms {
+  double trace, matrix_correlation, decorrelation, spectral;
+};
+
+constexpr int kObjectiveScratchRows = 8;
+enum ObjectiveTotal {
+  kByXy,  // The first three are the derivatives by the trace term's xy, xx and yy.
+  kByXx,
+  kByYy,
+  kByPair,
+  kByMasked,
+  kBySpectralX,
+  kBySpectralY,
+  kObjectiveTotals
+};
+
+// Evaluates a weighted sum of terms on a scatter matrix. If `coefficients` (m x m) is present, it
+// receives the K for which the gradient by frame(Z) is frame(Z) K.
+// All terms but the trace need `standardize`, and equal widths if y is present.
+template <class T>
+struct MomentObjective {
+  Matrix<const double> scatter;
+  const double* units;        // Of the frame; read only without `standardize`.
+  Matrix<const double> mask;  // p x p weights for the decorrelation term; absent: off-diagonal.
+  const double* corrections;  // Added to the trace term's xy, xx and yy. May be null.
+  int64_t samples, x_columns;
+  bool standardize;
+  MomentTerms terms;
+  DependenceForm form;
+  Matrix<double> scratch;  // kObjectiveScratchRows x m.
+  double* totals;          // kObjectiveTotals.
+  T* value;
+  Matrix<double> coefficients;
+};
+
+// out[i][j] = coefficients[i][j] * scales[j] * upstream: the right factor of the backward product.
+template <class T>
+struct ScaleCoefficients {
+  Matrix<const double> coefficients;
+  const double* scales;
+  const T* upstream;
+  Matrix<T> out;
+};
+
+// The cosine between x and y as flat vectors, which needs no covariance.
+// `sums` is (n + 1) x kCosineSums: a row for each row of the data, then the totals.
+enum CosineSum { kUnitX, kUnitY, kSumXy, kSumXx, kSumYy, kCosineSums };
+
+template <class T>
+struct Cosine {
+  Matrix<const T> x, y;
+  Matrix<double> sums;
+  T* value;
+};
+
+// Either gradient may be absent.
+template <class T>
+struct CosineGradient {
+  Matrix<const T> x, y;
+  const double* totals;
+  const T* upstream;
+  Matrix<T> x_gradient, y_gradient;
+};
+
+}  // namespace gclfast

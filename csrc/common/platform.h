@@ -1,0 +1,79 @@
+// What lets one piece of source compile for every instruction set and for CUDA.
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+// Helpers outside a target's namespace must always inline. Otherwise the linker keeps one copy for
+// all targets, and that copy may hold instructions that the processor lacks.
+#if defined(__CUDACC__)
+#define GCLFAST_INLINE __host__ __device__ __forceinline__
+#define GCLFAST_DEVICE __device__ __forceinline__
+#else
+#define GCLFAST_INLINE inline __attribute__((always_inline))
+#define GCLFAST_DEVICE GCLFAST_INLINE
+#endif
+
+#define GCLFAST_PRAGMA(text) _Pragma(#text)
+#if defined(__CUDACC__)
+#define GCLFAST_SIMD(...)
+#define GCLFAST_UNROLL GCLFAST_PRAGMA(unroll)
+#elif defined(GCLFAST_EMULATED)
+#define GCLFAST_SIMD(...)
+#define GCLFAST_UNROLL
+#else
+#define GCLFAST_SIMD(...) GCLFAST_PRAGMA(omp simd __VA_ARGS__)
+#define GCLFAST_UNROLL GCLFAST_PRAGMA(GCC unroll 32)
+#endif
+
+namespace gclfast {
+
+template <class T>
+GCLFAST_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+GCLFAST_INLINE T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+GCLFAST_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+GCLFAST_INLINE constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+template <class T>
+struct Limits;
+
+template <>
+struct Limits<float> {
+  static constexpr double kEpsilon = 0x1p-23;
+  static constexpr int kMaxExponent = 126;
+};
+
+template <>
+struct Limits<double> {
+  static constexpr double kEpsilon = 0x1p-52;
+  static constexpr int kMaxExponent = 1022;
+};
+
+// A power of two near `magnitude` that T can hold, as can its reciprocal. Dividing by it is exact.
+// Zero gives zero, and anything that is not finite gives NaN.
+template <class T>
+GCLFAST_INLINE double binary_unit(double magnitude) {
+  if (magnitude == 0 || magnitude - magnitude != 0) return magnitude - magnitude;
+  int exponent = 0;
+  frexp(magnitude, &exponent);
+  constexpr int kLimit = Limits<T>::kMaxExponent;
+  return ldexp(1.0, greater(-kLimit, lesser(exponent, kLimit)));
+}
+
+GCLFAST_INLINE double reciprocal_or_zero(double value) { return value == 0 ? 0 : 1 / value; }
+
+// The finaliser of SplitMix64: a bijection whose output bits each depend on all input bits.
+GCLFAST_INLINE uint64_t scramble(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9u;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBu;
+  return bits ^ (bits >> 31);
+}
+
+}  // namespace gclfast

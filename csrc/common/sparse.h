@@ -1,0 +1,87 @@
+// Graph augmentation and the epilogues of the sparse product.
+#pragma once
+
+#include "common/sparse_jobs.h"
+#include "common/steps.h"
+
+namespace gclfast {
+
+// The draw depends on the key and the unordered pair alone. So a view is symmetric, and the same
+// for every device, thread count and edge order.
+GCLFAST_INLINE bool edge_survives(uint64_t key, uint64_t threshold, uint64_t i, uint64_t j) {
+  const uint64_t pair = (lesser(i, j) << 32) | greater(i, j);
+  return (i == j) | (scramble(scramble(pair) ^ key) >> 11 >= threshold);
+}
+
+// NaN passes through, so that the trainer sees a run that has diverged.
+template <class T>
+GCLFAST_INLINE T rectified(T value) {
+  return value <= 0 ? T(0) : value;
+}
+
+// Copies the entries of one row that `keep(column)` accepts, in order, and returns their sum.
+template <class Team, class T, class Keep>
+GCLFAST_DEVICE double thin_row(Team team, const Sparse<T>& matrix, int64_t row, Keep keep,
+                               const Thinned<T>& out) {
+  const int64_t end = matrix.ends[row];
+  int64_t next = matrix.starts[row];
+  double sum = 0;
+  for (int64_t first = next; first < end; first += team.size()) {
+    const int64_t entry = lesser<int64_t>(first + team.rank(), end - 1);
+    const int32_t column = matrix.columns[entry];
+    const T value = matrix.values[entry];
+    const bool kept = (first + team.rank() < end) & keep(column);
+    int count = 0;
+    const int64_t place = next + team.place(kept, count);
+    // A lone lane writes either way: the next entry overwrites, and no branch is mispredicted.
+    if (team.size() == 1 || kept) {
+      out.columns[place] = column;
+      out.values[place] = value;
+    }
+    sum += value * T(kept);
+    next += count;
+  }
+  if (team.rank() == 0) out.ends[row] = next;
+  return team.sum(sum);
+}
+
+struct DropEdgesOfRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t row) {
+    const auto keep = [&](int32_t j) { return edge_survives(job.key, job.threshold, row, j); };
+    const double degree = thin_row(team, job.adjacency, row, keep, job.out);
+    if (team.rank() == 0) job.inverse_roots[row] = reciprocal_or_zero(sqrt(degree));
+  }
+};
+
+struct NormalizeRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t row) {
+    GCLFAST_LANES(entry, team, job.adjacency.starts[row], job.out.ends[row]) {
+      const double both = job.inverse_roots[row] * job.inverse_roots[job.out.columns[entry]];
+      job.out.values[entry] = T(job.out.values[entry] * both);
+    }
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const DropEdges<T>& job) {
+  const int64_t rows = job.adjacency.rows, cost = 16 * (1 + job.adjacency.capacity / rows);
+  Device::template each<DropEdgesOfRow>(context, job, rows, cost);
+  Device::template each<NormalizeRow>(context, job, rows, cost);
+}
+
+struct KeepColumnsOfRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const KeepColumns<T>& job, int64_t row) {
+    thin_row(team, job.matrix, row, [&](int32_t j) { return job.keep[j] != 0; }, job.out);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const KeepColumns<T>& job) {
+  const int64_t rows = job.matrix.rows;
+  Device::template each<KeepColumnsOfRow>(context, job, rows, 8 * (1 + job.matrix.capacity / rows));
+}
+
+}  // namespace gclfast

@@ -1,0 +1,60 @@
+// Jobs on sparse matrices.
+#pragma once
+
+#include "common/views.h"
+
+namespace gclfast {
+
+// CSR with a separate end for each row: row i holds the entries [starts[i], ends[i]). Dropping
+// entries then moves only the ends, so it needs no prefix sum and no size read back from a GPU.
+// The caller vouches for the offsets and the column indices.
+template <class T>
+struct Sparse {
+  const int64_t *starts, *ends;
+  const int32_t* columns;
+  const T* values;
+  int64_t rows, capacity;
+};
+
+// Receives a thinned copy of a Sparse, and shares its starts.
+template <class T>
+struct Thinned {
+  int64_t* ends;
+  int32_t* columns;
+  T* values;
+};
+
+// out = left right, followed by one of these epilogues:
+//   with `bias`:            out = relu(out + bias), and `active` receives out > 0
+//   with `active` alone:    out = 0 wherever `active` is 0, which is that ReLU's backward pass
+// `partials` is scratch for CUDA, with a row for every kSparseChunk entries of capacity.
+constexpr int64_t kSparseChunk = 256;
+
+template <class T>
+struct SparseProduct {
+  Sparse<T> left;
+  Matrix<const T> right;
+  const T* bias;
+  Matrix<uint8_t> active;
+  Matrix<T> partials, out;
+};
+
+// Drops each undirected edge of a symmetric adjacency with probability threshold / 2^53, keeps the
+// self-loops, and normalises what remains to D^-1/2 A D^-1/2. `inverse_roots` receives D^-1/2.
+template <class T>
+struct DropEdges {
+  Sparse<T> adjacency;
+  uint64_t key, threshold;
+  double* inverse_roots;
+  Thinned<T> out;
+};
+
+// Keeps the entries whose column is marked in `keep`.
+template <class T>
+struct KeepColumns {
+  Sparse<T> matrix;
+  const uint8_t* keep;
+  Thinned<T> out;
+};
+
+}  // namespace gclfast

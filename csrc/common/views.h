@@ -1,0 +1,38 @@
+// Non-owning views of arrays, and the call that runs a job on them.
+#pragma once
+
+#include "common/platform.h"
+
+namespace gclfast {
+
+// Row-major, with adjacent columns and rows `stride` elements apart, at any alignment.
+// An absent optional argument has no data and no columns.
+template <class T>
+struct Matrix {
+  T* data;
+  int64_t rows, columns, stride;
+
+  GCLFAST_INLINE T* operator[](int64_t row) const { return data + row * stride; }
+  GCLFAST_INLINE Matrix block(int64_t row, int64_t column, int64_t height, int64_t width) const {
+    return {data + row * stride + column, height, width, stride};
+  }
+};
+
+// Where a job runs. The CPU reads the first three fields and CUDA the last two.
+struct Context {
+  int isa;
+  int threads;
+  bool (*interrupted)();  // Call it on the calling thread only.
+  int device;
+  void* stream;
+};
+
+// Thrown once `interrupted` has returned true. The job's outputs are then undefined.
+struct Interrupted {};
+
+// A job is a plain struct of views and scalars. The caller owns all arrays; outputs overlap
+// nothing. Each native module defines `run` for the jobs that it has kernels for.
+template <class Job>
+void run(const Context& context, const Job& job);
+
+}  // namespace gclfast

@@ -1,0 +1,55 @@
+// The CPU as a device for the shared steps of common/steps.h.
+#pragma once
+
+#include "common/steps.h"
+#include "cpu/isa.h"
+#include "cpu/runtime.h"
+
+namespace gclfast::GCLFAST_ISA {
+
+// The compiler's vectoriser takes the place of further lanes.
+struct Lane {
+  static constexpr int rank() { return 0; }
+  static constexpr int size() { return 1; }
+  static void sync() {}
+  template <class T>
+  static T sum(T value) {
+    return value;
+  }
+  static double max(double value) { return value; }
+  static int place(bool keep, int& count) {
+    count = keep;
+    return 0;
+  }
+};
+
+struct Cpu {
+  // Fewer elements than this are not worth waking a thread for.
+  static constexpr int64_t kTaskElements = 1 << 15;
+
+  template <class Step, class Job>
+  static void each(const Context& context, const Job& job, int64_t count, int64_t cost) {
+    const int64_t batch = ceil_div(kTaskElements, greater<int64_t>(cost, 8));
+    parallel_for(context, ceil_div(count, batch), [&](int64_t task, int) {
+      const Job local = job;  // Stores cannot alias a local, so its fields stay in registers.
+      const int64_t end = lesser(count, (task + 1) * batch);
+      for (int64_t i = task * batch; i < end; ++i) Step::apply(Lane{}, local, i);
+    });
+  }
+
+  template <class Step, class Job>
+  static void once(const Context&, const Job& job) {
+    Step::apply(Lane{}, job);
+  }
+};
+
+template <class Job>
+void run_kernel(const Context& context, const Job& job) {
+  execute(Cpu{}, context, job);
+}
+
+#define GCLFAST_KERNEL(Job)                                    \
+  template void run_kernel(const Context&, const Job<float>&); \
+  template void run_kernel(const Context&, const Job<double>&)
+
+}  // namespace gclfast::GCLFAST_ISA

@@ -1,0 +1,52 @@
+#include "cpu/isa.h"
+
+#include <stdexcept>
+
+#include "common/moment_jobs.h"
+#include "common/sparse_jobs.h"
+
+namespace gclfast {
+
+bool isa_supported(int isa) {
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (isa == kAvx2) return avx2;
+  if (isa == kAvx512) {
+    return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  }
+#endif
+  return isa == kPortable;
+}
+
+template <class Job>
+void run(const Context& context, const Job& job) {
+  if (!isa_supported(context.isa)) {
+    throw std::invalid_argument("this processor lacks the instruction set that was asked for");
+  }
+#if defined(__x86_64__)
+  if (context.isa == kAvx512) return avx512::run_kernel(context, job);
+  if (context.isa == kAvx2) return avx2::run_kernel(context, job);
+#endif
+  portable::run_kernel(context, job);
+}
+
+#define GCLFAST_DISPATCH(Job)                           \
+  template void run(const Context&, const Job<float>&); \
+  template void run(const Context&, const Job<double>&)
+
+GCLFAST_DISPATCH(PeakLoop);
+GCLFAST_DISPATCH(Product);
+GCLFAST_DISPATCH(CrossProduct);
+GCLFAST_DISPATCH(Scatter);
+GCLFAST_DISPATCH(ColumnFrame);
+GCLFAST_DISPATCH(ApplyFrame);
+GCLFAST_DISPATCH(MomentObjective);
+GCLFAST_DISPATCH(ScaleCoefficients);
+GCLFAST_DISPATCH(Cosine);
+GCLFAST_DISPATCH(CosineGradient);
+GCLFAST_DISPATCH(SparseProduct);
+GCLFAST_DISPATCH(DropEdges);
+GCLFAST_DISPATCH(KeepColumns);
+
+}  // namespace gclfast

@@ -1,0 +1,30 @@
+// The instruction sets. Every kernel file is compiled once for each, into its own namespace.
+#pragma once
+
+#include "common/views.h"
+
+namespace gclfast {
+
+enum Isa { kPortable, kAvx2, kAvx512, kIsaCount };
+constexpr const char* kIsaNames[kIsaCount] = {"portable", "avx2", "avx512"};
+
+bool isa_supported(int isa);
+
+// Runs nothing but independent multiply-adds on every thread, and counts their operations.
+template <class T>
+struct PeakLoop {
+  int64_t steps;
+  double* operations;
+};
+
+#define GCLFAST_DECLARE_ISA(name)                          \
+  namespace name {                                         \
+  template <class Job>                                     \
+  void run_kernel(const Context& context, const Job& job); \
+  }
+
+GCLFAST_DECLARE_ISA(portable)
+GCLFAST_DECLARE_ISA(avx2)
+GCLFAST_DECLARE_ISA(avx512)
+
+}  // namespace gclfast

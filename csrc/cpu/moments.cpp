@@ -1,0 +1,52 @@
+// Column statistics, and the CPU build of the shared moment formulas.
+#include "common/cosine.h"
+#include "common/frame.h"
+#include "common/objective.h"
+#include "cpu/device.h"
+
+namespace gclfast::GCLFAST_ISA {
+
+template <class T>
+void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
+  // The running extremes and sums of this many columns stay in L1.
+  constexpr int64_t kSpan = 1024;
+  const int64_t groups = job.partials.rows / kColumnPartials, rows = job.x.rows;
+  const int64_t spans = ceil_div(job.x.columns, kSpan);
+  parallel_for(context, groups * spans, [&](int64_t task, int) {
+    const int64_t group = task / spans, column = task % spans * kSpan;
+    const int64_t width = lesser(kSpan, job.x.columns - column);
+    const T* first = job.x[0] + column;
+    alignas(64) T lowest[kSpan], highest[kSpan];
+    alignas(64) double origin[kSpan], sum[kSpan];
+    for (int64_t j = 0; j < width; ++j) {
+      origin[j] = lowest[j] = highest[j] = first[j];
+      sum[j] = 0;
+    }
+    for (int64_t i = rows * group / groups; i < rows * (group + 1) / groups; ++i) {
+      const T* row = job.x[i] + column;
+      GCLFAST_SIMD()
+      for (int64_t j = 0; j < width; ++j) {
+        lowest[j] = lesser(lowest[j], row[j]);
+        highest[j] = greater(highest[j], row[j]);
+        sum[j] += row[j] - origin[j];
+      }
+    }
+    const Matrix<double> out =
+        job.partials.block(group * kColumnPartials, column, kColumnPartials, width);
+    for (int64_t j = 0; j < width; ++j) {
+      out[kLowest][j] = lowest[j];
+      out[kHighest][j] = highest[j];
+      out[kOffsetSum][j] = sum[j];
+    }
+  });
+  Cpu::each<FinishFrame>(context, job, job.x.columns, 64 + 8 * groups);
+}
+
+GCLFAST_KERNEL(ColumnFrame);
+GCLFAST_KERNEL(ApplyFrame);
+GCLFAST_KERNEL(MomentObjective);
+GCLFAST_KERNEL(ScaleCoefficients);
+GCLFAST_KERNEL(Cosine);
+GCLFAST_KERNEL(CosineGradient);
+
+}  // namespace gclfast::GCLFAST_ISA

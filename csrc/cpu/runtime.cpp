@@ -1,0 +1,56 @@
+#include "cpu/runtime.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <new>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace gclfast {
+
+void run_tasks(const Context& context, int64_t count, TaskFunction function, const void* closure) {
+  const int workers = worker_count(context, count);
+  std::atomic<int64_t> next{0};
+  std::atomic<bool> interrupted{false};
+  const auto work = [&](int worker) {
+    while (worker < workers && !interrupted.load(std::memory_order_relaxed)) {
+      const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+      if (task >= count) return;
+      function(closure, task, worker);
+      if (worker == 0 && context.interrupted()) interrupted = true;
+    }
+  };
+#ifdef _OPENMP
+  // Always the whole team: libgomp destroys the threads that a smaller one leaves out.
+#pragma omp parallel num_threads(context.threads) if (workers > 1)
+  work(omp_get_thread_num());
+#else
+  work(0);
+#endif
+  if (interrupted) throw Interrupted{};
+}
+
+void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr int64_t kHugePage = 2 << 20;
+  const int64_t address = reinterpret_cast<intptr_t>(data);
+  const int64_t begin = round_up(address, kHugePage);
+  const int64_t end = (address + bytes) / kHugePage * kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+constexpr std::align_val_t kCacheLine{64};
+
+void* allocate_aligned(int64_t bytes) {
+  void* data = ::operator new(bytes, kCacheLine);
+  advise_huge_pages(data, bytes);
+  return data;
+}
+
+void free_aligned(void* data) { ::operator delete(data, kCacheLine); }
+
+}  // namespace gclfast

@@ -1,0 +1,52 @@
+// Threads and scratch memory. Compiled once, for the oldest processor.
+#pragma once
+
+#include "common/views.h"
+
+namespace gclfast {
+
+using TaskFunction = void (*)(const void* closure, int64_t task, int worker);
+
+// Runs the tasks [0, count) on at most `context.threads` workers, which claim them in order.
+// Throws Interrupted between tasks. A task that has been claimed always finishes.
+void run_tasks(const Context& context, int64_t count, TaskFunction function, const void* closure);
+
+// Calls body(task, worker), with worker < worker_count(context, count).
+template <class Body>
+GCLFAST_INLINE void parallel_for(const Context& context, int64_t count, const Body& body) {
+  const TaskFunction call = [](const void* closure, int64_t task, int worker) {
+    (*static_cast<const Body*>(closure))(task, worker);
+  };
+  run_tasks(context, count, call, &body);
+}
+
+GCLFAST_INLINE int worker_count(const Context& context, int64_t tasks) {
+  return int(lesser<int64_t>(context.threads, tasks));
+}
+
+// Asks for huge pages behind a fresh buffer. Faulting in 4 KiB pages costs more than most kernels.
+void advise_huge_pages(void* data, int64_t bytes);
+
+void* allocate_aligned(int64_t bytes);
+void free_aligned(void* data);
+
+// Uninitialised slices that each start on a cache line. Allocate outside parallel regions, where
+// std::bad_alloc can reach the caller.
+template <class T>
+class Scratch {
+ public:
+  GCLFAST_INLINE Scratch(int64_t slices, int64_t elements)
+      : stride_(round_up(elements, 64)),
+        data_(static_cast<T*>(allocate_aligned(slices * stride_ * sizeof(T)))) {}
+  GCLFAST_INLINE ~Scratch() { free_aligned(data_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  GCLFAST_INLINE T* operator[](int64_t slice) const { return data_ + slice * stride_; }
+
+ private:
+  int64_t stride_;
+  T* data_;
+};
+
+}  // namespace gclfast

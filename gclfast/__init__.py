@@ -1,0 +1,40 @@
+"""Fast statistical losses, and self-supervised learning on graphs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gclfast.errors import GclfastError
+from gclfast.loss import TwoViewLoss
+from gclfast.statistics import (
+    channel_decorrelation,
+    hsic,
+    matrix_correlation,
+    rv_coefficient,
+    spectral_regularization,
+)
+
+if TYPE_CHECKING:
+    from gclfast.data.catalog import load_dataset
+    from gclfast.nodes.embedder import NodeEmbedder
+
+__version__ = "0.1.0"
+__all__ = [
+    "GclfastError",
+    "NodeEmbedder",
+    "TwoViewLoss",
+    "channel_decorrelation",
+    "hsic",
+    "load_dataset",
+    "matrix_correlation",
+    "rv_coefficient",
+    "spectral_regularization",
+]
+
+# Loaded on first use, so that users of the losses do not pay for the trainer's imports.
+_LAZY = {"NodeEmbedder": "gclfast.nodes.embedder", "load_dataset": "gclfast.data.catalog"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'gclfast' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Graphs: the container, the named data sets and their files."""

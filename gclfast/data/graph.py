@@ -1,0 +1,172 @@
+"""One graph in the form that the trainer takes, and the checks that lead to it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from gclfast.errors import InputError
+
+UNLABELLED = -1
+# Column indices are 32-bit.
+MAX_NODES = 2**31 - 1
+# Above this share of non-zeros the dense product is the faster one.
+_DENSE_ABOVE = 0.2
+
+
+class Split(NamedTuple):
+    """Node indices. Without validation nodes, the probe uses fixed settings."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An undirected graph with node features. Build one with `from_arrays` or `from_pyg`."""
+
+    adjacency: Any  # Symmetric float32 CSR with sorted rows and no self-loops.
+    features: Any  # float32: CSR if mostly zero, otherwise an array.
+    labels: np.ndarray | None = None
+    split: Split | None = None
+
+    @property
+    def node_count(self) -> int:
+        return self.features.shape[0]
+
+    @property
+    def edge_count(self) -> int:
+        return self.adjacency.nnz // 2
+
+    @property
+    def feature_count(self) -> int:
+        return self.features.shape[1]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        edges: np.ndarray,
+        features: Any,
+        labels: np.ndarray | None = None,
+        split: Split | None = None,
+        weights: np.ndarray | None = None,
+    ) -> "Graph":
+        """`edges` is 2 x E. Direction, order, repeats and self-loops make no difference."""
+        features = _checked_features(features)
+        nodes = features.shape[0]
+        if labels is not None and labels.shape != (nodes,):
+            raise InputError(f"{nodes} nodes need {nodes} labels, got shape {labels.shape}.")
+        return cls(_adjacency(edges, weights, nodes), features, labels, split)
+
+    @classmethod
+    def from_pyg(cls, data: Any) -> "Graph":
+        """Read `x`, `edge_index` and, where present, `edge_weight`, `y` and the split's masks."""
+        for name in ("x", "edge_index"):
+            if getattr(data, name, None) is None:
+                raise InputError(
+                    f"Expected a torch_geometric Data with x and edge_index, but this "
+                    f"{type(data).__name__} has no {name}."
+                )
+        weights = getattr(data, "edge_weight", None)
+        features = _array(data.x)
+        return cls.from_arrays(
+            _array(data.edge_index),
+            features,
+            _pyg_labels(data, features.shape[:1]),
+            _pyg_split(data),
+            None if weights is None else _array(weights),
+        )
+
+
+def _array(values: Any) -> Any:
+    if not isinstance(values, torch.Tensor):
+        return values if sparse.issparse(values) else np.asarray(values)
+    values = values.detach().cpu()
+    if values.dtype in (torch.float16, torch.bfloat16):
+        values = values.float()
+    if values.layout == torch.strided:
+        return values.numpy()
+    entries = values.to_sparse_coo().coalesce()
+    return sparse.csr_array((entries.values().numpy(), entries.indices().numpy()), entries.shape)
+
+
+def _pyg_labels(data: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """`y` if it holds one class for each node. Training reads no labels, so any other is fine."""
+    if getattr(data, "y", None) is None:
+        return None
+    labels = _array(data.y)
+    if labels.dtype.kind not in "biu" or labels.shape not in (shape, (*shape, 1)):
+        return None
+    return labels.reshape(-1).astype(np.int64)
+
+
+def _pyg_split(data: Any) -> Split | None:
+    masks = [getattr(data, f"{name}_mask", None) for name in ("train", "val", "test")]
+    if masks[0] is None or masks[0].dim() != 1:
+        return None
+    train = _array(masks[0]).astype(bool)
+    validation = np.zeros_like(train) if masks[1] is None else _array(masks[1]).astype(bool)
+    test = ~(train | validation) if masks[2] is None else _array(masks[2])
+    return Split(*map(np.flatnonzero, (train, validation, test)))
+
+
+def _checked_features(features: Any) -> Any:
+    if features.ndim != 2 or 0 in features.shape:
+        raise InputError(
+            f"Node features must have shape (nodes, features), with at least one of each; got "
+            f"{features.shape}."
+        )
+    if features.dtype.kind not in "biuf":
+        raise InputError(f"Node features must be real numbers, got {features.dtype}.")
+    if max(features.shape) > MAX_NODES:
+        raise InputError(f"At most {MAX_NODES:,} nodes or features fit, got {features.shape}.")
+    is_sparse = sparse.issparse(features)
+    filled = features.nnz if is_sparse else np.count_nonzero(features)
+    with np.errstate(over="ignore"):
+        if filled > _DENSE_ABOVE * features.shape[0] * features.shape[1]:
+            result = np.require(features.toarray() if is_sparse else features, np.float32, "CWA")
+            rows = np.flatnonzero(~np.isfinite(result).all(axis=1))
+        else:
+            result = sparse.csr_array(features, dtype=np.float32, copy=is_sparse)
+            result.sum_duplicates()
+            entries = np.flatnonzero(~np.isfinite(result.data))
+            rows = np.searchsorted(result.indptr, entries, side="right") - 1
+    if len(rows):
+        raise InputError(
+            f"The features of node {rows[0]} hold NaN, infinity or a number beyond float32. "
+            "Replace or rescale such values."
+        )
+    return result
+
+
+def _adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> Any:
+    if edges.ndim != 2 or edges.shape[0] != 2 or (edges.size and edges.dtype.kind not in "iu"):
+        raise InputError(
+            f"edge_index must hold integers in shape (2, edges), got {edges.dtype} in shape "
+            f"{edges.shape}."
+        )
+    if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
+        stray = edges.min() if edges.min() < 0 else edges.max()
+        raise InputError(f"An edge names node {stray}, but the nodes are 0 to {nodes - 1}.")
+    edges = edges.astype(np.int32)
+    low, high = np.minimum(*edges), np.maximum(*edges)
+    if weights is None:
+        kept = np.flatnonzero(low != high)
+        values = np.ones(len(kept), dtype=bool)  # Repeats merge by "or".
+    else:
+        if weights.shape != low.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError(
+                f"edge_weight must hold {len(low)} finite numbers of at least 0, one for each edge."
+            )
+        # Repeats keep their largest weight.
+        order = np.argsort(-weights.astype(np.float64))
+        kept = order[np.unique((low.astype(np.int64) * nodes + high)[order], return_index=True)[1]]
+        kept = kept[(low[kept] != high[kept]) & (weights[kept] > 0)]
+        values = weights[kept]
+    upper = sparse.csr_array((values, (low[kept], high[kept])), shape=(nodes, nodes))
+    result = sparse.csr_array(upper + upper.T, dtype=np.float32)
+    result.sort_indices()
+    return result

@@ -1,0 +1,1 @@
+"""Scores embeddings on labels that training never saw."""

@@ -1,0 +1,110 @@
+"""The linear probe: logistic regression on frozen embeddings."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from gclfast.data.graph import Split
+from gclfast.operands import Features, Operands
+from gclfast.optimizer import Adam
+
+_PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+_FIXED_PENALTY = 1e-2
+_STEPS, _STEPS_PER_CHECK, _LEARNING_RATE = 500, 20, 0.05
+
+
+class Accuracy(NamedTuple):
+    """In percent. `validation` is None without validation nodes, `test` if it was not read."""
+
+    validation: float | None
+    test: float | None
+
+
+class _Scaling:
+    """Centres dense rows, and scales any rows to a mean squared norm of 1.
+
+    One grid of penalties then suits trained, untrained and raw inputs alike.
+    """
+
+    def __init__(self, train: Any) -> None:
+        self._mean = 0 if sparse.issparse(train) else train.mean(axis=0)
+        values = train.data if sparse.issparse(train) else train - self._mean
+        self._norm = np.sqrt(np.square(values, dtype=np.float64).sum() / train.shape[0]) or 1
+
+    def __call__(self, rows: Any) -> Any:
+        """Scale a copy that the caller no longer needs."""
+        if not sparse.issparse(rows):
+            rows -= self._mean
+        rows /= np.float32(self._norm)
+        return rows
+
+
+class _Classifiers:
+    """One classifier for each penalty, side by side, so that one product trains them all."""
+
+    def __init__(self, width: int, classes: int, penalties: Tensor) -> None:
+        self._shape = len(penalties), classes
+        self._penalties = penalties.repeat_interleave(classes)
+        self.weight = penalties.new_zeros(width, len(self._penalties), requires_grad=True)
+        self.bias = penalties.new_zeros(len(self._penalties), requires_grad=True)
+        self._optimizer = Adam([self.weight, self.bias], _LEARNING_RATE)
+
+    def logits(self, rows: Features) -> Tensor:
+        """Shape (penalties, classes, rows), in which softmax over few classes vectorises."""
+        return (rows.project(self.weight) + self.bias).T.unflatten(0, self._shape)
+
+    @torch.enable_grad()
+    def step(self, rows: Features, one_hot: Tensor) -> None:
+        logits = self.logits(rows)
+        logits.backward(logits.detach().softmax(1).sub_(one_hot).div_(one_hot.shape[1]))
+        assert self.weight.grad is not None
+        self.weight.grad.addcmul_(self.weight.detach(), self._penalties)
+        self._optimizer.step()
+
+
+@torch.no_grad()
+def linear_probe(
+    inputs: Any, labels: np.ndarray, split: Split, operands: Operands, *, read_test: bool = True
+) -> Accuracy:
+    """Choose the penalty and the step on the validation nodes, then read the test nodes once.
+
+    `inputs` is a float32 array or CSR matrix with one row for each node.
+    """
+    device = operands.device
+    scaled = _Scaling(inputs[split.train])
+    classes, train_labels = np.unique(labels[split.train], return_inverse=True)
+    one_hot = torch.from_numpy(np.eye(len(classes), dtype=np.float32)[:, train_labels])
+    one_hot = one_hot.contiguous().to(device)
+    class_labels = torch.from_numpy(classes).to(device)
+
+    def rows_of(nodes: np.ndarray) -> Features:
+        return operands.features(scaled(inputs[nodes]))
+
+    def accuracies(rows: Features, nodes: np.ndarray) -> Tensor:
+        predicted = class_labels[model.logits(rows).argmax(1)]
+        return 100 * (predicted == torch.from_numpy(labels[nodes]).to(device)).double().mean(1)
+
+    tuned = len(split.validation) > 0
+    penalties = torch.tensor(_PENALTIES if tuned else [_FIXED_PENALTY], dtype=torch.float32)
+    model = _Classifiers(inputs.shape[1], len(classes), penalties.to(device))
+    train, validation = rows_of(split.train), rows_of(split.validation) if tuned else None
+    best, chosen, kept = None, 0, None
+    for step in range(1, _STEPS + 1):
+        model.step(train, one_hot)
+        if validation is not None and step % _STEPS_PER_CHECK == 0:
+            score, index = accuracies(validation, split.validation).max(0)
+            if best is None or score >= best:
+                best, chosen, kept = (
+                    float(score),
+                    int(index),
+                    (model.weight.clone(), model.bias.clone()),
+                )
+    if not read_test:
+        return Accuracy(best, None)
+    if kept is not None:
+        model.weight.copy_(kept[0])
+        model.bias.copy_(kept[1])
+    return Accuracy(best, float(accuracies(rows_of(split.test), split.test)[chosen]))

@@ -1,0 +1,44 @@
+"""Counter-based random numbers: a draw depends on a key and an index, and on no hidden state.
+
+So every backend and device sees the same views. `scramble` matches csrc/common/platform.h.
+"""
+
+import torch
+from torch import Tensor
+
+_MASK = 2**64 - 1
+_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+
+
+def _signed(bits: int) -> int:
+    return bits - 2**64 if bits >= 2**63 else bits
+
+
+def _shifted(bits: Tensor, places: int) -> Tensor:
+    return (bits >> places) & (_MASK >> places)
+
+
+def _scramble(bits: Tensor) -> Tensor:
+    for places, multiplier in _STEPS:
+        bits = (bits ^ _shifted(bits, places)) * _signed(multiplier)
+    return bits
+
+
+def derive_key(*parts: int) -> int:
+    """A 64-bit key that depends on all the parts and on their order."""
+    key = 0
+    for part in parts:
+        key = (key + part + 0x9E3779B97F4A7C15) & _MASK
+        for places, multiplier in _STEPS:
+            key = ((key ^ (key >> places)) * multiplier) & _MASK
+    return key
+
+
+def draws(key: int, indices: Tensor) -> Tensor:
+    """One integer, uniform in [0, 2^53), for each int64 index."""
+    return _shifted(_scramble(_scramble(indices) ^ _signed(key)), 11)
+
+
+def sample(key: int, population: int, count: int, device: torch.device) -> Tensor:
+    """`count` distinct indices below `population`."""
+    return draws(key, torch.arange(population, device=device)).argsort(stable=True)[:count]

@@ -1,0 +1,60 @@
+"""Show the versions in use, and what the native kernels can do on this machine."""
+
+import argparse
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any
+
+import torch
+
+import gclfast
+from gclfast import native
+from gclfast.commands.errors import Parser, exit_status
+
+
+def _installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def describe() -> dict[str, Any]:
+    openmp = native.cpu_module().openmp
+    return {
+        "gclfast": gclfast.__version__,
+        "python": platform.python_version(),
+        "torch": torch.__version__,
+        "torch_geometric": _installed_version("torch-geometric"),
+        "numpy": _installed_version("numpy"),
+        "isa": native.active_isa(),
+        "supported_isas": native.supported_isas(),
+        "openmp": openmp,
+        "threads": torch.get_num_threads() if openmp else 1,
+        "cuda_built": False,
+        "cuda_available": False,
+        "cuda_archs": [],
+    }
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    facts = describe()
+    if arguments.json:
+        print(json.dumps(facts))
+        return
+    for name, value in facts.items():
+        text = ", ".join(map(str, value)) if isinstance(value, list) else value
+        print(f"{name:<16} {'-' if text in (None, '') else text}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("info", __doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    return exit_status(lambda: _show(parser.parse_args(argv)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,113 @@
+"""Checks the samples that a statistic is given, and brings them to one type and device."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from gclfast.errors import InputError
+
+Samples: TypeAlias = Tensor | ArrayLike
+
+_REAL_TYPES = (torch.float32, torch.float64)
+
+
+class Pair(NamedTuple):
+    """Two matrices of one type. `y` is `x` again where the caller gave none."""
+
+    x: Tensor
+    y: Tensor
+    result_dtype: torch.dtype | None  # None where the caller gets a Python float.
+
+    def result(self, value: Tensor) -> Any:
+        if self.result_dtype is None:
+            return value.item()
+        return value if value.dtype == self.result_dtype else value.to(self.result_dtype)
+
+
+def as_tensor(caller: str, name: str, values: Samples) -> Tensor:
+    if isinstance(values, Tensor):
+        if values.is_complex():
+            raise InputError(f"{caller}: {name} must be real, got {values.dtype}.")
+        if values.layout != torch.strided:
+            raise InputError(f"{caller}: {name} must be dense. Pass {name}.to_dense().")
+        return values
+    if np.ma.is_masked(values):
+        raise InputError(f"{caller}: {name} has masked entries. Drop or fill them first.")
+    try:
+        array = np.asarray(values)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{caller}: {name} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{caller}: {name} must be a dense array of real numbers, got "
+            f"{type(values).__name__} of {array.dtype}."
+        )
+    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return torch.from_numpy(np.require(array, np.float32 if single else np.float64, "CWA"))
+
+
+def _as_matrix(caller: str, name: str, values: Samples) -> Tensor:
+    matrix = as_tensor(caller, name, values)
+    if matrix.dim() == 1:
+        matrix = matrix[:, None]
+    if matrix.dim() != 2:
+        remedy = f" Pass {name}.reshape(len({name}), -1)." if matrix.dim() > 2 else ""
+        raise InputError(
+            f"{caller}: {name} must have shape (n,) or (n, width), got "
+            f"{tuple(matrix.shape)}.{remedy}"
+        )
+    if matrix.numel() == 0:
+        raise InputError(f"{caller}: {name} is empty, with shape {tuple(matrix.shape)}.")
+    if matrix.dtype in _REAL_TYPES:
+        return matrix
+    return matrix.float() if matrix.is_floating_point() else matrix.double()
+
+
+def as_pair(
+    caller: str, x: Samples, y: Samples, *, equal_widths: bool = False, unbiased: bool = False
+) -> Pair:
+    first = _as_matrix(caller, "x", x)
+    second = first if y is x else _as_matrix(caller, "y", y)
+    rows = first.shape[0]
+    if rows != second.shape[0]:
+        hint = " If y holds samples in columns, pass y.T." if second.shape[1] == rows else ""
+        raise InputError(f"{caller}: x and y need equal row counts, {_got(first, second)}.{hint}")
+    if equal_widths and first.shape[1] != second.shape[1]:
+        raise InputError(f"{caller}: x and y need equal widths, {_got(first, second)}.")
+    if unbiased and rows < 4:
+        raise InputError(f"{caller}: the unbiased estimator needs at least 4 rows, got {rows}.")
+
+    x_leads = isinstance(x, Tensor) and x.is_floating_point()
+    y_leads = isinstance(y, Tensor) and y.is_floating_point()
+    if first.device != second.device:
+        if isinstance(x, Tensor) and isinstance(y, Tensor):
+            raise InputError(
+                f"{caller}: x is on {x.device} and y is on {y.device}. Move them to one device."
+            )
+        device = first.device if isinstance(x, Tensor) else second.device
+        first, second = first.to(device), second.to(device)
+    result_dtype = first.dtype if x_leads else second.dtype if y_leads else None
+    if first.dtype != second.dtype:
+        first, second = first.double(), second.double()
+        if x_leads and y_leads:
+            result_dtype = torch.float64
+    return Pair(first, second, result_dtype)
+
+
+def _got(x: Tensor, y: Tensor) -> str:
+    return f"got shapes {tuple(x.shape)} and {tuple(y.shape)}"
+
+
+def as_mask(caller: str, mask: Samples, like: Tensor) -> Tensor:
+    """A d x d matrix of weights in float64, on the device of `like`."""
+    weights = as_tensor(caller, "mask", mask)
+    width = like.shape[1]
+    if weights.shape != (width, width):
+        raise InputError(
+            f"{caller}: mask must have shape ({width}, {width}), one entry for each pair of "
+            f"channels, got {tuple(weights.shape)}."
+        )
+    return weights.to(like.device, torch.float64)

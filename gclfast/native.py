@@ -1,0 +1,97 @@
+"""Loads the native modules, and calls their kernels on tensors."""
+
+import importlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch  # Before the native modules, so that they share its OpenMP pool.
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from gclfast.digest import source_digest
+from gclfast.errors import BackendError
+
+_HUGE_BUFFER_BYTES = 4 << 20
+
+
+def _load(name: str) -> ModuleType | str:
+    """Import a native module, or say why it cannot be used."""
+    try:
+        module = importlib.import_module(name)
+    except ImportError as error:
+        return f"the native module {name} does not load ({error}). Run `pip install .`"
+    # Run from a checkout, these Python files meet a binary that may be of other sources.
+    sources = Path(__file__).parent.parent / "csrc"
+    if (sources / "common" / "views.h").exists() and module.source_digest != source_digest(sources):
+        return f"{module.__file__} is stale: csrc/ has changed. Reinstall with `pip install .`"
+    return module
+
+
+_cpu = _load("_gclfast_cpu")
+
+
+def cpu_module() -> ModuleType:
+    if isinstance(_cpu, str):
+        raise BackendError(f'gclfast: {_cpu} in the checkout, or use backend="torch".')
+    return _cpu
+
+
+_isa_codes: dict[str, int] = {} if isinstance(_cpu, str) else _cpu.supported_isas()
+
+
+def supported_isas() -> list[str]:
+    """The instruction sets that this processor can run, the fastest last."""
+    cpu_module()
+    return list(_isa_codes)
+
+
+def active_isa() -> str:
+    chosen = os.environ.get("GCLFAST_ISA", "").lower() or supported_isas()[-1]
+    if chosen not in _isa_codes:
+        raise BackendError(
+            f"GCLFAST_ISA is {chosen!r}, but this processor can run only "
+            f"{', '.join(supported_isas())}. Unset it to get the fastest."
+        )
+    return chosen
+
+
+def _view(argument: Any) -> Any:
+    if isinstance(argument, Tensor):
+        return to_dlpack(argument)
+    return tuple(map(_view, argument)) if type(argument) is list else argument
+
+
+class Kernels:
+    """One device's kernels. A list of tensors is passed as one argument."""
+
+    def __init__(self, module: ModuleType, device: torch.device, isa: int, stream: int) -> None:
+        self.module = module
+        self.device = device
+        self.place = (isa, torch.get_num_threads(), stream)
+
+    def run(self, name: str, *arguments: Any) -> Any:
+        return getattr(self.module, name)(self.place, *map(_view, arguments))
+
+
+def kernels_for(device: torch.device) -> Kernels:
+    return Kernels(cpu_module(), device, _isa_codes[active_isa()], 0)
+
+
+def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
+    """An uninitialised tensor. A large one gets huge pages, which fault in far faster."""
+    result = like.new_empty(shape, dtype=dtype)
+    if type(result) is Tensor and result.is_cpu and result.nbytes >= _HUGE_BUFFER_BYTES:
+        cpu_module().advise_huge_pages(result.data_ptr(), result.nbytes)
+    return result
+
+
+def row_major(matrix: Tensor) -> Tensor:
+    """The matrix in a layout that the kernels read: itself if possible, otherwise a copy."""
+    if matrix.is_neg():
+        matrix = matrix.resolve_neg()
+    if matrix.is_contiguous() or (matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]):
+        return matrix
+    return matrix.contiguous()

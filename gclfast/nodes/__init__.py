@@ -1,0 +1,1 @@
+"""Self-supervised training of node embeddings on one graph."""

@@ -1,0 +1,48 @@
+"""One step of full-graph training."""
+
+from torch import Tensor
+
+from gclfast.data.graph import Graph
+from gclfast.hashing import derive_key
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.encoder import Encoder, View, feature_mask
+from gclfast.operands import Operands
+from gclfast.optimizer import Adam
+
+_EDGES, _FEATURES, _ROWS = range(3)
+
+
+class Trainer:
+    """An epoch's views depend on the seed and the epoch's number alone."""
+
+    def __init__(self, graph: Graph, config: NodeConfig, operands: Operands) -> None:
+        self.config = config
+        self.encoder = Encoder(graph.feature_count, config.width, config.layers, config.seed)
+        self.encoder.to(operands.device)
+        self._operands = operands
+        self._features = operands.features(graph.features)
+        self._adjacency = operands.adjacency(graph.adjacency)
+        self._loss = config.loss()
+        self._loss.backend = operands.backend
+        self._optimizer = Adam(self.encoder.parameters(), config.learning_rate)
+
+    def view(self, epoch: int, side: int) -> View:
+        config, device = self.config, self._operands.device
+        edges, columns = (derive_key(config.seed, epoch, side, use) for use in (_EDGES, _FEATURES))
+        return View(
+            self._operands,
+            self._features,
+            self._adjacency.normalized(edges, config.edge_drop),
+            feature_mask(columns, self.encoder.feature_count, config.feature_mask, device),
+        )
+
+    def step(self, epoch: int) -> Tensor:
+        """Train on two fresh views and return the loss, without waiting for the device."""
+        # Unnamed, the outputs are freed as soon as the backward pass has used them.
+        loss = self._loss(
+            *(self.encoder.propagate(self.view(epoch, side)) for side in range(2)),
+            projection=self.encoder.projection,
+        )
+        loss.backward()
+        self._optimizer.step()
+        return loss.detach()

@@ -1,0 +1,1 @@
+"""The native kernels as differentiable functions of checked tensors."""

@@ -1,0 +1,42 @@
+"""The matrix correlation, which needs three sums and no covariance."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from gclfast import native
+from gclfast.ops.dense import NoOptions
+from gclfast.ops.operator import Operator, Tensors
+
+_SUMS_PER_ROW = 5
+
+
+class _Cosine(Operator[NoOptions]):
+    name, input_names, options_type = "cosine", ("x", "y"), NoOptions
+
+    def allocate(self, inputs: Tensors, options: NoOptions, differentiate: bool) -> list[Tensor]:
+        x = inputs[0]
+        return [x.new_empty(()), x.new_empty((x.shape[0] + 1, _SUMS_PER_ROW), dtype=torch.float64)]
+
+    def forward(self, inputs: Tensors, options: NoOptions, outputs: Sequence[Tensor]) -> None:
+        value, sums = outputs
+        native.kernels_for(value.device).run("cosine", *inputs, sums, value)
+
+    def backward(
+        self,
+        inputs: Tensors,
+        options: NoOptions,
+        state: Sequence[Tensor],
+        upstream: Tensor,
+        gradients: Tensors,
+    ) -> None:
+        kernels = native.kernels_for(upstream.device)
+        kernels.run("cosine_gradient", *inputs, *state, upstream, *gradients)
+
+
+COSINE = _Cosine()
+
+
+def cosine(x: Tensor, y: Tensor) -> Tensor:
+    return COSINE((x, y), NoOptions())

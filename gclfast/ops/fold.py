@@ -1,0 +1,48 @@
+"""Folds a linear layer into the moments: if H = P W, then Cov(H) = W' Cov(P) W.
+
+All of it is in float64 and costs O(d^3), whatever the number of rows. Both views share W.
+"""
+
+from torch import Tensor
+
+from gclfast.native import Kernels, buffer
+from gclfast.ops.dense import UNIT, product
+
+
+class Fold:
+    def __init__(self, kernels: Kernels, scatter: Tensor, frame: Tensor, weight: Tensor) -> None:
+        depth, width = weight.shape
+        self._kernels, self._scatter, self._frame = kernels, scatter, frame
+        self._weight = weight.double()
+        self._inputs = slice(0, depth), slice(depth, None)
+        self._outputs = slice(0, width), slice(width, None)
+        # The scatter matrix is of the framed P, so each view's weight takes over its units.
+        self._unframed = [frame[UNIT, view, None] * self._weight for view in self._inputs]
+
+    def scatter(self) -> Tensor:
+        """The scatter matrix of [P_a W, P_b W]."""
+        (a, b), (out_a, out_b) = self._inputs, self._outputs
+        (weight_a, weight_b), kernels = self._unframed, self._kernels
+        size = 2 * self._weight.shape[1]
+        result = buffer(self._weight, (size, size))
+        upper = product(kernels, weight_a.T, self._scatter[a])
+        product(kernels, upper[:, a], weight_a, result[out_a, out_a])
+        product(kernels, upper[:, b], weight_b, result[out_a, out_b])
+        lower = product(kernels, weight_b.T, self._scatter[b, b])
+        product(kernels, lower, weight_b, result[out_b, out_b])
+        result[out_b, out_a] = result[out_a, out_b].T
+        return result
+
+    def pull_back(self, folded: Tensor, coefficients: Tensor, weight_gradient: Tensor) -> None:
+        """Given K with dH = H K, fill the C with dP = frame(P) C, and the gradient of W."""
+        kernels = self._kernels
+        # dH = frame(P) mixed
+        mixed = buffer(folded, (self._scatter.shape[0], folded.shape[1]))
+        for view, out, weight in zip(self._inputs, self._outputs, self._unframed, strict=True):
+            product(kernels, weight, folded[out], mixed[view])
+        transposed = self._weight.T.contiguous()
+        weight_gradient.zero_()
+        for view, out in zip(self._inputs, self._outputs, strict=True):
+            product(kernels, mixed[:, out], transposed, coefficients[:, view])
+            framed_gradient = product(kernels, self._scatter[view], mixed[:, out])
+            weight_gradient.addcmul_(self._frame[UNIT, view, None], framed_gradient)

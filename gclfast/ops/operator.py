@@ -1,0 +1,196 @@
+"""Gives a pair of forward and backward functions autograd and `torch.compile`.
+
+Compiled code goes through `torch.library` custom ops. Eager code calls the same functions through
+`torch.autograd.Function`, because a custom op's dispatch costs more than a minibatch's kernels.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+
+import torch
+from torch import Tensor
+
+from gclfast.autocast import without_autocast
+from gclfast.errors import BackendError
+from gclfast.native import buffer, row_major
+
+Options = TypeVar("Options", bound=tuple[Any, ...])
+Tensors = Sequence[Any]  # Of Tensor, or None for an absent input or an unwanted gradient.
+
+
+def _refuse(feature: str) -> NoReturn:
+    raise BackendError(f'gclfast\'s native kernels do not support {feature}. Use backend="torch".')
+
+
+class FirstOrderFunction(torch.autograd.Function):
+    """An autograd function that refuses forward mode by name."""
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        _refuse("forward-mode derivatives")
+
+
+class _FinalGradient(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *sources: Tensor | None) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        _refuse("second derivatives")
+
+
+def final_gradients(gradients: Tensors, *sources: Tensor | None) -> tuple[Tensor | None, ...]:
+    """Under `create_graph`, tie the gradients to their sources so that differentiating raises."""
+    if not torch.is_grad_enabled():
+        return tuple(gradients)
+    return tuple(None if g is None else _FinalGradient.apply(g, *sources) for g in gradients)
+
+
+def _matrices(inputs: Tensors) -> list[Tensor | None]:
+    return [None if matrix is None else row_major(matrix) for matrix in inputs]
+
+
+def _gradient_buffers(inputs: Tensors, wanted: Sequence[bool]) -> list[Tensor | None]:
+    return [buffer(x, x.shape) if want else None for x, want in zip(inputs, wanted, strict=True)]
+
+
+class Operator(ABC, Generic[Options]):
+    """A function of matrices, whose options are a NamedTuple of bool, int, float and str."""
+
+    name: ClassVar[str]
+    input_names: ClassVar[tuple[str, ...]]
+    options_type: ClassVar[Any]
+    # Whether `backward` reads the result. One that is not kept can be changed in place or freed.
+    keeps_result: ClassVar[bool] = False
+
+    @abstractmethod
+    def allocate(self, inputs: Tensors, options: Options, differentiate: bool) -> list[Tensor]:
+        """Make the result and then the state that `backward` needs, without reading any data."""
+
+    @abstractmethod
+    def forward(self, inputs: Tensors, options: Options, outputs: Sequence[Tensor]) -> None:
+        """Fill the outputs."""
+
+    @abstractmethod
+    def backward(
+        self,
+        inputs: Tensors,
+        options: Options,
+        state: Sequence[Tensor],
+        upstream: Tensor,
+        gradients: Tensors,
+    ) -> None:
+        """Fill the gradients that are not None."""
+
+    def __init__(self) -> None:
+        self.custom_op = self._register()
+
+    def __call__(self, inputs: Tensors, options: Options) -> Tensor:
+        differentiate = torch.is_grad_enabled() and any(
+            matrix is not None and matrix.requires_grad for matrix in inputs
+        )
+        if torch.compiler.is_compiling():
+            return self.custom_op(*inputs, differentiate, *options)[0]
+        try:
+            return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))
+        except RuntimeError as error:
+            if "functorch" not in str(error):
+                raise
+        _refuse("torch.func transforms")
+
+    def evaluate(self, inputs: Tensors, options: Options, differentiate: bool) -> list[Tensor]:
+        outputs = self.allocate(inputs, options, differentiate)
+        with without_autocast(inputs[0].device):
+            self.forward(inputs, options, outputs)
+        return outputs
+
+    def state(self, outputs: list[Tensor]) -> list[Tensor]:
+        return outputs if self.keeps_result else outputs[1:]
+
+    def gradients(
+        self,
+        inputs: Tensors,
+        options: Options,
+        state: Sequence[Tensor],
+        upstream: Tensor,
+        wanted: Sequence[bool],
+    ) -> list[Tensor | None]:
+        with torch.no_grad(), without_autocast(upstream.device):
+            gradients = _gradient_buffers(inputs, wanted)
+            self.backward(inputs, options, state, upstream.resolve_neg(), gradients)
+        return gradients
+
+    def _register(self) -> Any:
+        count, make_options = len(self.input_names), self.options_type._make
+        tensors = ", ".join(f"Tensor? {name}" for name in self.input_names)
+        settings = "".join(
+            f", {kind.__name__} {name}" for name, kind in self.options_type.__annotations__.items()
+        )
+
+        def forward(*arguments: Any) -> list[Tensor]:
+            options = make_options(arguments[count + 1 :])
+            return self.evaluate(_matrices(arguments[:count]), options, arguments[count])
+
+        def forward_shapes(*arguments: Any) -> list[Tensor]:
+            options = make_options(arguments[count + 1 :])
+            return self.allocate(arguments[:count], options, arguments[count])
+
+        def backward(state: Any, upstream: Any, wanted: Any, *arguments: Any) -> list[Tensor]:
+            inputs, options = _matrices(arguments[:count]), make_options(arguments[count:])
+            gradients = self.gradients(inputs, options, state, upstream, wanted)
+            return [gradient for gradient in gradients if gradient is not None]
+
+        def backward_shapes(_state: Any, _upstream: Any, wanted: Any, *arguments: Any) -> Any:
+            return [g for g in _gradient_buffers(arguments[:count], wanted) if g is not None]
+
+        def define(suffix: str, schema: str, function: Any, shapes: Any) -> Any:
+            op = torch.library.custom_op(
+                f"gclfast::{self.name}{suffix}",
+                function,
+                mutates_args=(),
+                schema=f"({schema}{settings}) -> Tensor[]",
+            )
+            op.register_fake(shapes)
+            return op
+
+        forward_op = define("", f"{tensors}, bool differentiate", forward, forward_shapes)
+        backward_schema = f"Tensor[] state, Tensor upstream, bool[] wanted, {tensors}"
+        backward_op = define("_backward", backward_schema, backward, backward_shapes)
+
+        def save(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
+            ctx.options = inputs[count + 1 :]
+            ctx.save_for_backward(*inputs[:count], *self.state(output))
+            ctx.mark_non_differentiable(*output[1:])
+
+        def differentiate(ctx: Any, upstream: list[Tensor]) -> tuple[Tensor | None, ...]:
+            saved, wanted = ctx.saved_tensors, list(ctx.needs_input_grad[:count])
+            found = iter(
+                backward_op(list(saved[count:]), upstream[0], wanted, *saved[:count], *ctx.options)
+            )
+            return (
+                *(next(found) if want else None for want in wanted),
+                None,
+                *[None] * len(ctx.options),
+            )
+
+        forward_op.register_autograd(differentiate, setup_context=save)
+        backward_op.register_autograd(lambda *_: _refuse("second derivatives"))
+        return forward_op
+
+
+class _EagerCall(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Operator[Any], Any, bool], *inputs: Tensor | None) -> Tensor:
+        ctx.operator, ctx.options, differentiate = call
+        outputs = ctx.operator.evaluate(inputs, ctx.options, differentiate)
+        ctx.save_for_backward(*inputs, *ctx.operator.state(outputs))
+        return outputs[0]
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> Any:
+        wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
+        inputs, state = saved[: len(wanted)], saved[len(wanted) :]
+        gradients = ctx.operator.gradients(inputs, ctx.options, state, upstream[0], wanted)
+        return None, *final_gradients(gradients, *upstream, *inputs)

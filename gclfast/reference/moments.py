@@ -1,0 +1,54 @@
+"""The statistics of the covariance."""
+
+import torch
+from torch import Tensor
+
+from gclfast.reference.safe import centered, power, product, ratio, rescaled
+
+
+def _norm(matrix: Tensor) -> Tensor:
+    return power(matrix.square().sum(), 0.5)
+
+
+def standardize(x: Tensor) -> Tensor:
+    z = rescaled(centered(x), dim=0)
+    return z * power(z.square().sum(0) / max(len(x) - 1, 1), -0.5)
+
+
+def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True) -> Tensor:
+    x, y = (rescaled(centered(z) if center else z) for z in (x, y))
+    if len(x) < x.shape[1] + y.shape[1]:
+        # The n x n products give the same number, and are the smaller ones here.
+        return matrix_correlation(product(x, x.T), product(y, y.T))
+    return ratio(product(x.T, y).square().sum(), _norm(product(x.T, x)) * _norm(product(y.T, y)))
+
+
+def matrix_correlation(x: Tensor, y: Tensor) -> Tensor:
+    x, y = rescaled(x), rescaled(y)
+    return ratio((x * y).sum(), _norm(x) * _norm(y))
+
+
+def channel_decorrelation(
+    x: Tensor, y: Tensor | None = None, *, mask: Tensor | None = None
+) -> Tensor:
+    n, width = x.shape
+    if mask is None:
+        mask = 1 - torch.eye(width, dtype=x.dtype, device=x.device)
+    weights = mask.to(x.dtype)
+    a = standardize(x)
+    pairs = [(a, a)]
+    if y is not None:
+        b = standardize(y)
+        pairs += [(b, b), (a, b)]
+    squares = torch.stack([(weights * (product(u.T, v) / n).square()).sum() for u, v in pairs])
+    return ratio(squares.sum(), weights.sum())
+
+
+def spectral_regularization(x: Tensor, y: Tensor | None = None) -> Tensor:
+    n, width = x.shape
+    z = standardize(x)
+    covariance = product(z.T, z) / n
+    # This equals the deviation of the eigenvalues, and is differentiable where they repeat.
+    identity = torch.eye(width, dtype=x.dtype, device=x.device)
+    spread = _norm(covariance - covariance.diagonal().mean() * identity) / max(width - 1, 1) ** 0.5
+    return spread if y is None else spread + spectral_regularization(y)

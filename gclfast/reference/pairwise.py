@@ -1,0 +1,114 @@
+"""The statistics of all pairs, with their n x n matrices in memory.
+
+Double centring cancels too many digits of a float32, so it is always done in float64.
+"""
+
+import torch
+from torch import Tensor
+
+from gclfast.reference.moments import rv_coefficient
+from gclfast.reference.safe import centered, power, product, ratio, rescaled
+
+# The median heuristic looks at no more rows than this, spread evenly.
+BANDWIDTH_ROWS = 1024
+# Centring has left only rounding noise where it keeps less than this share of the squares.
+_CONSTANT_SHARE = 1e-26
+
+
+def _squared_distances(x: Tensor) -> Tensor:
+    # Inner products carry the derivatives, in n x n memory and to any order. Their value is
+    # replaced by that of direct differences, which does not cancel for near rows.
+    z = centered(x)
+    norms = z.square().sum(1)
+    expanded = norms[:, None] + norms - 2 * product(z, z.T)
+    rows = x.detach()
+    direct = torch.cdist(rows, rows, compute_mode="donot_use_mm_for_euclid_dist").square()
+    return direct + (expanded - expanded.detach())
+
+
+def double_centered(matrix: Tensor, unbiased: bool) -> Tensor:
+    n = len(matrix)
+    diagonal = torch.eye(n, dtype=torch.bool, device=matrix.device)
+    if unbiased:
+        matrix = matrix.masked_fill(diagonal, 0)
+        means = matrix.sum(1) / (n - 2) - matrix.sum() / (2 * (n - 1) * (n - 2))
+        result = (matrix - means[:, None] - means).masked_fill(diagonal, 0)
+    else:
+        means = matrix.mean(1) - matrix.mean() / 2
+        result = matrix - means[:, None] - means
+    return result * ~(result.square().sum() <= _CONSTANT_SHARE * matrix.square().sum())
+
+
+def _inner_product(a: Tensor, b: Tensor, normalized: bool, divisor: int) -> Tensor:
+    if not normalized:
+        return (a * b).sum() / divisor
+    a, b = rescaled(a), rescaled(b)
+    return ratio((a * b).sum(), power(a.square().sum() * b.square().sum(), 0.5))
+
+
+def distance_matrix(x: Tensor, exponent: float) -> Tensor:
+    squares = _squared_distances(x)
+    return squares if exponent == 2 else power(squares, exponent / 2)
+
+
+def distance_statistic(
+    x: Tensor, y: Tensor, *, exponent: float, normalized: bool, squared: bool, unbiased: bool
+) -> Tensor:
+    """Distance correlation if `normalized`, otherwise distance covariance."""
+    n = len(x)
+    a, b = (double_centered(distance_matrix(z.double(), exponent), unbiased) for z in (x, y))
+    value = _inner_product(a, b, normalized, n * (n - 3) if unbiased else n * n)
+    return (value if squared else power(value, 0.5)).to(x.dtype)
+
+
+def median_bandwidth(x: Tensor) -> Tensor:
+    """The median squared distance, or the mean of the positive ones where that is 0."""
+    n, count = len(x), min(len(x), BANDWIDTH_ROWS)
+    rows = x.detach()[torch.arange(count, device=x.device) * n // count]
+    upper = torch.ones(count, count, dtype=torch.bool, device=x.device).triu(1)
+    squares = _squared_distances(rows)[upper].sort().values
+    if count == 1:
+        return x.new_ones(())
+    median = (squares[(len(squares) - 1) // 2] + squares[len(squares) // 2]) / 2
+    mean = ratio(squares.sum(), (squares > 0).sum())
+    return torch.where(median > 0, median, mean.masked_fill(mean == 0, 1))
+
+
+def kernel_matrix(x: Tensor, kernel: str, bandwidth: float | None) -> Tensor:
+    """The kernel, up to terms that centring removes."""
+    if kernel == "linear":
+        z = centered(x)
+        return product(z, z.T)
+    exponents = -_squared_distances(x) / (median_bandwidth(x) if bandwidth is None else bandwidth)
+    values = exponents.exp()
+    return torch.where(values.mean() > 0.5, exponents.expm1(), values)
+
+
+def hsic(
+    x: Tensor,
+    y: Tensor,
+    *,
+    kernel: str = "linear",
+    bandwidths: tuple[float | None, float | None] = (None, None),
+    normalized: bool = False,
+    unbiased: bool = False,
+) -> Tensor:
+    n = len(x)
+    if kernel == "linear" and not unbiased:
+        if normalized:
+            return rv_coefficient(x, y)
+        if n >= x.shape[1] + y.shape[1]:
+            return (product(centered(x).T, centered(y)) / max(n - 1, 1)).square().sum()
+    a, b = (
+        double_centered(kernel_matrix(z.double(), kernel, bandwidth), unbiased)
+        for z, bandwidth in zip((x, y), bandwidths, strict=True)
+    )
+    divisor = n * (n - 3) if unbiased else max(n - 1, 1) ** 2
+    return _inner_product(a, b, normalized, divisor).to(x.dtype)
+
+
+def info_nce(x: Tensor, y: Tensor, *, temperature: float = 0.5) -> Tensor:
+    a, b = (rescaled(z, dim=1) for z in (x, y))
+    a, b = (z * power(z.square().sum(1, keepdim=True), -0.5) for z in (a, b))
+    logits = product(a, b.T) / temperature
+    return -(logits.log_softmax(0).diagonal() + logits.log_softmax(1).diagonal()).mean() / 2

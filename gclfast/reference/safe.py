@@ -1,0 +1,35 @@
+"""Arithmetic with a defined value and a finite gradient at 0. NaN always passes through."""
+
+import torch
+from torch import Tensor
+
+from gclfast.autocast import without_autocast
+
+
+def power(values: Tensor, exponent: float) -> Tensor:
+    """values ** exponent, and 0 where the values are not positive."""
+    zero = values <= 0
+    return (values.masked_fill(zero, 1) ** exponent).masked_fill(zero, 0)
+
+
+def ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """numerator / denominator, and 0 where the denominator is 0."""
+    zero = denominator == 0
+    return numerator * ~zero / denominator.masked_fill(zero, 1)
+
+
+def centered(x: Tensor) -> Tensor:
+    # Subtracting a row first keeps an offset from costing digits, and makes a constant exactly 0.
+    shifted = x - x[0].detach()
+    return shifted - shifted.mean(0)
+
+
+def rescaled(x: Tensor, dim: int | tuple[int, ...] = (0, 1)) -> Tensor:
+    """x over its largest magnitude, for formulas that ignore scale: their squares then fit."""
+    return ratio(x, x.detach().abs().amax(dim, keepdim=True))
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right in the type of its operands, also under autocast."""
+    with without_autocast(left.device):
+        return torch.mm(left, right)

@@ -1,0 +1,59 @@
+"""Sparse features and adjacency in plain PyTorch: the twin of `gclfast.ops.sparse`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.hashing import draws
+from gclfast.reference.safe import power
+from gclfast.reference.safe import product as linear
+
+__all__ = ["Adjacency", "SparseFeatures", "linear"]
+
+
+def _coo(indices: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return torch.sparse_coo_tensor(indices, values, shape, check_invariants=False).coalesce()
+
+
+def _from_scipy(matrix: Any, device: torch.device) -> Tensor:
+    entries = matrix.tocoo()
+    indices = torch.from_numpy(np.stack([entries.row, entries.col]).astype(np.int64))
+    return _coo(indices, torch.from_numpy(entries.data), matrix.shape).to(device)
+
+
+class SparseFeatures:
+    def __init__(self, matrix: Tensor) -> None:
+        self._matrix = matrix
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, device: torch.device) -> "SparseFeatures":
+        return cls(_from_scipy(matrix, device))
+
+    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
+        return torch.sparse.mm(self._matrix, weight if keep is None else weight * keep[:, None])
+
+
+class Adjacency:
+    def __init__(self, matrix: Tensor) -> None:
+        self._matrix = matrix
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, device: torch.device) -> "Adjacency":
+        return cls(_from_scipy(matrix, device))
+
+    def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
+        indices, values = self._matrix.indices(), self._matrix.values()
+        low, high = indices.aminmax(dim=0)
+        kept = (low == high) | (draws(key, (low << 32) | high) >= int(drop_rate * 2**53))
+        indices, weights = indices[:, kept], values[kept].double()
+        degrees = weights.new_zeros(self._matrix.shape[0]).index_add_(0, indices[0], weights)
+        weights = weights * power(degrees, -0.5)[indices].prod(0)
+        return Adjacency(_coo(indices, weights.to(values.dtype), self._matrix.shape))
+
+    def propagate(self, values: Tensor) -> Tensor:
+        return torch.sparse.mm(self._matrix, values)
+
+    def propagate_twice(self, values: Tensor, bias: Tensor) -> Tensor:
+        return self.propagate(torch.relu(self.propagate(values) + bias))
