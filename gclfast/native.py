@@ -2,7 +2,6 @@
 
 import importlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,8 +12,6 @@ from torch.utils.dlpack import to_dlpack
 
 from gclfast.digest import source_digest
 from gclfast.errors import BackendError
-
-_HUGE_BUFFER_BYTES = 4 << 20
 
 
 def _load(name: str) -> ModuleType | str:
@@ -78,20 +75,3 @@ class Kernels:
 
 def kernels_for(device: torch.device) -> Kernels:
     return Kernels(cpu_module(), device, _isa_codes[active_isa()], 0)
-
-
-def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
-    """An uninitialised tensor. A large one gets huge pages, which fault in far faster."""
-    result = like.new_empty(shape, dtype=dtype)
-    if type(result) is Tensor and result.is_cpu and result.nbytes >= _HUGE_BUFFER_BYTES:
-        cpu_module().advise_huge_pages(result.data_ptr(), result.nbytes)
-    return result
-
-
-def row_major(matrix: Tensor) -> Tensor:
-    """The matrix in a layout that the kernels read: itself if possible, otherwise a copy."""
-    if matrix.is_neg():
-        matrix = matrix.resolve_neg()
-    if matrix.is_contiguous() or (matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]):
-        return matrix
-    return matrix.contiguous()

@@ -5,8 +5,7 @@
 namespace gclfast::GCLFAST_ISA {
 namespace {
 
-// Rows that are summed in T before the result joins the total in double.
-constexpr int64_t kChunkRows = 256;
+constexpr int64_t kLargestChunk = 512;
 constexpr int64_t kLargestBlock = 512;
 constexpr int64_t kPartialsBudget = int64_t(64) << 20;
 
@@ -44,22 +43,23 @@ void add_chunk_product(const Panels<T>& left, const Panels<T>& right, bool first
   }
 }
 
+// `chunk_rows` rows are summed in T before the result joins the total in double.
 // A task is one block of the output over one group of rows. Groups come first, because they read
 // the input only once. If both factors are the same object, only the upper triangle is defined.
 template <class T>
 void cross_product(const Context& context, const FramedMatrix<T>& left,
-                   const FramedMatrix<T>& right, Matrix<double> out) {
+                   const FramedMatrix<T>& right, int64_t chunk_rows, Matrix<double> out) {
   const bool symmetric = &left == &right;
-  const int64_t rows = left.values.rows, chunks = ceil_div(rows, kChunkRows);
+  const int64_t rows = left.values.rows, chunks = ceil_div(rows, chunk_rows);
   const int64_t affordable = 1 + kPartialsBudget / (out.rows * out.columns * 8);
-  const int64_t groups = lesser(lesser<int64_t>(context.threads, ceil_div(chunks, 2)), affordable);
+  const int64_t groups = lesser(lesser<int64_t>(context.threads, ceil_div(rows, kLargestChunk)), affordable);
   int64_t edge = kLargestBlock;
   const auto blocks = [&] { return ceil_div(out.rows, edge) * ceil_div(out.columns, edge); };
   while (edge > kPanelWidth<T> && blocks() * groups < context.threads) edge /= 2;
 
   const int64_t across = ceil_div(out.columns, edge), tasks = blocks() * groups;
   const int64_t packed =
-      Panels<T>::elements(lesser(rows, kChunkRows), lesser(edge, greater(out.rows, out.columns)));
+      Panels<T>::elements(lesser(rows, chunk_rows), lesser(edge, greater(out.rows, out.columns)));
   const Scratch<T> storage(2 * worker_count(context, tasks), packed);
   const Scratch<double> partials(groups - 1, out.rows * out.columns);
   const auto total_of = [&](int64_t group) {
@@ -78,7 +78,7 @@ void cross_product(const Context& context, const FramedMatrix<T>& left,
       const bool shared = symmetric && i == j;
       const int64_t begin = done + count * group / groups;
       for (int64_t chunk = begin; chunk < done + count * (group + 1) / groups; ++chunk) {
-        const int64_t row = chunk * kChunkRows, depth = lesser(kChunkRows, rows - row);
+        const int64_t row = chunk * chunk_rows, depth = lesser(chunk_rows, rows - row);
         const Panels<T> a = {storage[2 * worker], depth, height};
         const Panels<T> b = {storage[2 * worker + !shared], depth, width};
         a.fill(left, row, i, 0, depth);
@@ -122,16 +122,19 @@ template <class T>
 void execute(Cpu, const Context& context, const Scatter<T>& job) {
   const int64_t p = job.x.columns, q = job.y.columns;
   const FramedMatrix<T> x(job.x, job.frame, 0), y(job.y, job.frame, p);
+  // On data with few distinct values, rounding errors grow with the chunk instead of cancelling.
+  // A statistic of wide data averages them over many entries; narrow data needs short chunks.
+  const auto chunk_rows = [](int64_t width) { return greater<int64_t>(32, lesser(width, kLargestChunk)); };
   if (job.blocks.within) {
-    cross_product(context, x, x, job.scatter.block(0, 0, p, p));
+    cross_product(context, x, x, chunk_rows(p), job.scatter.block(0, 0, p, p));
     mirror(context, job.scatter, 0, p, 0, p);
   }
   if (job.blocks.within && q > 0) {
-    cross_product(context, y, y, job.scatter.block(p, p, q, q));
+    cross_product(context, y, y, chunk_rows(q), job.scatter.block(p, p, q, q));
     mirror(context, job.scatter, p, p + q, p, p + q);
   }
   if (job.blocks.between && q > 0) {
-    cross_product(context, x, y, job.scatter.block(0, p, p, q));
+    cross_product(context, x, y, chunk_rows(lesser(p, q)), job.scatter.block(0, p, p, q));
     mirror(context, job.scatter, 0, p, p, p + q);
   }
 }
@@ -139,7 +142,7 @@ void execute(Cpu, const Context& context, const Scatter<T>& job) {
 template <class T>
 void execute(Cpu, const Context& context, const CrossProduct<T>& job) {
   const FramedMatrix<T> left(job.left, {}, 0), right(job.right, {}, 0);
-  cross_product(context, left, right, job.out);
+  cross_product(context, left, right, kLargestChunk, job.out);
 }
 
 GCLFAST_KERNEL(Scatter);

@@ -1,4 +1,8 @@
 // CSR times dense, with a slice of the output row held in registers.
+//
+// The product is bound by memory. So it finishes one slice of the columns before the next, which
+// keeps more of the gathered rows in cache; it fetches rows well before it needs them; and a large
+// result goes straight to memory, where it evicts nothing.
 #include "common/sparse.h"
 
 #include "cpu/device.h"
@@ -8,63 +12,108 @@ namespace gclfast::GCLFAST_ISA {
 namespace {
 
 constexpr int kSliceVectors = kRegisters / 2;
+constexpr int64_t kSliceBytes = 1024;
+constexpr int64_t kCachedBytes = 8 << 20;
+constexpr int kEntriesAhead = 12;
 
+// One task: a range of rows over one slice of the columns.
 template <class T>
-GCLFAST_INLINE void finish_slice(const SparseProduct<T>& job, int64_t row, int64_t column,
-                                 const T* sums, int64_t width) {
-  T* out = job.out[row] + column;
-  if (!job.active.data) {
-    GCLFAST_SIMD()
-    for (int64_t j = 0; j < width; ++j) out[j] = sums[j];
-    return;
+class SliceProduct {
+ public:
+  SliceProduct(const SparseProduct<T>& job, int64_t begin, int64_t end, int64_t column)
+      : job_(job),
+        end_(end),
+        column_(column),
+        width_(lesser<int64_t>(kSliceBytes / sizeof(T), job.out.columns - column)),
+        ahead_row_(begin),
+        fetching_(job.right.rows * job.right.columns * sizeof(T) > kCachedBytes),
+        streaming_(
+            job.out.rows * job.out.columns * sizeof(T) > kCachedBytes &&
+            (uintptr_t(job.out.data) | job.out.stride * sizeof(T) | width_ * sizeof(T)) % 64 == 0) {
   }
-  uint8_t* active = job.active[row] + column;
-  if (job.bias) {
-    const T* bias = job.bias + column;
-    GCLFAST_SIMD()
-    for (int64_t j = 0; j < width; ++j) {
-      const T value = rectified(sums[j] + bias[j]);
-      out[j] = value;
-      active[j] = value != 0;
-    }
-  } else {
-    GCLFAST_SIMD()
-    for (int64_t j = 0; j < width; ++j) out[j] = active[j] ? sums[j] : T(0);
-  }
-}
 
-// Covers the columns from `column` on with slices of `Vectors` vectors, then with narrower ones.
-template <int Vectors, class T>
-GCLFAST_INLINE void multiply_row(const SparseProduct<T>& job, int64_t row, int64_t column,
-                                 T* slice) {
-  constexpr int64_t kWidth = Vectors * kLanes<T>;
-  const Sparse<T>& left = job.left;
-  const int64_t begin = left.starts[row], end = left.ends[row];
-  for (; column + kWidth <= job.out.columns; column += kWidth) {
-    Vector<T> sums[Vectors] = {};
-    for (int64_t entry = begin; entry < end; ++entry) {
-      const T* source = job.right[left.columns[entry]] + column;
-      const Vector<T> factor = splat(left.values[entry]);
+  void run() {
+    const int64_t begin = ahead_row_;
+    for (int k = 0; k < kEntriesAhead && fetching_; ++k) fetch_next();
+    for (int64_t row = begin; row < end_; ++row) {
+      sum_row<kSliceVectors>(row, 0);
+      finish_row(row);
+    }
+    if (streaming_) finish_streaming();
+  }
+
+ private:
+  GCLFAST_INLINE void fetch_next() {
+    for (; ahead_entry_ == ahead_end_; ++ahead_row_) {
+      if (ahead_row_ == end_) return;
+      ahead_entry_ = job_.left.starts[ahead_row_];
+      ahead_end_ = job_.left.ends[ahead_row_];
+    }
+    const T* source = job_.right[job_.left.columns[ahead_entry_++]] + column_;
+    for (int64_t j = 0; j < width_; j += 64 / sizeof(T)) prefetch(source + j);
+  }
+
+  // Sums the slice from `offset` on, `Vectors` vectors at a time and then fewer.
+  template <int Vectors>
+  GCLFAST_INLINE void sum_row(int64_t row, int64_t offset) {
+    const Sparse<T>& left = job_.left;
+    const int64_t begin = left.starts[row], end = left.ends[row];
+    for (; offset + Vectors * kLanes<T> <= width_; offset += Vectors * kLanes<T>) {
+      Vector<T> sums[Vectors] = {};
+      for (int64_t entry = begin; entry < end; ++entry) {
+        if (fetching_ && offset == 0) fetch_next();
+        const T* source = job_.right[left.columns[entry]] + column_ + offset;
+        const Vector<T> factor = splat(left.values[entry]);
+        GCLFAST_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[v] += factor * load(source + v * kLanes<T>);
+      }
       GCLFAST_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[v] += factor * load(source + v * kLanes<T>);
+      for (int v = 0; v < Vectors; ++v) store(sums_ + offset + v * kLanes<T>, sums[v]);
     }
-    GCLFAST_UNROLL
-    for (int v = 0; v < Vectors; ++v) store(slice + v * kLanes<T>, sums[v]);
-    finish_slice(job, row, column, slice, kWidth);
-  }
-  if (column == job.out.columns) return;
-  if constexpr (Vectors > 1) {
-    multiply_row<Vectors / 2>(job, row, column, slice);
-  } else {
-    const int width = int(lesser(job.out.columns - column, kWidth));
-    Vector<T> sum{};
-    for (int64_t entry = begin; entry < end; ++entry) {
-      sum += left.values[entry] * load_first(job.right[left.columns[entry]] + column, width);
+    if (offset == width_) return;
+    if constexpr (Vectors > 1) {
+      sum_row<Vectors / 2>(row, offset);
+    } else {
+      Vector<T> sum{};
+      for (int64_t entry = begin; entry < end; ++entry) {
+        const T* source = job_.right[left.columns[entry]] + column_ + offset;
+        sum += left.values[entry] * load_first(source, int(width_ - offset));
+      }
+      store(sums_ + offset, sum);
     }
-    store(slice, sum);
-    finish_slice(job, row, column, slice, width);
   }
-}
+
+  GCLFAST_INLINE void finish_row(int64_t row) {
+    const int64_t width = width_;
+    T *sums = sums_, *out = job_.out[row] + column_;
+    uint8_t* active = job_.active.data ? job_.active[row] + column_ : nullptr;
+    if (active && row + 2 < end_) {
+      for (int64_t j = 0; j < width; j += 64) prefetch(active + 2 * job_.active.stride + j);
+    }
+    if (job_.bias) {
+      const T* bias = job_.bias + column_;
+      GCLFAST_SIMD()
+      for (int64_t j = 0; j < width; ++j) {
+        sums[j] = rectified(sums[j] + bias[j]);
+        active[j] = sums[j] != 0;
+      }
+    } else if (active) {
+      GCLFAST_SIMD()
+      for (int64_t j = 0; j < width; ++j) sums[j] = active[j] ? sums[j] : T(0);
+    }
+    if (streaming_) {
+      for (int64_t j = 0; j < width; j += kLanes<T>) stream(out + j, load(sums + j));
+    } else {
+      memcpy(out, sums, width * sizeof(T));
+    }
+  }
+
+  const SparseProduct<T> job_;
+  const int64_t end_, column_, width_;
+  int64_t ahead_row_, ahead_entry_ = 0, ahead_end_ = 0;
+  const bool fetching_, streaming_;
+  alignas(64) T sums_[kSliceBytes / sizeof(T)];
+};
 
 // The first row at which the rows and entries before it amount to `work`.
 template <class T>
@@ -85,15 +134,13 @@ int64_t row_at(const Sparse<T>& matrix, int64_t work) {
 
 template <class T>
 void execute(Cpu, const Context& context, const SparseProduct<T>& job) {
-  const int64_t share = ceil_div(16 * Cpu::kTaskElements, greater<int64_t>(job.out.columns, 64));
-  const int64_t tasks = ceil_div(job.left.capacity + job.left.rows, share);
-  parallel_for(context, tasks, [&](int64_t task, int) {
-    const SparseProduct<T> local = job;
-    alignas(64) T slice[kSliceVectors * kLanes<T>] = {};
-    const int64_t end = row_at(local.left, (task + 1) * share);
-    for (int64_t row = row_at(local.left, task * share); row < end; ++row) {
-      multiply_row<kSliceVectors>(local, row, 0, slice);
-    }
+  constexpr int64_t kShare = 4096, kSlice = kSliceBytes / sizeof(T);
+  const int64_t shares = ceil_div(job.left.capacity + job.left.rows, kShare);
+  parallel_for(context, shares * ceil_div(job.out.columns, kSlice), [&](int64_t task, int) {
+    const int64_t work = task % shares * kShare;
+    SliceProduct<T>(job, row_at(job.left, work), row_at(job.left, work + kShare),
+                    task / shares * kSlice)
+        .run();
   });
 }
 

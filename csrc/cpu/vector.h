@@ -71,6 +71,24 @@ GCLFAST_INLINE Vector<T> load_first(const T* source, int count) {
 #endif
 }
 
+// An aligned store that bypasses the caches. Call finish_streaming before another thread reads it.
+template <class T>
+GCLFAST_INLINE void stream(T* target, Vector<T> value) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(target), __m512i(value));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(target), __m256i(value));
+#else
+  store(target, value);
+#endif
+}
+
+GCLFAST_INLINE void finish_streaming() {
+#if defined(__AVX2__)
+  _mm_sfence();
+#endif
+}
+
 // Into L2: what is fetched ahead must not evict the tile product's operands from L1.
 GCLFAST_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 

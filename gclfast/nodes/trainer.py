@@ -7,6 +7,7 @@ from gclfast.hashing import derive_key
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder, View, feature_mask
 from gclfast.operands import Operands
+from gclfast.ops.buffers import BufferPool
 from gclfast.optimizer import Adam
 
 _EDGES, _FEATURES, _ROWS = range(3)
@@ -25,6 +26,7 @@ class Trainer:
         self._loss = config.loss()
         self._loss.backend = operands.backend
         self._optimizer = Adam(self.encoder.parameters(), config.learning_rate)
+        self._pool = BufferPool()
 
     def view(self, epoch: int, side: int) -> View:
         config, device = self.config, self._operands.device
@@ -38,11 +40,12 @@ class Trainer:
 
     def step(self, epoch: int) -> Tensor:
         """Train on two fresh views and return the loss, without waiting for the device."""
-        # Unnamed, the outputs are freed as soon as the backward pass has used them.
-        loss = self._loss(
-            *(self.encoder.propagate(self.view(epoch, side)) for side in range(2)),
-            projection=self.encoder.projection,
-        )
-        loss.backward()
+        with self._pool.active():
+            # Unnamed, the outputs are freed as soon as the backward pass has used them.
+            loss = self._loss(
+                *(self.encoder.propagate(self.view(epoch, side)) for side in range(2)),
+                projection=self.encoder.projection,
+            )
+            loss.backward()
         self._optimizer.step()
         return loss.detach()

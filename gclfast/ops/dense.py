@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from gclfast import native
-from gclfast.native import Kernels, buffer, row_major
+from gclfast.native import Kernels
+from gclfast.ops.buffers import buffer, row_major
 from gclfast.ops.operator import Operator, Tensors
 
 # The rows of a frame, as in csrc/common/moment_jobs.h.

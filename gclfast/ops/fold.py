@@ -5,7 +5,8 @@ All of it is in float64 and costs O(d^3), whatever the number of rows. Both view
 
 from torch import Tensor
 
-from gclfast.native import Kernels, buffer
+from gclfast.native import Kernels
+from gclfast.ops.buffers import buffer
 from gclfast.ops.dense import UNIT, product
 
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from gclfast import native
-from gclfast.native import Kernels, buffer
+from gclfast.native import Kernels
 from gclfast.ops import dense
+from gclfast.ops.buffers import buffer
 from gclfast.ops.dense import FRAME_ROWS, SCALE, UNIT
 from gclfast.ops.fold import Fold
 from gclfast.ops.operator import Operator, Tensors

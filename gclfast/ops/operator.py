@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gclfast.autocast import without_autocast
 from gclfast.errors import BackendError
-from gclfast.native import buffer, row_major
+from gclfast.ops.buffers import buffer, row_major
 
 Options = TypeVar("Options", bound=tuple[Any, ...])
 Tensors = Sequence[Any]  # Of Tensor, or None for an absent input or an unwanted gradient.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gclfast import native
-from gclfast.native import buffer, row_major
+from gclfast.ops.buffers import buffer, row_major
 from gclfast.ops.dense import linear
 from gclfast.ops.operator import FirstOrderFunction, final_gradients
 

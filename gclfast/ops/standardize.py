@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gclfast import native
-from gclfast.native import buffer
+from gclfast.ops.buffers import buffer
 from gclfast.ops.dense import FRAME_ROWS, SCALE, NoOptions, fill_frame
 from gclfast.ops.operator import Operator, Tensors
 

@@ -1,0 +1,72 @@
+"""Memory for the kernels' results.
+
+The operating system zeroes every fresh page, which on the CPU costs as much as a sparse product.
+So large buffers ask for huge pages, and a training loop can recycle them through a pool.
+"""
+
+import math
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+from gclfast.native import cpu_module
+
+_LARGE_BYTES = 2 << 20
+
+
+def _fresh(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    result = torch.empty(shape, dtype=dtype, device="cpu")
+    cpu_module().advise_huge_pages(result.data_ptr(), result.nbytes)
+    return result
+
+
+class BufferPool:
+    """Keeps large CPU buffers for reuse once their last tensor is gone. They die with the pool."""
+
+    def __init__(self) -> None:
+        self._idle: dict[int, list[Tensor]] = defaultdict(list)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _active_pool.set(self)
+        try:
+            yield
+        finally:
+            _active_pool.reset(token)
+
+    def take(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        idle = self._idle[size]
+        block = idle.pop() if idle else _fresh((size,), torch.uint8)
+        # The new storage holds the only reference to this array, and so decides when it dies.
+        lease = block.numpy()
+        weakref.finalize(lease, idle.append, block).atexit = False
+        storage = torch.from_numpy(lease).untyped_storage()
+        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, tuple(shape))
+
+
+_active_pool: ContextVar[BufferPool | None] = ContextVar("pool", default=None)
+
+
+def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
+    """An uninitialised tensor on the device of `like`, and by default of its type."""
+    dtype = dtype or like.dtype
+    real = type(like) in (Tensor, torch.nn.Parameter)  # The compiler traces with stand-ins.
+    if not (real and like.is_cpu and math.prod(shape) * dtype.itemsize >= _LARGE_BYTES):
+        return like.new_empty(shape, dtype=dtype)
+    pool = _active_pool.get()
+    return _fresh(shape, dtype) if pool is None else pool.take(shape, dtype)
+
+
+def row_major(matrix: Tensor) -> Tensor:
+    """The matrix in a layout that the kernels read: itself if possible, otherwise a copy."""
+    if matrix.is_neg():
+        matrix = matrix.resolve_neg()
+    if matrix.is_contiguous() or (matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]):
+        return matrix
+    return matrix.contiguous()
