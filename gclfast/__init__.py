@@ -4,10 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gclfast.errors import GclfastError
+from gclfast.independence import independence_test
 from gclfast.loss import TwoViewLoss
 from gclfast.statistics import (
     channel_decorrelation,
+    distance_correlation,
+    distance_covariance,
     hsic,
+    info_nce,
     matrix_correlation,
     rv_coefficient,
     spectral_regularization,
@@ -23,7 +27,11 @@ __all__ = [
     "NodeEmbedder",
     "TwoViewLoss",
     "channel_decorrelation",
+    "distance_correlation",
+    "distance_covariance",
     "hsic",
+    "independence_test",
+    "info_nce",
     "load_dataset",
     "matrix_correlation",
     "rv_coefficient",

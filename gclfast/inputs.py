@@ -7,11 +7,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from gclfast.errors import InputError
+from gclfast.errors import InputError, require_number
 
 Samples: TypeAlias = Tensor | ArrayLike
 
 _REAL_TYPES = (torch.float32, torch.float64)
+# Below this, the rounding of a float32 logit is no longer small beside 1.
+_LOWEST_TEMPERATURE = 1e-5
 
 
 class Pair(NamedTuple):
@@ -99,6 +101,26 @@ def as_pair(
 
 def _got(x: Tensor, y: Tensor) -> str:
     return f"got shapes {tuple(x.shape)} and {tuple(y.shape)}"
+
+
+def require_temperature(name: str, temperature: float) -> None:
+    require_number(name, temperature, positive=True)
+    if temperature < _LOWEST_TEMPERATURE:
+        raise InputError(f"{name} must be at least {_LOWEST_TEMPERATURE:g}, got {temperature!r}.")
+
+
+def as_bandwidths(caller: str, kernel: str, bandwidth: Any) -> tuple[Any, Any]:
+    """One bandwidth for x and one for y; None asks for the median heuristic."""
+    if bandwidth is not None and kernel != "gaussian":
+        raise InputError(
+            f'{caller}: only kernel="gaussian" has a bandwidth, got kernel={kernel!r}.'
+        )
+    is_pair = isinstance(bandwidth, (tuple, list)) and len(bandwidth) == 2
+    first, second = bandwidth if is_pair else (bandwidth, bandwidth)
+    for value in (first, second):
+        if value is not None:
+            require_number(f"{caller}: bandwidth", value, positive=True)
+    return first and float(first), second and float(second)
 
 
 def as_mask(caller: str, mask: Samples, like: Tensor) -> Tensor:

@@ -1,27 +1,59 @@
 """The two-view objective: one consistency term and one decorrelation term."""
 
+from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from gclfast import reference
+from gclfast import ops, reference
 from gclfast.backend import BACKENDS, uses_native
-from gclfast.errors import InputError, require_choice, require_number
-from gclfast.inputs import Samples, as_pair
+from gclfast.errors import InputError, require_choice, require_integer, require_number
+from gclfast.inputs import Samples, as_pair, require_temperature
 from gclfast.ops.moments import MomentOptions, moment_objective
-from gclfast.reference.safe import product
 
-CONSISTENCY_TERMS = ("rv", "hsic", "mc", "none")
+CONSISTENCY_TERMS = ("dc", "rv", "hsic", "hsic-gaussian", "mc", "infonce", "none")
 DECORRELATION_TERMS = ("dcd", "sr", "none")
 
 _DEFAULT_BETAS = {
-    "dcd": {"rv": 1.0, "hsic": 1.0, "mc": 0.35, "none": 1.0},
-    "sr": {"rv": 0.02, "hsic": 0.02, "mc": 0.008, "none": 1.0},
+    "dcd": {"dc": 1.0, "rv": 1.0, "hsic-gaussian": 1.0, "mc": 0.35, "infonce": 1.0, "none": 1.0},
+    "sr": {
+        "dc": 0.02,
+        "rv": 0.02,
+        "hsic-gaussian": 0.02,
+        "mc": 0.008,
+        "infonce": 0.02,
+        "none": 1.0,
+    },
 }
+# Folding a projection costs about as much as applying it to this many rows per channel.
+_FOLD_ROWS_PER_CHANNEL = 6
 
 
 class TwoViewLoss(nn.Module):
-    """-alpha * consistency(A, B) + beta * decorrelation(A, B), on standardised channels."""
+    """-alpha * consistency(A, B) + beta * decorrelation(A, B), on standardised channels.
+
+    Args:
+        consistency: "dc" (squared distance correlation), "rv", "hsic" (normalised and linear, so
+            the same number as "rv"), "hsic-gaussian" (normalised), "mc", "infonce" (added, as it
+            is a loss already) or "none".
+        decorrelation: "dcd", "sr" or "none".
+        alpha: The weight of the consistency term.
+        beta: The weight of the decorrelation term. Each pair of terms has its own default.
+        exponent: The power of the distances in "dc", in (0, 2].
+        subset: Evaluate a pairwise term on this many rows, drawn anew from torch's generator on
+            each call and standardised among themselves. Other terms always use all rows.
+        temperature: Of "infonce".
+        backend: "auto", "native" or "torch".
+
+    Raises:
+        ValueError: An option is unknown or out of range.
+
+    Example:
+        >>> a = torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]])
+        >>> round(gclfast.TwoViewLoss("mc", "dcd")(a, 5 * a + 2).item(), 4)
+        -1.0
+    """
 
     def __init__(
         self,
@@ -30,6 +62,9 @@ class TwoViewLoss(nn.Module):
         alpha: float = 1.0,
         beta: float | None = None,
         *,
+        exponent: float = 1.0,
+        subset: int | None = None,
+        temperature: float = 0.5,
         backend: str = "auto",
     ) -> None:
         super().__init__()
@@ -38,36 +73,111 @@ class TwoViewLoss(nn.Module):
         require_choice("backend", backend, BACKENDS)
         if consistency == decorrelation == "none":
             raise InputError('consistency and decorrelation are both "none": no loss is left.')
+        require_number("exponent", exponent, positive=True, highest=2)
+        require_temperature("temperature", temperature)
+        if subset is not None:
+            require_integer("subset", subset, 2)
+        self.consistency, self.decorrelation = consistency, decorrelation
+        self.exponent, self.subset, self.temperature = float(exponent), subset, float(temperature)
+        self.backend = backend
         if beta is None:
-            beta = 0.0 if decorrelation == "none" else _DEFAULT_BETAS[decorrelation][consistency]
+            beta = 0.0 if decorrelation == "none" else _DEFAULT_BETAS[decorrelation][self._term]
         require_number("alpha", alpha)
         require_number("beta", beta)
-        self.consistency, self.decorrelation = consistency, decorrelation
         self.alpha, self.beta = float(alpha), float(beta)
-        self.backend = backend
 
-    def forward(self, a: Samples, b: Samples, *, projection: Tensor | None = None) -> Any:
+    @property
+    def _term(self) -> str:
+        """The consistency term, under one name for the three that are the same number."""
+        squared_distances = self.consistency == "dc" and self.exponent == 2
+        return "rv" if self.consistency == "hsic" or squared_distances else self.consistency
+
+    @property
+    def pairwise(self) -> bool:
+        """Whether the consistency term visits all pairs of rows."""
+        return self._term in ("dc", "hsic-gaussian", "infonce")
+
+    def samples_rows(self, rows: int) -> bool:
+        """Whether `subset` takes effect on this many rows."""
+        return self.pairwise and self.subset is not None and self.subset < rows
+
+    def extra_repr(self) -> str:
+        return f"{self.consistency!r}, {self.decorrelation!r}, alpha={self.alpha}, beta={self.beta}"
+
+    def forward(
+        self,
+        a: Samples,
+        b: Samples,
+        *,
+        projection: Tensor | None = None,
+        rows: Tensor | None = None,
+    ) -> Any:
+        """Return the loss of two views' raw outputs, each of shape (n, d).
+
+        Args:
+            a: The first view.
+            b: The second view, row for row.
+            projection: A last linear layer of shape (d, k). The loss is then that of
+                `a @ projection` and `b @ projection`, without those being formed where it pays.
+            rows: The indices that a pairwise term uses, in place of a random subset.
+        """
         pair = as_pair("TwoViewLoss", a, b, equal_widths=True)
-        if uses_native("TwoViewLoss", self.backend, pair.x.device):
-            options = MomentOptions(
-                trace=-self.alpha * (self.consistency in ("rv", "hsic")),
-                matrix_correlation=-self.alpha * (self.consistency == "mc"),
-                decorrelation=self.beta * (self.decorrelation == "dcd"),
-                spectral=self.beta * (self.decorrelation == "sr"),
-                standardize=True,
-            )
-            return pair.result(moment_objective(pair.x, pair.y, options, projection=projection))
-        x, y = (z if projection is None else product(z, projection) for z in pair[:2])
+        x, y, n = pair.x, pair.y, pair.x.shape[0]
+        native = uses_native("TwoViewLoss", self.backend, x.device)
+        module = ops if native else reference
+        if rows is None and self.samples_rows(n):
+            rows = torch.randperm(n, device=x.device)[: self.subset]
+        if projection is not None:
+            projection = _checked_projection(projection, x)
+            folds = native and n > _FOLD_ROWS_PER_CHANNEL * max(projection.shape)
+            if not folds or (self.pairwise and rows is None):
+                x, y = module.linear(x, projection), module.linear(y, projection)
+                projection = None
+
+        terms = []
+        if self.pairwise:
+            views = [z if rows is None else z.index_select(0, rows) for z in (x, y)]
+            views = [z if projection is None else module.linear(z, projection) for z in views]
+            terms.append(self._pairwise_term(module, *map(module.standardize, views)))
+        if not self.pairwise or self.decorrelation != "none":
+            terms.append(self._fused_terms(x, y, projection) if native else self._plain_terms(x, y))
+        return pair.result(terms[0] if len(terms) == 1 else terms[0] + terms[1])
+
+    def _pairwise_term(self, module: ModuleType, x: Tensor, y: Tensor) -> Tensor:
+        if self.consistency == "infonce":
+            return self.alpha * module.info_nce(x, y, temperature=self.temperature)
+        if self.consistency == "hsic-gaussian":
+            return -self.alpha * module.hsic(x, y, kernel="gaussian", normalized=True)
+        return -self.alpha * module.distance_statistic(
+            x, y, exponent=self.exponent, normalized=True, squared=True, unbiased=False
+        )
+
+    def _fused_terms(self, x: Tensor, y: Tensor, projection: Tensor | None) -> Tensor:
+        options = MomentOptions(
+            trace=-self.alpha if self._term == "rv" else 0.0,
+            matrix_correlation=-self.alpha if self._term == "mc" else 0.0,
+            decorrelation=self.beta if self.decorrelation == "dcd" else 0.0,
+            spectral=self.beta if self.decorrelation == "sr" else 0.0,
+            standardize=True,
+        )
+        return moment_objective(x, y, options, projection=projection)
+
+    def _plain_terms(self, x: Tensor, y: Tensor) -> Tensor:
         total = x.new_zeros(())
-        if self.consistency != "none":
-            term = (
-                reference.matrix_correlation
-                if self.consistency == "mc"
-                else reference.rv_coefficient
-            )
+        if self._term in ("rv", "mc"):
+            term = reference.rv_coefficient if self._term == "rv" else reference.matrix_correlation
             total = total - self.alpha * term(reference.standardize(x), reference.standardize(y))
         if self.decorrelation == "dcd":
             total = total + self.beta * reference.channel_decorrelation(x, y)
         if self.decorrelation == "sr":
             total = total + self.beta * reference.spectral_regularization(x, y)
-        return pair.result(total)
+        return total
+
+
+def _checked_projection(projection: Tensor, x: Tensor) -> Tensor:
+    if projection.dim() != 2 or projection.shape[0] != x.shape[1] or projection.shape[1] == 0:
+        raise InputError(
+            f"TwoViewLoss: projection must have shape ({x.shape[1]}, k), got "
+            f"{tuple(projection.shape)}. For an nn.Linear, pass its weight.T."
+        )
+    return projection.to(x.device, x.dtype)

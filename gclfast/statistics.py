@@ -1,13 +1,156 @@
 """The public statistics: each checks its input and picks a backend."""
 
+from types import ModuleType
 from typing import Any
 
-from gclfast import reference
+from gclfast import ops, reference
 from gclfast.backend import uses_native
-from gclfast.errors import InputError, require_choice
-from gclfast.inputs import Samples, as_mask, as_pair
-from gclfast.ops.cosine import cosine
-from gclfast.ops.moments import MomentOptions, moment_objective
+from gclfast.errors import InputError, require_choice, require_number
+from gclfast.inputs import Pair, Samples, as_bandwidths, as_mask, as_pair, require_temperature
+
+
+def _module(caller: str, backend: str, pair: Pair) -> ModuleType:
+    return ops if uses_native(caller, backend, pair.x.device) else reference
+
+
+def _distance_statistic(
+    caller: str, x: Samples, y: Samples, exponent: float, backend: str, **form: bool
+) -> Any:
+    require_number(f"{caller}: exponent", exponent, positive=True, highest=2)
+    pair = as_pair(caller, x, y, unbiased=form["unbiased"])
+    module = _module(caller, backend, pair)
+    return pair.result(module.distance_statistic(pair.x, pair.y, exponent=float(exponent), **form))
+
+
+def distance_correlation(
+    x: Samples,
+    y: Samples,
+    *,
+    exponent: float = 1.0,
+    squared: bool = False,
+    unbiased: bool = False,
+    backend: str = "auto",
+) -> Any:
+    """Measure any kind of dependence between paired rows, from 0 to 1.
+
+    The estimator of Szekely, Rizzo and Bakirov (2007), in O(n^2 (p + q)) time and O(n) memory.
+    On wide data it is far above 0 even for independent inputs; `unbiased` corrects that.
+
+    Args:
+        x: Shape (n, p) or (n,), one sample per row.
+        y: Shape (n, q) or (n,).
+        exponent: The power of each distance, in (0, 2]. At 2 only linear dependence counts, and
+            the time is linear in n.
+        squared: Return the square, which is smooth at 0 and so the better loss.
+        unbiased: Use U-centring, which needs 4 rows. The square can then be negative, in which
+            case the root is 0.
+        backend: "auto", "native" or "torch".
+
+    Returns:
+        A differentiable scalar for floating-point tensors, otherwise a float; 0 if x or y is
+        constant.
+
+    Raises:
+        ValueError: The row counts differ, there are too few rows, or the exponent is out of range.
+
+    Example:
+        >>> round(gclfast.distance_correlation([1, 2, 3], [10, 20, 5]), 4)
+        0.7622
+    """
+    form = {"normalized": True, "squared": bool(squared), "unbiased": bool(unbiased)}
+    return _distance_statistic("distance_correlation", x, y, exponent, backend, **form)
+
+
+def distance_covariance(
+    x: Samples,
+    y: Samples,
+    *,
+    exponent: float = 1.0,
+    squared: bool = False,
+    unbiased: bool = False,
+    backend: str = "auto",
+) -> Any:
+    """Return the distance correlation's numerator, which grows with the scale of x and y.
+
+    The arguments, the result's type and the errors are those of `distance_correlation`.
+
+    Example:
+        >>> gclfast.distance_covariance([0, 2], [0, 8])
+        2.0
+    """
+    form = {"normalized": False, "squared": bool(squared), "unbiased": bool(unbiased)}
+    return _distance_statistic("distance_covariance", x, y, exponent, backend, **form)
+
+
+def hsic(
+    x: Samples,
+    y: Samples,
+    *,
+    kernel: str = "linear",
+    bandwidth: float | tuple[float | None, float | None] | None = None,
+    normalized: bool = False,
+    unbiased: bool = False,
+    backend: str = "auto",
+) -> Any:
+    """Return the Hilbert-Schmidt independence criterion, tr(K J L J) / (n - 1)^2.
+
+    Args:
+        x: Shape (n, p) or (n,), one sample per row.
+        y: Shape (n, q) or (n,).
+        kernel: "linear", or "gaussian" for exp(-squared distance / bandwidth).
+        bandwidth: One number, or a pair for x and y. By default each input's median squared
+            distance, over at most 1,024 evenly spaced rows and without a gradient.
+        normalized: Divide by sqrt(hsic(x, x) hsic(y, y)), which gives CKA, from 0 to 1.
+        unbiased: Use U-centring, which needs 4 rows and can give a negative result.
+        backend: "auto", "native" or "torch".
+
+    Returns:
+        A differentiable scalar for floating-point tensors, otherwise a float; 0 if x or y is
+        constant.
+
+    Raises:
+        ValueError: The row counts differ, there are too few rows, or an option is out of range.
+
+    Example:
+        >>> x = torch.linspace(-1, 1, 50)
+        >>> [round(gclfast.hsic(x, x**2, kernel=name, normalized=True).item(), 2)
+        ...  for name in ("linear", "gaussian")]
+        [0.0, 0.37]
+    """
+    require_choice("hsic: kernel", kernel, ("linear", "gaussian"))
+    bandwidths = as_bandwidths("hsic", kernel, bandwidth)
+    pair = as_pair("hsic", x, y, unbiased=unbiased)
+    form = {"normalized": bool(normalized), "unbiased": bool(unbiased)}
+    module = _module("hsic", backend, pair)
+    return pair.result(module.hsic(pair.x, pair.y, kernel=kernel, bandwidths=bandwidths, **form))
+
+
+def info_nce(x: Samples, y: Samples, *, temperature: float = 0.5, backend: str = "auto") -> Any:
+    """Return the contrastive loss of picking each row's partner among all rows of the other view.
+
+    The logits are cosines over the temperature, and both directions are averaged. It takes
+    O(n^2 d) time and O(n d) memory. A row of zeros has cosine 0 with everything, and no gradient.
+
+    Args:
+        x: Shape (n, d) or (n,).
+        y: The same shape; row i is the partner of row i of x.
+        temperature: At least 1e-5.
+        backend: "auto", "native" or "torch".
+
+    Returns:
+        A differentiable scalar for floating-point tensors, otherwise a float.
+
+    Raises:
+        ValueError: The shapes differ, or the temperature is out of range.
+
+    Example:
+        >>> round(gclfast.info_nce(torch.eye(2), torch.eye(2), temperature=1.0).item(), 4)
+        0.3133
+    """
+    require_temperature("info_nce: temperature", temperature)
+    pair = as_pair("info_nce", x, y, equal_widths=True)
+    module = _module("info_nce", backend, pair)
+    return pair.result(module.info_nce(pair.x, pair.y, temperature=float(temperature)))
 
 
 def rv_coefficient(x: Samples, y: Samples, *, center: bool = True, backend: str = "auto") -> Any:
@@ -33,9 +176,8 @@ def rv_coefficient(x: Samples, y: Samples, *, center: bool = True, backend: str 
         0.64
     """
     pair = as_pair("rv_coefficient", x, y)
-    if not uses_native("rv_coefficient", backend, pair.x.device):
-        return pair.result(reference.rv_coefficient(pair.x, pair.y, center=center))
-    return pair.result(moment_objective(pair.x, pair.y, MomentOptions(trace=1.0, center=center)))
+    module = _module("rv_coefficient", backend, pair)
+    return pair.result(module.rv_coefficient(pair.x, pair.y, center=bool(center)))
 
 
 def matrix_correlation(x: Samples, y: Samples, *, backend: str = "auto") -> Any:
@@ -58,9 +200,8 @@ def matrix_correlation(x: Samples, y: Samples, *, backend: str = "auto") -> Any:
         -1.0
     """
     pair = as_pair("matrix_correlation", x, y, equal_widths=True)
-    if not uses_native("matrix_correlation", backend, pair.x.device):
-        return pair.result(reference.matrix_correlation(pair.x, pair.y))
-    return pair.result(cosine(pair.x, pair.y))
+    module = _module("matrix_correlation", backend, pair)
+    return pair.result(module.matrix_correlation(pair.x, pair.y))
 
 
 def channel_decorrelation(
@@ -92,12 +233,10 @@ def channel_decorrelation(
     pair = as_pair(caller, x, x if y is None else y, equal_widths=True)
     second = None if y is None else pair.y
     weights = None if mask is None else as_mask(caller, mask, pair.x)
-    if not uses_native(caller, backend, pair.x.device):
-        return pair.result(reference.channel_decorrelation(pair.x, second, mask=weights))
-    if weights is not None and weights.requires_grad:
+    module = _module(caller, backend, pair)
+    if module is ops and weights is not None and weights.requires_grad:
         raise InputError(f'{caller}: a mask that needs a gradient needs backend="torch".')
-    options = MomentOptions(decorrelation=1.0, standardize=True)
-    return pair.result(moment_objective(pair.x, second, options, mask=weights))
+    return pair.result(module.channel_decorrelation(pair.x, second, mask=weights))
 
 
 def spectral_regularization(x: Samples, y: Samples | None = None, *, backend: str = "auto") -> Any:
@@ -122,28 +261,5 @@ def spectral_regularization(x: Samples, y: Samples | None = None, *, backend: st
         1.0607
     """
     pair = as_pair("spectral_regularization", x, x if y is None else y)
-    second = None if y is None else pair.y
-    if not uses_native("spectral_regularization", backend, pair.x.device):
-        return pair.result(reference.spectral_regularization(pair.x, second))
-    options = MomentOptions(spectral=1.0, standardize=True)
-    return pair.result(moment_objective(pair.x, second, options))
-
-
-def hsic(
-    x: Samples,
-    y: Samples,
-    *,
-    kernel: str = "linear",
-    normalized: bool = False,
-    unbiased: bool = False,
-    backend: str = "auto",
-) -> Any:
-    """Measure dependence by the Hilbert-Schmidt independence criterion."""
-    require_choice("hsic: kernel", kernel, ("linear",))
-    pair = as_pair("hsic", x, y, unbiased=unbiased)
-    if not uses_native("hsic", backend, pair.x.device):
-        return pair.result(reference.hsic(pair.x, pair.y, normalized=normalized, unbiased=unbiased))
-    n = pair.x.shape[0]
-    factor = 1 / (n * (n - 3) if unbiased else max(n - 1, 1) ** 2)
-    options = MomentOptions(trace=1.0, normalized=normalized, unbiased=unbiased, factor=factor)
-    return pair.result(moment_objective(pair.x, pair.y, options))
+    module = _module("spectral_regularization", backend, pair)
+    return pair.result(module.spectral_regularization(pair.x, None if y is None else pair.y))

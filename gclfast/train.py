@@ -64,6 +64,8 @@ def _describe(metrics: dict[str, Any]) -> str:
         f"{metrics['backend']} backend on {metrics['device']}, "
         f"peak memory {metrics['peak_memory_mb']:,.0f} MB",
     ]
+    if metrics["subset"]:
+        lines.append(f"the consistency term samples {metrics['subset']:,} nodes each epoch")
     if metrics["epochs"]:
         lines.append(f"loss {metrics['loss']:.4f}, {metrics['epoch_seconds']:.3f} s per epoch")
     if "accuracy" in metrics:

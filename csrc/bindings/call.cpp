@@ -83,6 +83,7 @@ Matrix<char> Call::checked(const char* name, py::handle array, ElementType type,
 void bind_shared(py::module_& module) {
   module.attr("source_digest") = GCLFAST_SOURCE_DIGEST;
   bind_moments(module);
+  bind_pairwise(module);
   bind_sparse(module);
 }
 

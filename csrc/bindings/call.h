@@ -102,6 +102,7 @@ class Call {
 };
 
 void bind_moments(py::module_& module);
+void bind_pairwise(py::module_& module);
 void bind_sparse(py::module_& module);
 
 // What every module offers: the digest of its sources, and the kernels common to all devices.

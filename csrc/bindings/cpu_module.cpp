@@ -1,5 +1,5 @@
-// _gclfast_cpu: the shared kernels, plus the dense products that CUDA leaves to cuBLAS.
-#include "bindings/call.h"
+// _gclfast_cpu: the shared kernels, plus those that CUDA has in another form.
+#include "bindings/pairwise.h"
 #include "common/moment_jobs.h"
 #include "cpu/isa.h"
 #include "cpu/runtime.h"
@@ -52,6 +52,38 @@ void cross_product(handle place, handle left, handle right, handle out) {
   });
 }
 
+void sum_contrast(handle place, py::tuple x, py::tuple y, double temperature) {
+  Call call("sum_contrast", place);
+  call.with_real_type(x[0], [&](auto real) {
+    using T = decltype(real);
+    call.launch(SumContrast<T>{contrast_views<T>(call, x, y, temperature)});
+  });
+}
+
+void contrast_gradients(handle place, py::tuple x, py::tuple y, double temperature, handle sums,
+                        handle x_gradient, handle y_gradient) {
+  Call call("contrast_gradients", place);
+  call.with_real_type(x[0], [&](auto real) {
+    using T = decltype(real);
+    const Contrast<T> views = contrast_views<T>(call, x, y, temperature);
+    const int64_t n = views.x.x.rows, d = views.x.x.columns;
+    call.launch(ContrastGradients<T>{views, call.matrix<double>("sums", sums, 2, n),
+                                     call.optional_matrix<T>("x_gradient", x_gradient, n, d),
+                                     call.optional_matrix<T>("y_gradient", y_gradient, n, d)});
+  });
+}
+
+void permuted_sums(handle place, handle a, int64_t a_first_row, handle b, int64_t b_first_row,
+                   handle permutations, handle sums) {
+  Call call("permuted_sums", place);
+  const auto orders = call.matrix<const int32_t>("permutations", permutations);
+  const int64_t n = orders.columns;
+  const auto left = call.matrix<const double>("a", a, kAnySize, n);
+  call.require(0 <= a_first_row && a_first_row + left.rows <= n, "the rows do not exist");
+  call.launch(PermutedSums{left, call.matrix<const double>("b", b, kAnySize, n), a_first_row,
+                           b_first_row, orders, call.vector<double>("sums", sums, orders.rows)});
+}
+
 double peak_loop(handle place, bool in_double, int64_t steps) {
   Call call("peak_loop", place);
   double operations = 0;
@@ -82,6 +114,9 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
     advise_huge_pages(reinterpret_cast<void*>(address), bytes);
   });
   module.def("peak_loop", peak_loop);
+  module.def("sum_contrast", sum_contrast);
+  module.def("contrast_gradients", contrast_gradients);
+  module.def("permuted_sums", permuted_sums);
   module.def("scatter", scatter);
   module.def("product", product);
   module.def("cross_product", cross_product);

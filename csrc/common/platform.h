@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 // Helpers outside a target's namespace must always inline. Otherwise the linker keeps one copy for
 // all targets, and that copy may hold instructions that the processor lacks.
@@ -68,6 +69,12 @@ GCLFAST_INLINE double binary_unit(double magnitude) {
 }
 
 GCLFAST_INLINE double reciprocal_or_zero(double value) { return value == 0 ? 0 : 1 / value; }
+
+GCLFAST_INLINE uint64_t bits_of(double value) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof(bits));
+  return bits;
+}
 
 // The finaliser of SplitMix64: a bijection whose output bits each depend on all input bits.
 GCLFAST_INLINE uint64_t scramble(uint64_t bits) {

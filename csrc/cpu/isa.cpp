@@ -2,7 +2,9 @@
 
 #include <stdexcept>
 
+#include "common/contrast_jobs.h"
 #include "common/moment_jobs.h"
+#include "common/pairwise_jobs.h"
 #include "common/sparse_jobs.h"
 
 namespace gclfast {
@@ -45,6 +47,20 @@ GCLFAST_DISPATCH(MomentObjective);
 GCLFAST_DISPATCH(ScaleCoefficients);
 GCLFAST_DISPATCH(Cosine);
 GCLFAST_DISPATCH(CosineGradient);
+GCLFAST_DISPATCH(PrepareSide);
+GCLFAST_DISPATCH(CalibrateSide);
+GCLFAST_DISPATCH(KernelPanel);
+GCLFAST_DISPATCH(SmallestSquares);
+GCLFAST_DISPATCH(SumPairs);
+GCLFAST_DISPATCH(FinishPairs);
+GCLFAST_DISPATCH(PairGradients);
+GCLFAST_DISPATCH(ApplyGain);
+GCLFAST_DISPATCH(PrepareContrast);
+GCLFAST_DISPATCH(SumContrast);
+GCLFAST_DISPATCH(FinishContrast);
+GCLFAST_DISPATCH(ContrastGradients);
+GCLFAST_DISPATCH(FinishContrastGradient);
+template void run(const Context&, const PermutedSums&);
 GCLFAST_DISPATCH(SparseProduct);
 GCLFAST_DISPATCH(DropEdges);
 GCLFAST_DISPATCH(KeepColumns);

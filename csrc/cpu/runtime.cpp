@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <new>
+#include <thread>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -31,6 +33,24 @@ void run_tasks(const Context& context, int64_t count, TaskFunction function, con
   work(0);
 #endif
   if (interrupted) throw Interrupted{};
+}
+
+// A round-robin tournament: in each round, every block of rows meets one other. There is no barrier
+// between rounds. A tile waits only until its two blocks have played the round before.
+void run_tiles(const Context& context, int64_t n, int64_t edge, bool symmetric,
+               TileFunction function, const void* closure) {
+  const int64_t blocks = ceil_div(n, edge);
+  std::vector<std::atomic<int64_t>> rounds_played(2 * blocks);
+  parallel_for(context, blocks * blocks, [&](int64_t task, int worker) {
+    const int64_t round = task / blocks, i = task % blocks, j = (round + blocks - i) % blocks;
+    if (symmetric && j < i) return;
+    std::atomic<int64_t>&top = rounds_played[i], &left = rounds_played[symmetric ? j : blocks + j];
+    while (top.load() != round || left.load() != round) std::this_thread::yield();
+    const Tile tile = {i * edge, j * edge, lesser(edge, n - i * edge), lesser(edge, n - j * edge)};
+    function(closure, tile, worker);
+    top.store(round + 1);
+    if (&left != &top) left.store(round + 1);
+  });
 }
 
 void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {

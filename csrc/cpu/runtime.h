@@ -24,6 +24,31 @@ GCLFAST_INLINE int worker_count(const Context& context, int64_t tasks) {
   return int(lesser<int64_t>(context.threads, tasks));
 }
 
+// The pairs of the rows from `top` on with the rows from `left` on.
+struct Tile {
+  int64_t top, left, height, width;
+
+  GCLFAST_INLINE bool diagonal() const { return top == left; }
+};
+
+using TileFunction = void (*)(const void* closure, const Tile& tile, int worker);
+
+// Visits the tiles of an n x n matrix: one triangle of them if `symmetric`, otherwise all.
+// While it runs, a visit has its top rows and its left rows to itself, so it may add to their
+// results without atomics; and each row's visits come in a fixed order. In the symmetric case, top
+// and left rows are the same rows. `worker` is below `context.threads`.
+void run_tiles(const Context& context, int64_t n, int64_t edge, bool symmetric,
+               TileFunction function, const void* closure);
+
+template <class Visit>
+GCLFAST_INLINE void for_each_tile(const Context& context, int64_t n, int64_t edge, bool symmetric,
+                                  const Visit& visit) {
+  const TileFunction call = [](const void* closure, const Tile& tile, int worker) {
+    (*static_cast<const Visit*>(closure))(tile, worker);
+  };
+  run_tiles(context, n, edge, symmetric, call, &visit);
+}
+
 // Asks for huge pages behind a fresh buffer. Faulting in 4 KiB pages costs more than most kernels.
 void advise_huge_pages(void* data, int64_t bytes);
 

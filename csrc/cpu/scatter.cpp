@@ -52,7 +52,8 @@ void cross_product(const Context& context, const FramedMatrix<T>& left,
   const bool symmetric = &left == &right;
   const int64_t rows = left.values.rows, chunks = ceil_div(rows, chunk_rows);
   const int64_t affordable = 1 + kPartialsBudget / (out.rows * out.columns * 8);
-  const int64_t groups = lesser(lesser<int64_t>(context.threads, ceil_div(rows, kLargestChunk)), affordable);
+  const int64_t groups =
+      lesser(lesser<int64_t>(context.threads, ceil_div(rows, kLargestChunk)), affordable);
   int64_t edge = kLargestBlock;
   const auto blocks = [&] { return ceil_div(out.rows, edge) * ceil_div(out.columns, edge); };
   while (edge > kPanelWidth<T> && blocks() * groups < context.threads) edge /= 2;
@@ -124,7 +125,9 @@ void execute(Cpu, const Context& context, const Scatter<T>& job) {
   const FramedMatrix<T> x(job.x, job.frame, 0), y(job.y, job.frame, p);
   // On data with few distinct values, rounding errors grow with the chunk instead of cancelling.
   // A statistic of wide data averages them over many entries; narrow data needs short chunks.
-  const auto chunk_rows = [](int64_t width) { return greater<int64_t>(32, lesser(width, kLargestChunk)); };
+  const auto chunk_rows = [](int64_t width) {
+    return greater<int64_t>(32, lesser(width, kLargestChunk));
+  };
   if (job.blocks.within) {
     cross_product(context, x, x, chunk_rows(p), job.scatter.block(0, 0, p, p));
     mirror(context, job.scatter, 0, p, 0, p);

@@ -20,6 +20,11 @@ class NodeConfig:
     beta: float | None = _setting(
         None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
     )
+    exponent: float = _setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
+    subset: int | None = _setting(
+        None, "loss", "nodes that a pairwise term samples each epoch; all nodes if not given"
+    )
+    temperature: float = _setting(0.5, "loss", "of infonce")
 
     width: int = _setting(512, "encoder", "channels of each layer")
     layers: int = _setting(2, "encoder", "graph convolutions")
@@ -51,5 +56,12 @@ class NodeConfig:
 
     def loss(self) -> TwoViewLoss:
         return TwoViewLoss(
-            self.consistency, self.decorrelation, self.alpha, self.beta, backend=self.backend
+            self.consistency,
+            self.decorrelation,
+            self.alpha,
+            self.beta,
+            exponent=self.exponent,
+            subset=self.subset,
+            temperature=self.temperature,
+            backend=self.backend,
         )

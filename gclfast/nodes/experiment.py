@@ -75,6 +75,7 @@ def run_experiment(graph: Graph, config: NodeConfig, runs: int, evaluate: bool) 
         "features": graph.feature_count,
         "backend": model.operands.backend,
         "device": str(model.operands.device),
+        "subset": config.subset if config.loss().samples_rows(graph.node_count) else None,
         "epochs": config.epochs,
         "epoch_seconds": statistics.median(seconds) if seconds else None,
         "loss": losses[-1] if losses else None,

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from gclfast.data.graph import Graph
-from gclfast.hashing import derive_key
+from gclfast.hashing import derive_key, sample
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder, View, feature_mask
 from gclfast.operands import Operands
@@ -20,7 +20,7 @@ class Trainer:
         self.config = config
         self.encoder = Encoder(graph.feature_count, config.width, config.layers, config.seed)
         self.encoder.to(operands.device)
-        self._operands = operands
+        self._operands, self._node_count = operands, graph.node_count
         self._features = operands.features(graph.features)
         self._adjacency = operands.adjacency(graph.adjacency)
         self._loss = config.loss()
@@ -40,11 +40,16 @@ class Trainer:
 
     def step(self, epoch: int) -> Tensor:
         """Train on two fresh views and return the loss, without waiting for the device."""
+        config, rows = self.config, None
+        if config.subset is not None and self._loss.samples_rows(self._node_count):
+            key = derive_key(config.seed, epoch, 0, _ROWS)
+            rows = sample(key, self._node_count, config.subset, self._operands.device)
         with self._pool.active():
             # Unnamed, the outputs are freed as soon as the backward pass has used them.
             loss = self._loss(
                 *(self.encoder.propagate(self.view(epoch, side)) for side in range(2)),
                 projection=self.encoder.projection,
+                rows=rows,
             )
             loss.backward()
         self._optimizer.step()

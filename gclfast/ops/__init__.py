@@ -1,1 +1,23 @@
-"""The native kernels as differentiable functions of checked tensors."""
+"""The native kernels as differentiable functions of checked tensors.
+
+The names here have the same signatures in `gclfast.reference`.
+"""
+
+from gclfast.ops.contrast import info_nce
+from gclfast.ops.cosine import matrix_correlation
+from gclfast.ops.dense import linear
+from gclfast.ops.dependence import distance_statistic, hsic, rv_coefficient
+from gclfast.ops.moments import channel_decorrelation, spectral_regularization
+from gclfast.ops.scaling import standardize
+
+__all__ = [
+    "channel_decorrelation",
+    "distance_statistic",
+    "hsic",
+    "info_nce",
+    "linear",
+    "matrix_correlation",
+    "rv_coefficient",
+    "spectral_regularization",
+    "standardize",
+]

@@ -38,5 +38,5 @@ class _Cosine(Operator[NoOptions]):
 COSINE = _Cosine()
 
 
-def cosine(x: Tensor, y: Tensor) -> Tensor:
+def matrix_correlation(x: Tensor, y: Tensor) -> Tensor:
     return COSINE((x, y), NoOptions())

@@ -156,3 +156,13 @@ def moment_objective(
         # U-centring subtracts fourth moments, and one outlier cancels every digit of a float32.
         return moment_objective(x.double(), y.double(), options).to(x.dtype)
     return MOMENT_OBJECTIVE((x, y, projection, mask), options)
+
+
+def channel_decorrelation(
+    x: Tensor, y: Tensor | None = None, *, mask: Tensor | None = None
+) -> Tensor:
+    return moment_objective(x, y, MomentOptions(decorrelation=1.0, standardize=True), mask=mask)
+
+
+def spectral_regularization(x: Tensor, y: Tensor | None = None) -> Tensor:
+    return moment_objective(x, y, MomentOptions(spectral=1.0, standardize=True))

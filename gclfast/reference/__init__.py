@@ -11,12 +11,14 @@ from gclfast.reference.moments import (
     standardize,
 )
 from gclfast.reference.pairwise import distance_statistic, hsic, info_nce
+from gclfast.reference.safe import product as linear
 
 __all__ = [
     "channel_decorrelation",
     "distance_statistic",
     "hsic",
     "info_nce",
+    "linear",
     "matrix_correlation",
     "rv_coefficient",
     "spectral_regularization",

@@ -6,7 +6,7 @@ Double centring cancels too many digits of a float32, so it is always done in fl
 import torch
 from torch import Tensor
 
-from gclfast.reference.moments import rv_coefficient
+from gclfast.reference.moments import matrix_correlation, rv_coefficient
 from gclfast.reference.safe import centered, power, product, ratio, rescaled
 
 # The median heuristic looks at no more rows than this, spread evenly.
@@ -40,10 +40,7 @@ def double_centered(matrix: Tensor, unbiased: bool) -> Tensor:
 
 
 def _inner_product(a: Tensor, b: Tensor, normalized: bool, divisor: int) -> Tensor:
-    if not normalized:
-        return (a * b).sum() / divisor
-    a, b = rescaled(a), rescaled(b)
-    return ratio((a * b).sum(), power(a.square().sum() * b.square().sum(), 0.5))
+    return matrix_correlation(a, b) if normalized else (a * b).sum() / divisor
 
 
 def distance_matrix(x: Tensor, exponent: float) -> Tensor:

@@ -1,0 +1,1 @@
+"""What a user would write without gclfast. Each is checked to agree with it before timing."""

@@ -1,0 +1,86 @@
+"""The losses in eager PyTorch, without gclfast's guards against cancellation and overflow."""
+
+import torch
+from torch.nn import functional
+
+
+def standardize(z):
+    deviation, mean = torch.std_mean(z, dim=0)
+    return (z - mean) / deviation
+
+
+def _off_diagonal_squares(c):
+    return c.square().sum() - c.diagonal().square().sum()
+
+
+def _decorrelation(a, b):
+    n, d = a.shape
+    squares = sum(_off_diagonal_squares(u.T @ v / n) for u, v in ((a, a), (b, b), (a, b)))
+    return squares / (d * (d - 1))
+
+
+def matrix_correlation(x, y):
+    return (x * y).sum() / (x.norm() * y.norm())
+
+
+def mc_dcd(x, y, beta=0.35):
+    a, b = standardize(x), standardize(y)
+    n, d = a.shape
+    return beta * _decorrelation(a, b) - (a * b).sum() / ((n - 1) * d)
+
+
+def channel_decorrelation(x, y):
+    return _decorrelation(standardize(x), standardize(y))
+
+
+def spectral_regularization(x, y):
+    def spread(z):
+        c = z.T @ z / len(z)
+        identity = torch.eye(len(c), device=c.device)
+        return (c - c.diagonal().mean() * identity).norm() / (len(c) - 1) ** 0.5
+
+    return spread(standardize(x)) + spread(standardize(y))
+
+
+def rv_coefficient(x, y):
+    x, y = x - x.mean(0), y - y.mean(0)
+    return (x.T @ y).square().sum() / ((x.T @ x).norm() * (y.T @ y).norm())
+
+
+def linear_hsic(x, y):
+    return ((x - x.mean(0)).T @ (y - y.mean(0))).square().sum() / (len(x) - 1) ** 2
+
+
+def _double_centered(matrix):
+    offsets = matrix.mean(1)
+    offsets = offsets - offsets.mean() / 2
+    return matrix - offsets[:, None] - offsets
+
+
+def _alignment(a, b):
+    a, b = _double_centered(a), _double_centered(b)
+    return (a * b).sum() / ((a * a).sum() * (b * b).sum()).sqrt()
+
+
+def distance_correlation(x, y):
+    return _alignment(torch.cdist(x, x), torch.cdist(y, y)).sqrt()
+
+
+def _gaussian_kernel(x):
+    norms = x.square().sum(1)
+    squares = torch.addmm(norms[:, None] + norms, x, x.T, alpha=-2)
+    # The same sample of rows as gclfast takes.
+    step = max(len(x) // 1024, 1)
+    sample = squares.detach()[::step, ::step]
+    rows, columns = torch.triu_indices(len(sample), len(sample), 1, device=x.device)
+    return torch.exp(squares * (-1 / sample[rows, columns].median()))
+
+
+def gaussian_hsic(x, y):
+    return _alignment(_gaussian_kernel(x), _gaussian_kernel(y))
+
+
+def info_nce(x, y, temperature=0.5):
+    logits = (functional.normalize(x) / temperature) @ functional.normalize(y).T
+    # Reducing down the columns avoids the transposed copy that a second cross_entropy would make.
+    return -(logits.log_softmax(0).diagonal() + logits.log_softmax(1).diagonal()).mean() / 2

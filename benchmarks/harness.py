@@ -1,0 +1,95 @@
+"""Inputs and timing that the benchmarks share."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import gclfast
+from gclfast import native
+
+PHYSICS_NODES = 34_493
+
+
+def views(n, width, device="cpu", dtype=torch.float32):
+    """Two generated, correlated views."""
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(n, width, generator=generator, dtype=dtype)
+    y = torch.randn(n, width, generator=generator, dtype=dtype).add_(x)
+    return x.to(device).requires_grad_(), y.to(device).requires_grad_()
+
+
+def physics():
+    try:
+        return gclfast.load_dataset("physics")
+    except gclfast.GclfastError as error:
+        pytest.skip(str(error))
+
+
+def with_gradients(function, x, y):
+    value = function(x, y)
+    return value.detach(), *torch.autograd.grad(value, (x, y))
+
+
+def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
+    """Time `work` after a warm-up, for about `seconds` but at least 3 rounds."""
+
+    def finished():
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+
+    if not warm:
+        finished()
+    benchmark.group, benchmark.extra_info["contender"] = group, name
+    rounds = 3
+    if seconds:
+        started = time.perf_counter()
+        finished()
+        rounds = max(3, min(3000, int(seconds / (time.perf_counter() - started))))
+    benchmark.pedantic(finished, rounds=rounds)
+    return benchmark.stats.stats.median
+
+
+def measure_loss(benchmark, group, name, contenders, x, y):
+    """Check that a contender's value and gradients agree with gclfast's, then time them."""
+    expected = with_gradients(contenders["gclfast"], x, y)
+    function = contenders[name]
+    if name == "compile":
+        torch.compiler.reset()
+        function = torch.compile(function)
+    started = time.perf_counter()
+    found = with_gradients(function, x, y)
+    slow = time.perf_counter() - started > 2 and name != "compile"
+    for result, wanted in zip(found, expected, strict=True):
+        assert (result - wanted).norm() <= 5e-3 * wanted.norm()
+    return measure(
+        benchmark,
+        group,
+        name,
+        lambda: with_gradients(function, x, y),
+        seconds=0 if slow else 2,
+        warm=True,
+    )
+
+
+def peak_gflops(dtype=torch.float32):
+    """The measured rate of independent multiply-adds, on all threads."""
+    kernels, rates = native.kernels_for(torch.device("cpu")), []
+    for _ in range(9):
+        started = time.perf_counter()
+        operations = kernels.run("peak_loop", dtype == torch.float64, 20_000_000)
+        rates.append(operations / (time.perf_counter() - started) / 1e9)
+    return statistics.median(rates)
+
+
+def in_fresh_process(*arguments):
+    """Run Python beside these files, and return what it prints."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout

@@ -1,0 +1,38 @@
+// The views of the pairwise family's arguments.
+#pragma once
+
+#include "bindings/call.h"
+#include "common/contrast_jobs.h"
+#include "common/pairwise_jobs.h"
+
+namespace gclfast {
+
+// `arrays` is (x, center, rows, ids, parameters).
+template <class T>
+Side<T> side_view(Call& call, const py::tuple& arrays, int64_t n = kAnySize) {
+  const auto x = call.matrix<const T>("x", arrays[0], n);
+  return {x, call.vector<T>("center", arrays[1], x.columns),
+          call.matrix<T>("rows", arrays[2], kSideRows, x.rows),
+          call.vector<int64_t>("ids", arrays[3], x.rows),
+          call.vector<double>("parameters", arrays[4], kSideParameters)};
+}
+
+inline PairKernel pair_kernel(const Call& call, int code) {
+  call.require(0 <= code && code < kPairKernels, "the kernel is unknown");
+  return PairKernel(code);
+}
+
+// `x` and `y` are each (rows of data, offsets, center, rows).
+template <class T>
+Contrast<T> contrast_views(Call& call, const py::tuple& x, const py::tuple& y, double temperature) {
+  const auto shape = call.matrix<const T>("x", x[0]);
+  const auto view = [&](const py::tuple& arrays) {
+    return ContrastView<T>{call.matrix<const T>("x", arrays[0], shape.rows, shape.columns),
+                           call.matrix<T>("offsets", arrays[1], shape.rows, shape.columns),
+                           call.vector<double>("center", arrays[2], shape.columns),
+                           call.matrix<double>("rows", arrays[3], kContrastRows, shape.rows)};
+  };
+  return {view(x), view(y), 1 / temperature};
+}
+
+}  // namespace gclfast

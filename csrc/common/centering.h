@@ -1,0 +1,111 @@
+// Double centring from row sums alone, and the scaling of the gradient.
+//
+// With r the row sums of a and T their total (r' and T' for b), the inner product of A and B is
+//   sum(a b) - 2 sum(r r') / m + T T' / (m l)
+// where m = l = n for the biased estimator. U-centring drops the diagonal: m = n - 2, l = n - 1.
+#pragma once
+
+#include "common/pair_kernels.h"
+#include "common/steps.h"
+
+namespace gclfast {
+
+struct CenterAndCombine {
+  // The pilot-shifted diagonal entry, or 0 where the estimator has none.
+  template <class T>
+  GCLFAST_DEVICE static double diagonal(const FinishPairs<T>& job, const Side<T>& side, int64_t i) {
+    if (job.unbiased) return 0;
+    double value = job.kernel == kLinear ? side.rows[kNorm][i] : 0;
+    if (job.kernel == kGaussian) value = 1 - side.parameters[kMinusOne];
+    return value - 2.0 * side.rows[kPilotShift][i];
+  }
+
+  struct Centered {
+    double total, squares;
+  };
+
+  // Fills the side's remainders. `squares` is 0 if centring left only rounding noise.
+  template <class Team, class T>
+  GCLFAST_DEVICE static Centered center(Team team, const FinishPairs<T>& job, const Side<T>& side,
+                                        const double* row_sums, const double* products, double m,
+                                        double l) {
+    const int64_t n = side.x.rows;
+    double total = 0, entries = 0, rows = 0, shifts = 0;
+    GCLFAST_LANES(i, team, 0, n) {
+      const double own = diagonal(job, side, i), sum = row_sums[i] + own;
+      total += sum;
+      entries += products[i] + own * own;
+      rows += sum * sum;
+      shifts += double(side.rows[kPilotShift][i]) * side.rows[kPilotShift][i];
+    }
+    total = team.sum(total);
+    entries = team.sum(entries);
+    const double squares = entries - 2 * team.sum(rows) / m + total * total / (m * l);
+    GCLFAST_LANES(i, team, 0, n) {
+      side.rows[kRemainder][i] = T((row_sums[i] + diagonal(job, side, i) - total / (2 * l)) / m);
+    }
+    // Each value was rounded at the size that it had before its two shifts were subtracted.
+    const double epsilon = Limits<T>::kEpsilon;
+    const double noise = 8 * epsilon * epsilon * 4 * n * team.sum(shifts) + epsilon * entries;
+    return {total, squares <= noise ? 0 : squares};
+  }
+
+  GCLFAST_DEVICE static void set_weights(double other, double own, double gain, double* weights) {
+    const double size = greater(fabs(other), fabs(own));
+    weights[kOtherWeight] = other * reciprocal_or_zero(size);
+    weights[kOwnWeight] = own * reciprocal_or_zero(size);
+    weights[kGain] = size * gain;
+  }
+
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const FinishPairs<T>& job) {
+    const int64_t n = job.x.x.rows;
+    const double m = job.unbiased ? n - 2 : n, l = job.unbiased ? n - 1 : n;
+    const Matrix<const double> sums = job.sums;
+    const Centered x = center(team, job, job.x, sums[kRowSumX], sums[kProductXx], m, l);
+    const Centered y = center(team, job, job.y, sums[kRowSumY], sums[kProductYy], m, l);
+    double entries = 0, rows = 0;
+    GCLFAST_LANES(i, team, 0, n) {
+      const double a = diagonal(job, job.x, i), b = diagonal(job, job.y, i);
+      entries += sums[kProductXy][i] + a * b;
+      rows += (sums[kRowSumX][i] + a) * (sums[kRowSumY][i] + b);
+    }
+    double xy = team.sum(entries) - 2 * team.sum(rows) / m + x.total * y.total / (m * l);
+    if (team.rank() != 0) return;
+
+    const double *x_parameters = job.x.parameters, *y_parameters = job.y.parameters;
+    if (x.squares == 0 || y.squares == 0) xy = 0;
+    xy += 0 * x_parameters[kSideScale] + 0 * y_parameters[kSideScale];
+    const Dependence result = dependence(
+        xy, x.squares, y.squares, x_parameters[kRootUnit] * y_parameters[kRootUnit], job.form);
+    *job.value = T(result.value);
+    // A pair counts in two entries, and the squared distance changes by twice the difference.
+    const auto gain = [&](const double* parameters) {
+      return 4 * slope_factor(job.kernel, parameters) * parameters[kSideScale];
+    };
+    set_weights(result.by_xy, 2 * result.by_xx, gain(x_parameters), job.weights[0]);
+    set_weights(result.by_xy, 2 * result.by_yy, gain(y_parameters), job.weights[1]);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const FinishPairs<T>& job) {
+  Device::template once<CenterAndCombine>(context, job);
+}
+
+struct ApplyGainToRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const ApplyGain<T>& job, int64_t i) {
+    const double gain = *job.gain * *job.upstream;
+    T* row = job.gradient[i];
+    GCLFAST_SIMD()
+    GCLFAST_LANES(k, team, 0, job.gradient.columns) row[k] = T(row[k] * gain);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const ApplyGain<T>& job) {
+  Device::template each<ApplyGainToRow>(context, job, job.gradient.rows, job.gradient.columns);
+}
+
+}  // namespace gclfast

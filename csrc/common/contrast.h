@@ -1,0 +1,178 @@
+// The parts of InfoNCE that take one row at a time; contrast_jobs.h has the notation.
+#pragma once
+
+#include "common/contrast_jobs.h"
+#include "common/cosine.h"
+#include "common/side.h"
+
+namespace gclfast {
+
+template <class V, class T>
+GCLFAST_DEVICE V contrast_logit(V product, T inverse_temperature, T row_term, V column_term) {
+  return product * inverse_temperature + (column_term + row_term);
+}
+
+// An entry of G.
+template <class Math, class V, class T>
+GCLFAST_DEVICE V contrast_pull(V logit, T row_peak, V column_peak) {
+  return Math::exponential(logit - row_peak).value() +
+         Math::exponential(logit - column_peak).value();
+}
+
+// Adds `mass` * exp(`peak`) to a row's running sum, where `peak` is at least the running one.
+GCLFAST_INLINE void add_mass(Matrix<double> rows, int64_t i, double peak, double mass) {
+  if (peak != rows[kPeak][i]) rows[kMass][i] *= exp(rows[kPeak][i] - peak);
+  rows[kPeak][i] = peak;
+  rows[kMass][i] += mass;
+}
+
+struct InvertNorms {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void invert(Team team, const ContrastView<T>& view, int64_t i) {
+    const T* row = view.x[i];
+    const double scale = reciprocal_or_zero(squaring_unit(team, row, view.x.columns));
+    double sum = 0;
+    GCLFAST_SIMD(reduction(+ : sum))
+    GCLFAST_LANES(k, team, 0, view.x.columns) sum += (row[k] * scale) * (row[k] * scale);
+    sum = team.sum(sum);
+    if (team.rank() == 0)
+      view.rows[kInverseNorm][i] = reciprocal_or_zero(sqrt(sum)) * scale + 0 * sum;
+  }
+
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const PrepareContrast<T>& job, int64_t i) {
+    invert(team, job.views.x, i);
+    invert(team, job.views.y, i);
+  }
+};
+
+struct CenterUnitRows {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void center(Team team, const ContrastView<T>& view) {
+    const int64_t n = view.x.rows;
+    GCLFAST_LANES(k, team, 0, view.x.columns) view.center[k] = 0;
+    for (int64_t sample = 0; sample < kPilotRows; ++sample) {
+      const int64_t i = sampled_row(sample, kPilotRows, n);
+      const double weight = view.rows[kInverseNorm][i] / kPilotRows;
+      GCLFAST_LANES(k, team, 0, view.x.columns) view.center[k] += view.x[i][k] * weight;
+    }
+  }
+
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const PrepareContrast<T>& job) {
+    center(team, job.views.x);
+    center(team, job.views.y);
+  }
+};
+
+struct OffsetRows {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void offset(Team team, const ContrastView<T>& view, const double* other,
+                                    double inverse_temperature, int64_t i) {
+    const T* row = view.x[i];
+    T* out = view.offsets[i];
+    const double inverse = view.rows[kInverseNorm][i], *center = view.center;
+    double term = 0;
+    GCLFAST_SIMD(reduction(+ : term))
+    GCLFAST_LANES(k, team, 0, view.x.columns) {
+      const double offset = row[k] * inverse - center[k];
+      out[k] = T(offset);
+      term += offset * other[k];
+    }
+    term = team.sum(term);
+    if (team.rank() != 0) return;
+    view.rows[kTerm][i] = T(term * inverse_temperature);
+    view.rows[kPeak][i] = kNoLogit;
+    view.rows[kMass][i] = 0;
+  }
+
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const PrepareContrast<T>& job, int64_t i) {
+    const Contrast<T>& views = job.views;
+    offset(team, views.x, views.y.center, views.inverse_temperature, i);
+    offset(team, views.y, views.x.center, views.inverse_temperature, i);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const PrepareContrast<T>& job) {
+  const Matrix<const T> x = job.views.x.x;
+  Device::template each<InvertNorms>(context, job, x.rows, 2 * x.columns + 32);
+  Device::template once<CenterUnitRows>(context, job);
+  Device::template each<OffsetRows>(context, job, x.rows, 2 * x.columns + 32);
+}
+
+struct LossOfRow {
+  // log(1 + exp(margin)), which keeps its digits where the positive pair dominates.
+  GCLFAST_DEVICE static double settle(Matrix<double> rows, int64_t i, double positive) {
+    const double margin = rows[kPeak][i] + log(rows[kMass][i]) - positive;
+    const double small = exp(-fabs(margin)), loss = greater(margin, 0.0) + log1p(small);
+    rows[kPeak][i] = positive + loss;
+    rows[kMass][i] = (margin > 0 ? 1 : small) / (1 + small);
+    return loss;
+  }
+
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const FinishContrast<T>& job, int64_t i) {
+    const ContrastView<T>&x = job.views.x, &y = job.views.y;
+    const T *u = x.offsets[i], *v = y.offsets[i];
+    double product = 0;
+    GCLFAST_SIMD(reduction(+ : product))
+    GCLFAST_LANES(k, team, 0, x.x.columns) product += double(u[k]) * v[k];
+    product = team.sum(product);
+    if (team.rank() != 0) return;
+    const double positive = contrast_logit(product, double(T(job.views.inverse_temperature)),
+                                           x.rows[kTerm][i], y.rows[kTerm][i]);
+    job.losses[i] = settle(x.rows, i, positive) + settle(y.rows, i, positive);
+  }
+};
+
+struct MeanLoss {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const FinishContrast<T>& job) {
+    const int64_t n = job.views.x.x.rows;
+    double sum = 0;
+    GCLFAST_LANES(i, team, 0, n) sum += job.losses[i];
+    sum = team.sum(sum);
+    if (team.rank() == 0) *job.value = T(sum / (2 * n));
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const FinishContrast<T>& job) {
+  const Matrix<const T> x = job.views.x.x;
+  Device::template each<LossOfRow>(context, job, x.rows, x.columns + 256);
+  Device::template once<MeanLoss>(context, job);
+}
+
+// Adds the positive pair and the center, then goes back through the normalisation.
+struct ContrastGradientRow {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const FinishContrastGradient<T>& job, int64_t i) {
+    const ContrastView<T>&x = job.views.x, &y = job.views.y;
+    const double positive = -(x.rows[kMass][i] + y.rows[kMass][i]), sum = job.sums[i] + positive;
+    const double inverse = x.rows[kInverseNorm][i], *center = y.center;
+    const T *row = x.x[i], *partner = y.offsets[i];
+    T* out = job.gradient[i];
+    const auto by_unit = [&](int64_t k) {
+      return out[k] + positive * partner[k] + sum * center[k];
+    };
+    double radial = 0;
+    GCLFAST_SIMD(reduction(+ : radial))
+    GCLFAST_LANES(k, team, 0, x.x.columns) radial += by_unit(k) * (row[k] * inverse);
+    radial = team.sum(radial);
+    const double gain = *job.upstream * job.views.inverse_temperature / (2 * x.x.rows) * inverse;
+    GCLFAST_SIMD()
+    GCLFAST_LANES(k, team, 0, x.x.columns) {
+      out[k] = T((by_unit(k) - radial * (row[k] * inverse)) * gain);
+    }
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const FinishContrastGradient<T>& job) {
+  const Matrix<T> gradient = job.gradient;
+  Device::template each<ContrastGradientRow>(context, job, gradient.rows, 2 * gradient.columns);
+}
+
+}  // namespace gclfast

@@ -1,0 +1,76 @@
+// Jobs of InfoNCE.
+//
+// Each view's unit rows are split into a common center c and offsets u, so that rows that all
+// point nearly the same way keep their digits. Up to a constant, the logit of rows i and j is
+//   u_x[i] . u_y[j] / temperature + term_x[i] + term_y[j],   term_x[i] = u_x[i] . c_y / temperature
+// The sweeps leave out the positive pairs, which are handled in double.
+#pragma once
+
+#include "common/views.h"
+
+namespace gclfast {
+
+enum ContrastRow {
+  kInverseNorm,  // 0 for a row of zeros, which has a cosine of 0 with everything.
+  kTerm,
+  kPeak,  // The largest negative logit so far, then the log of the softmax's denominator.
+  kMass,  // The sum of exp(logit - peak) so far, then the negatives' share of the softmax.
+  kContrastRows
+};
+
+// Lower than any logit, but safe to subtract from.
+constexpr double kNoLogit = -0x1p100;
+
+template <class T>
+struct ContrastView {
+  Matrix<const T> x;
+  Matrix<T> offsets;
+  double* center;
+  Matrix<double> rows;  // kContrastRows x n.
+};
+
+template <class T>
+struct Contrast {
+  ContrastView<T> x, y;
+  double inverse_temperature;
+};
+
+// Fills both views, with their peaks and masses empty.
+template <class T>
+struct PrepareContrast {
+  Contrast<T> views;
+};
+
+// Takes all negative pairs into the peaks and masses.
+template <class T>
+struct SumContrast {
+  Contrast<T> views;
+};
+
+// `losses` is scratch with n elements.
+template <class T>
+struct FinishContrast {
+  Contrast<T> views;
+  double* losses;
+  T* value;
+};
+
+// With G the sum of the two softmax matrices off the diagonal, adds G u_y to x's gradient and
+// G' u_x to y's, and G's row and column sums to the two rows of `sums`. A gradient may be absent.
+template <class T>
+struct ContrastGradients {
+  Contrast<T> views;
+  Matrix<double> sums;
+  Matrix<T> x_gradient, y_gradient;
+};
+
+// Turns what ContrastGradients left for x into the gradient. Swap the views for y.
+template <class T>
+struct FinishContrastGradient {
+  Contrast<T> views;
+  const double* sums;
+  const T* upstream;
+  Matrix<T> gradient;
+};
+
+}  // namespace gclfast

@@ -1,0 +1,151 @@
+// The kernels between two rows, for scalars and for vectors alike.
+//
+// A kernel maps a measure s of the pair, which is the squared distance or the inner product, to a
+// value. Its `slope` times `slope_factor` is the value's derivative by the squared distance.
+// `Math` supplies root, power and exponential for the type in use.
+#pragma once
+
+#include "common/pairwise_jobs.h"
+
+namespace gclfast {
+
+// exp(t) = scale * (1 + excess). Kept apart, they also give exp(t) - 1 without cancellation.
+template <class V>
+struct Exponential {
+  V scale, excess;
+
+  GCLFAST_DEVICE V value() const { return scale * excess + scale; }
+  template <class T>
+  GCLFAST_DEVICE V minus(T one) const {
+    return scale * excess + (scale - one);
+  }
+};
+
+struct ScalarMath {
+  GCLFAST_DEVICE static float root(float s) { return sqrtf(s); }
+  GCLFAST_DEVICE static double root(double s) { return sqrt(s); }
+  GCLFAST_DEVICE static float power(float s, float exponent) { return powf(s, exponent); }
+  GCLFAST_DEVICE static double power(double s, double exponent) { return pow(s, exponent); }
+  GCLFAST_DEVICE static Exponential<float> exponential(float t) {
+    return t < -0.5f ? Exponential<float>{expf(t), 0} : Exponential<float>{1, expm1f(t)};
+  }
+  GCLFAST_DEVICE static Exponential<double> exponential(double t) {
+    return t < -0.5 ? Exponential<double>{exp(t), 0} : Exponential<double>{1, expm1(t)};
+  }
+};
+
+// Rows closer than this count as equal, since a slope would overflow. It is about 1e-19 of the
+// data's range in float.
+template <class T>
+constexpr T kTinySquare = sizeof(T) == 4 ? T(0x1p-100) : T(0x1p-900);
+
+template <class T, class Math>
+struct EuclideanKernel {
+  static constexpr bool kOfDistance = true;
+  GCLFAST_DEVICE explicit EuclideanKernel(const double*) {}
+
+  template <class V>
+  GCLFAST_DEVICE V value(V s) const {
+    return Math::root(s);
+  }
+  template <class V>
+  GCLFAST_DEVICE V slope(V s, V value) const {
+    return s > kTinySquare<T> ? T(1) / value : V{};
+  }
+};
+
+template <class T, class Math>
+struct PowerKernel {
+  static constexpr bool kOfDistance = true;
+  T half_exponent;
+  GCLFAST_DEVICE explicit PowerKernel(const double* parameters)
+      : half_exponent(T(parameters[kHalfExponent])) {}
+
+  template <class V>
+  GCLFAST_DEVICE V value(V s) const {
+    return s > kTinySquare<T> ? Math::power(s, half_exponent) : V{};
+  }
+  template <class V>
+  GCLFAST_DEVICE V slope(V s, V value) const {
+    return s > kTinySquare<T> ? value / s : V{};
+  }
+};
+
+template <class T, class Math>
+struct GaussianKernel {
+  static constexpr bool kOfDistance = true;
+  T rate, floor, minus_one;
+  GCLFAST_DEVICE explicit GaussianKernel(const double* parameters)
+      : rate(T(parameters[kRate])),
+        floor(T(parameters[kFloor])),
+        minus_one(T(parameters[kMinusOne])) {}
+
+  template <class V>
+  GCLFAST_DEVICE Exponential<V> exponential(V s) const {
+    const V t = (floor - s) * rate;
+    return Math::exponential(t < T(0) ? t : V{});
+  }
+  template <class V>
+  GCLFAST_DEVICE V value(V s) const {
+    return exponential(s).minus(minus_one);
+  }
+  // Equal rows exert no pull, and a slope there would only add rounding noise.
+  template <class V>
+  GCLFAST_DEVICE V slope(V s, V) const {
+    return s > T(0) ? exponential(s).value() : V{};
+  }
+};
+
+// Once centred, the inner product equals minus half the squared distance.
+template <class T, class Math>
+struct LinearKernel {
+  static constexpr bool kOfDistance = false;
+  GCLFAST_DEVICE explicit LinearKernel(const double*) {}
+
+  template <class V>
+  GCLFAST_DEVICE V value(V s) const {
+    return s;
+  }
+  template <class V>
+  GCLFAST_DEVICE V slope(V, V) const {
+    return V{} + T(1);
+  }
+};
+
+GCLFAST_INLINE double slope_factor(PairKernel kernel, const double* parameters) {
+  if (kernel == kLinear) return -0.5;
+  return kernel == kGaussian ? -parameters[kRate] : parameters[kHalfExponent];
+}
+
+template <class Kernel>
+struct KernelTag {
+  using Type = Kernel;
+};
+
+// Calls body(KernelTag<the kernel's type>).
+template <class T, class Math, class Body>
+void with_kernel(PairKernel kernel, const Body& body) {
+  switch (kernel) {
+    case kEuclidean:
+      return body(KernelTag<EuclideanKernel<T, Math>>{});
+    case kPower:
+      return body(KernelTag<PowerKernel<T, Math>>{});
+    case kGaussian:
+      return body(KernelTag<GaussianKernel<T, Math>>{});
+    default:
+      return body(KernelTag<LinearKernel<T, Math>>{});
+  }
+}
+
+template <class V, class T>
+GCLFAST_DEVICE V shifted(V value, T row_shift, V column_shift) {
+  return (value - row_shift) - column_shift;
+}
+
+// The pull of row j on row i is this times (x[i] - x[j]), short of the gain.
+template <class V, class T>
+GCLFAST_DEVICE V pair_pull(V own, V other, T own_weight, T other_weight, V slope) {
+  return (own * own_weight + other * other_weight) * slope;
+}
+
+}  // namespace gclfast

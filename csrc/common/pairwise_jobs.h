@@ -1,0 +1,138 @@
+// Jobs of the statistics that visit all pairs of rows, in memory linear in the rows.
+//
+// With a[i][j] the kernel's value for rows i and j of x, and b[i][j] for y, a statistic is a
+// function of the inner products of the double-centred A and B. The sweeps leave out the diagonal,
+// which is known in closed form.
+#pragma once
+
+#include "common/dependence.h"
+#include "common/views.h"
+
+namespace gclfast {
+
+enum PairKernel { kEuclidean, kPower, kGaussian, kLinear, kPairKernels };
+
+enum SideParameter {
+  kSideScale,     // A power of two; the kernels see (x - center) * scale.
+  kLargestNorm,   // A bound on the squared norm of such a row.
+  kHalfExponent,  // kPower: a = squared distance ^ half exponent.
+  kRate,          // kGaussian: a = exp(-rate * (squared distance - floor)) - minus one.
+  kFloor,
+  kMinusOne,
+  kRootUnit,  // Squared, it turns a into the kernel of the original data.
+  kSideParameters
+};
+
+// A[i][j] = a[i][j] - u[i] - u[j]. The pilot shift estimates u, so that the sweeps multiply numbers
+// that no longer cancel; the remainder is the rest of u.
+enum SideRow { kNorm, kPilotShift, kRemainder, kSideRows };
+
+// One input, with all that is computed from it alone.
+template <class T>
+struct Side {
+  Matrix<const T> x;
+  T* center;           // One for each column.
+  Matrix<T> rows;      // kSideRows x n.
+  int64_t* ids;        // A hash of each row, so that equal rows need no arithmetic.
+  double* parameters;  // kSideParameters.
+};
+
+// Inputs up to this width take direct differences on the CPU; wider ones take inner products.
+constexpr int64_t kNarrowWidth = 8;
+// A squared distance below this share of the two squared norms has lost too many digits to the
+// inner product, and is recomputed from the differences of the original rows.
+constexpr double kNearShare = 0x1p-6;
+
+// Fills the center, the scale, the norms and the ids. `scratch` has n elements.
+template <class T>
+struct PrepareSide {
+  Side<T> side;
+  double* scratch;
+};
+
+constexpr int64_t kPilotRows = 16;
+
+// Fills the kernel's parameters and the pilot shifts. `pilot` is scratch: (kPilotRows + 1) x
+// kPilotRows.
+template <class T>
+struct CalibrateSide {
+  Side<T> side;
+  PairKernel kernel;
+  double exponent, bandwidth;
+  const T* median;    // Replaces the bandwidth, in the side's scale. May be null.
+  const T* smallest;  // The floor, in the side's scale. May be null.
+  Matrix<double> pilot;
+};
+
+// out = the rows from `first_row` on of the matrix a, or of the squared distances with `squares`.
+template <class T>
+struct KernelPanel {
+  Side<T> side;
+  PairKernel kernel;
+  bool squares;
+  int64_t first_row;
+  Matrix<T> out;
+};
+
+// Lowers `smallest` (n elements) until its minimum is the least squared distance between two rows.
+template <class T>
+struct SmallestSquares {
+  Side<T> side;
+  T* smallest;
+};
+
+// Sums of the pilot-shifted values. The first two are per row. The products may be spread over
+// the rows in any way: only their totals are used.
+enum PairSum { kRowSumX, kRowSumY, kProductXy, kProductXx, kProductYy, kPairSums };
+
+// Adds to `sums`, which is kPairSums x n.
+template <class T>
+struct SumPairs {
+  Side<T> x, y;
+  PairKernel kernel;
+  Matrix<double> sums;
+};
+
+// The derivative of the value by A is gain * (other * B + own * A). One of the two weights is 1 in
+// size, so that the sweep's numbers stay in range. There is one row of these for x and one for y.
+enum PairWeight { kOtherWeight, kOwnWeight, kGain, kPairWeights };
+
+// Fills the value, the weights and both sides' remainders.
+template <class T>
+struct FinishPairs {
+  Side<T> x, y;
+  PairKernel kernel;
+  Matrix<const double> sums;
+  bool unbiased;
+  DependenceForm form;
+  Matrix<double> weights;
+  T* value;
+};
+
+// Adds the gradients, short of their gains. Either may be absent.
+template <class T>
+struct PairGradients {
+  Side<T> x, y;
+  PairKernel kernel;
+  Matrix<const double> weights;
+  Matrix<T> x_gradient, y_gradient;
+};
+
+// gradient *= gain * upstream, in double: the gain alone may be beyond the range of T.
+template <class T>
+struct ApplyGain {
+  const double* gain;
+  const T* upstream;
+  Matrix<T> gradient;
+};
+
+// For each permutation p, adds to sums[p] the part of the sum of A[i][j] B[p(i)][p(j)] for which
+// row i is in the panel `a` and row p(i) is in the panel `b`.
+struct PermutedSums {
+  Matrix<const double> a, b;
+  int64_t a_first_row, b_first_row;
+  Matrix<const int32_t> permutations;
+  double* sums;
+};
+
+}  // namespace gclfast

@@ -1,0 +1,200 @@
+// The sweeps of the distance and kernel statistics. They visit one triangle of the tiles.
+#include "common/centering.h"
+#include "cpu/side_tile.h"
+
+namespace gclfast::GCLFAST_ISA {
+namespace {
+
+// Each worker's scratch for the tiles of up to two sides.
+template <class T>
+class TileScratch {
+ public:
+  TileScratch(const Context& context, int64_t n, int64_t x_width, int64_t y_width = 0)
+      : edge(tile_edge(context, n)),
+        x_elements_(PairTile<T>::elements(edge, x_width)),
+        storage_(context.threads, x_elements_ + PairTile<T>::elements(edge, y_width)) {}
+
+  T* x(int worker) const { return storage_[worker]; }
+  T* y(int worker) const { return storage_[worker] + x_elements_; }
+
+  const int64_t edge;
+
+ private:
+  const int64_t x_elements_;
+  const Scratch<T> storage_;
+};
+
+template <class Kernel, class T>
+using TileOf = SideTile<T, Kernel::kOfDistance>;
+
+template <class Kernel, class T>
+void sum_tile(const SumPairs<T>& job, const Tile& tile, TileOf<Kernel, T>& x,
+              TileOf<Kernel, T>& y) {
+  using V = Vector<T>;
+  const Kernel x_kernel(job.x.parameters), y_kernel(job.y.parameters);
+  const T *x_shifts = job.x.rows[kPilotShift], *y_shifts = job.y.rows[kPilotShift];
+  const ColumnValues<T> x_column_shifts(tile, x_shifts), y_column_shifts(tile, y_shifts);
+  ColumnValues<T> x_column_sums(tile), y_column_sums(tile);
+  const double orders = tile.diagonal() ? 1 : 2;
+  for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
+    const int64_t row = tile.top + i;
+    const T *x_measures = x.measures(i), *y_measures = y.measures(i);
+    const T x_shift = x_shifts[row], y_shift = y_shifts[row];
+    const RowLanes<T> lanes(tile, i);
+    V x_sum{}, y_sum{}, xy{}, xx{}, yy{};
+    for (int64_t j = 0; j < width; j += kLanes<T>) {
+      const V a = lanes.keep(
+          j, shifted(x_kernel.value(load(x_measures + j)), x_shift, x_column_shifts.at(j)));
+      const V b = lanes.keep(
+          j, shifted(y_kernel.value(load(y_measures + j)), y_shift, y_column_shifts.at(j)));
+      x_sum += a;
+      y_sum += b;
+      xy += a * b;
+      xx += a * a;
+      yy += b * b;
+      x_column_sums.add(j, a);
+      y_column_sums.add(j, b);
+    }
+    job.sums[kRowSumX][row] += sum_lanes(x_sum);
+    job.sums[kRowSumY][row] += sum_lanes(y_sum);
+    job.sums[kProductXy][row] += orders * sum_lanes(xy);
+    job.sums[kProductXx][row] += orders * sum_lanes(xx);
+    job.sums[kProductYy][row] += orders * sum_lanes(yy);
+    if (tile.diagonal() || !ends_run(tile, i)) continue;
+    x_column_sums.flush(tile, job.sums[kRowSumX]);
+    y_column_sums.flush(tile, job.sums[kRowSumY]);
+  }
+}
+
+// The kernel, centring and weights of one side, for the backward sweep over a tile.
+template <class Kernel, class T>
+struct Centering {
+  const Kernel kernel;
+  const T own_weight, other_weight;
+  const T *row_shifts, *row_remainders;
+  const ColumnValues<T> shifts, remainders;
+
+  // The tiles add minus the gradient, so the weights change sign.
+  Centering(const Side<T>& side, const double* weights, const Tile& tile)
+      : kernel(side.parameters),
+        own_weight(T(-weights[kOwnWeight])),
+        other_weight(T(-weights[kOtherWeight])),
+        row_shifts(side.rows[kPilotShift] + tile.top),
+        row_remainders(side.rows[kRemainder] + tile.top),
+        shifts(tile, side.rows[kPilotShift]),
+        remainders(tile, side.rows[kRemainder]) {}
+
+  GCLFAST_INLINE Vector<T> centered(Vector<T> value, int64_t i, int64_t j) const {
+    return shifted(shifted(value, row_shifts[i], shifts.at(j)), row_remainders[i],
+                   remainders.at(j));
+  }
+};
+
+template <class Kernel, class T>
+void pull_tile(const PairGradients<T>& job, const Tile& tile, TileOf<Kernel, T>& x,
+               TileOf<Kernel, T>& y) {
+  using V = Vector<T>;
+  const Centering<Kernel, T> of_x(job.x, job.weights[0], tile), of_y(job.y, job.weights[1], tile);
+  for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
+    T *x_row = x.measures(i), *y_row = y.measures(i);
+    const RowLanes<T> lanes(tile, i);
+    for (int64_t j = 0; j < width; j += kLanes<T>) {
+      const V s = load(x_row + j), t = load(y_row + j);
+      const V x_value = of_x.kernel.value(s), y_value = of_y.kernel.value(t);
+      const V a = of_x.centered(x_value, i, j), b = of_y.centered(y_value, i, j);
+      const V x_slope = of_x.kernel.slope(s, x_value), y_slope = of_y.kernel.slope(t, y_value);
+      store(x_row + j, lanes.keep(j, pair_pull(a, b, of_x.own_weight, of_x.other_weight, x_slope)));
+      store(y_row + j, lanes.keep(j, pair_pull(b, a, of_y.own_weight, of_y.other_weight, y_slope)));
+    }
+    if (job.x_gradient.data) x.take_pulls(i, x_row, job.x_gradient);
+    if (job.y_gradient.data) y.take_pulls(i, y_row, job.y_gradient);
+  }
+  if (job.x_gradient.data) x.finish_gradient(job.x_gradient);
+  if (job.y_gradient.data) y.finish_gradient(job.y_gradient);
+}
+
+// Calls visit(kernel tag, tile, x's tile, y's tile) over one triangle.
+template <class T, class Visit>
+void sweep_sides(const Context& context, const Side<T>& x, const Side<T>& y, PairKernel kernel,
+                 const Visit& visit) {
+  const TileScratch<T> scratch(context, x.x.rows, x.x.columns, y.x.columns);
+  with_kernel<T, VectorMath<T>>(kernel, [&](auto tag) {
+    using Kernel = typename decltype(tag)::Type;
+    for_each_tile(context, x.x.rows, scratch.edge, true, [&](const Tile& tile, int worker) {
+      TileOf<Kernel, T> x_tile(scratch.x(worker), scratch.edge, tile, x);
+      TileOf<Kernel, T> y_tile(scratch.y(worker), scratch.edge, tile, y);
+      visit(tag, tile, x_tile, y_tile);
+    });
+  });
+}
+
+}  // namespace
+
+template <class T>
+void execute(Cpu, const Context& context, const SumPairs<T>& job) {
+  sweep_sides(context, job.x, job.y, job.kernel, [&](auto tag, const Tile& tile, auto& x, auto& y) {
+    sum_tile<typename decltype(tag)::Type>(job, tile, x, y);
+  });
+}
+
+template <class T>
+void execute(Cpu, const Context& context, const PairGradients<T>& job) {
+  sweep_sides(context, job.x, job.y, job.kernel, [&](auto tag, const Tile& tile, auto& x, auto& y) {
+    pull_tile<typename decltype(tag)::Type>(job, tile, x, y);
+  });
+}
+
+template <class T>
+void execute(Cpu, const Context& context, const SmallestSquares<T>& job) {
+  const int64_t n = job.side.x.rows;
+  const TileScratch<T> scratch(context, n, job.side.x.columns);
+  for_each_tile(context, n, scratch.edge, true, [&](const Tile& tile, int worker) {
+    SideTile<T, true> side(scratch.x(worker), scratch.edge, tile, job.side);
+    for (int64_t i = 0; i < tile.height; ++i) {
+      const T* squares = side.measures(i);
+      const RowLanes<T> lanes(tile, i);
+      T& smallest = job.smallest[tile.top + i];
+      Vector<T> least = splat(smallest);
+      for (int64_t j = 0; j < tile.width; j += kLanes<T>) {
+        least = lesser(least, lanes.keep(j, load(squares + j), smallest));
+      }
+      smallest = -max_lanes(-least);
+    }
+  });
+}
+
+template <class T>
+void execute(Cpu, const Context& context, const KernelPanel<T>& job) {
+  const int64_t n = job.side.x.rows;
+  const TileScratch<T> scratch(context, 4 * n, job.side.x.columns);
+  const int64_t edge = scratch.edge, across = ceil_div(n, edge);
+  with_kernel<T, VectorMath<T>>(job.kernel, [&](auto tag) {
+    using Kernel = typename decltype(tag)::Type;
+    parallel_for(context, ceil_div(job.out.rows, edge) * across, [&](int64_t task, int worker) {
+      const int64_t top = task / across * edge, left = task % across * edge;
+      const Tile tile = {job.first_row + top, left, lesser(edge, job.out.rows - top),
+                         lesser(edge, n - left)};
+      TileOf<Kernel, T> side(scratch.x(worker), edge, tile, job.side);
+      for (int64_t i = 0; i < tile.height; ++i) {
+        T* row = side.measures(i);
+        if (!job.squares) {
+          const Kernel kernel(job.side.parameters);
+          for (int64_t j = 0; j < tile.width; j += kLanes<T>)
+            store(row + j, kernel.value(load(row + j)));
+        }
+        memcpy(job.out[top + i] + left, row, tile.width * sizeof(T));
+      }
+    });
+  });
+}
+
+GCLFAST_KERNEL(PrepareSide);
+GCLFAST_KERNEL(CalibrateSide);
+GCLFAST_KERNEL(KernelPanel);
+GCLFAST_KERNEL(SmallestSquares);
+GCLFAST_KERNEL(SumPairs);
+GCLFAST_KERNEL(FinishPairs);
+GCLFAST_KERNEL(PairGradients);
+GCLFAST_KERNEL(ApplyGain);
+
+}  // namespace gclfast::GCLFAST_ISA

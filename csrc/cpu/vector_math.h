@@ -1,0 +1,164 @@
+// Reductions, transposition and elementary functions of vectors, accurate to about one rounding.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "common/pair_kernels.h"
+#include "cpu/vector.h"
+
+namespace gclfast::GCLFAST_ISA {
+
+template <class V>
+using Element = std::decay_t<decltype(V{}[0])>;
+
+// What a comparison of two V gives: signed integers of the same width, each 0 or -1.
+template <class V>
+using Bits = decltype(V{} < V{});
+
+// Picks lanes by index from a and then b.
+template <int... Lane, class V>
+GCLFAST_INLINE V shuffle(V a, V b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Lane...);
+#else
+  return __builtin_shuffle(a, b, Bits<V>{Lane...});
+#endif
+}
+
+template <class V>
+using LaneSequence = std::make_integer_sequence<int, kLanes<Element<V>>>;
+
+template <int Distance, class V, int... Lane>
+GCLFAST_INLINE V swapped(V value, std::integer_sequence<int, Lane...>) {
+  return shuffle<(Lane ^ Distance)...>(value, value);
+}
+
+template <class V, class Combine, int Distance = kLanes<Element<V>> / 2>
+GCLFAST_INLINE Element<V> reduce_lanes(V value, Combine combine) {
+  value = combine(value, swapped<Distance>(value, LaneSequence<V>{}));
+  if constexpr (Distance == 1) {
+    return value[0];
+  } else {
+    return reduce_lanes<V, Combine, Distance / 2>(value, combine);
+  }
+}
+
+template <class V>
+GCLFAST_INLINE Element<V> sum_lanes(V value) {
+  return reduce_lanes(value, [](V a, V b) { return a + b; });
+}
+
+template <class V>
+GCLFAST_INLINE Element<V> max_lanes(V value) {
+  return reduce_lanes(value, [](V a, V b) { return greater(a, b); });
+}
+
+// 0, 1, 2, ...
+template <class T>
+GCLFAST_INLINE Vector<T> lane_numbers() {
+  Vector<T> numbers{};
+  GCLFAST_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) numbers[lane] = T(lane);
+  return numbers;
+}
+
+template <int Half, class V, int... Lane>
+GCLFAST_INLINE V interleave(V a, V b, std::integer_sequence<int, Lane...>) {
+  constexpr int kCount = sizeof...(Lane);
+  return shuffle<(Half * kCount / 2 + Lane / 2 + Lane % 2 * kCount)...>(a, b);
+}
+
+// Transposes a square of kLanes x kLanes elements, by as many perfect shuffles as kLanes has bits.
+template <class T>
+GCLFAST_INLINE void transpose_square(const T* source, int64_t source_stride, T* target,
+                                     int64_t target_stride) {
+  constexpr int kCount = kLanes<T>;
+  Vector<T> rows[kCount], next[kCount];
+  GCLFAST_UNROLL
+  for (int i = 0; i < kCount; ++i) rows[i] = load(source + i * source_stride);
+  GCLFAST_UNROLL
+  for (int stage = 1; stage < kCount; stage *= 2) {
+    GCLFAST_UNROLL
+    for (int i = 0; i < kCount / 2; ++i) {
+      next[2 * i] = interleave<0>(rows[i], rows[i + kCount / 2], LaneSequence<Vector<T>>{});
+      next[2 * i + 1] = interleave<1>(rows[i], rows[i + kCount / 2], LaneSequence<Vector<T>>{});
+    }
+    GCLFAST_UNROLL
+    for (int i = 0; i < kCount; ++i) rows[i] = next[i];
+  }
+  GCLFAST_UNROLL
+  for (int i = 0; i < kCount; ++i) store(target + i * target_stride, rows[i]);
+}
+
+template <class T>
+struct VectorMath {
+  using V = Vector<T>;
+  static constexpr bool kSingle = sizeof(T) == 4;
+  static constexpr int kMantissaBits = kSingle ? 23 : 52, kBias = kSingle ? 127 : 1023;
+  // Adding this rounds to a whole number, which then sits in the low bits of the mantissa.
+  static constexpr T kRounder = kSingle ? T(0x1.8p23) : T(0x1.8p52);
+  static constexpr double kLn2 = 0.693147180559945309417;
+
+  GCLFAST_INLINE static V root(V s) {
+#if defined(__AVX512F__)
+    if constexpr (kSingle) return _mm512_maskz_sqrt_ps(0xFFFF, s);
+    if constexpr (!kSingle) return _mm512_maskz_sqrt_pd(0xFF, s);
+#else
+    GCLFAST_UNROLL
+    for (int lane = 0; lane < kLanes<T>; ++lane) s[lane] = ScalarMath::root(s[lane]);
+    return s;
+#endif
+  }
+
+  // For t up to a little above 0. Where the result would be subnormal, it is 0.
+  GCLFAST_INLINE static Exponential<V> exponential(V t) {
+    // The leading part of ln 2 has few enough bits for its product with `whole` to be exact.
+    constexpr double kLeading = kSingle ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    constexpr double kTrailing = kSingle ? kLn2 - kLeading : 0x1.a39ef35793c76p-33;
+    t = greater(t, splat(T(-kBias * kLn2)));
+    const V rounded = t * T(1 / kLn2) + kRounder, whole = rounded - kRounder;
+    return {power_of_two(rounded), small_expm1(t - whole * T(kLeading) - whole * T(kTrailing))};
+  }
+
+  // For a normal s > 0 and an exponent in (0, 1].
+  GCLFAST_INLINE static V power(V s, T exponent) {
+    // s = 2^binary * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
+    const Bits<V> binary = (Bits<V>(s) - Bits<V>(splat(T(0.70710678118654752)))) >> kMantissaBits;
+    const V mantissa = V(Bits<V>(s) - (binary << kMantissaBits));
+    const V count = V(binary + Bits<V>(splat(kRounder))) - kRounder;
+    // Splitting the exponent makes `leading * count` exact, so a large count costs no digits.
+    const T leading = T(int(exponent * 4096)) / 4096;
+    const V rest = count * (exponent - leading) + small_log(mantissa) * (exponent * T(1 / kLn2));
+    const V rounded = (count * leading + rest) + kRounder;
+    const V fraction = (count * leading - (rounded - kRounder)) + rest;
+    return Exponential<V>{power_of_two(rounded), small_expm1(fraction * T(kLn2))}.value();
+  }
+
+ private:
+  GCLFAST_INLINE static V power_of_two(V rounded) {
+    return V((Bits<V>(rounded) - Bits<V>(splat(kRounder)) + kBias) << kMantissaBits);
+  }
+
+  // The Taylor series of exp(r) - 1, for |r| <= ln(2) / 2.
+  GCLFAST_INLINE static V small_expm1(V r) {
+    constexpr int kDegree = kSingle ? 7 : 13;
+    double coefficient = 1 / (kSingle ? 5040.0 : 6227020800.0);
+    V sum = splat(T(coefficient));
+    GCLFAST_UNROLL
+    for (int k = kDegree; k > 2; --k) sum = sum * r + T(coefficient *= k);
+    return sum * r * r + r;
+  }
+
+  // log(m) = 2 atanh((m - 1) / (m + 1)), by its series.
+  GCLFAST_INLINE static V small_log(V m) {
+    constexpr int kLastPower = kSingle ? 9 : 21;
+    const V z = (m - T(1)) / (m + T(1)), square = z * z;
+    V sum = splat(T(2.0 / kLastPower));
+    GCLFAST_UNROLL
+    for (int k = kLastPower - 2; k > 0; k -= 2) sum = sum * square + T(2.0 / k);
+    return sum * z;
+  }
+};
+
+}  // namespace gclfast::GCLFAST_ISA

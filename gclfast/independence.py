@@ -1,0 +1,111 @@
+"""A permutation test of independence."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.backend import uses_native
+from gclfast.errors import require_choice, require_integer
+from gclfast.inputs import Samples, as_pair
+from gclfast.ops.pairwise import PairOptions
+from gclfast.ops.permutation import PermutedStatistic
+from gclfast.ops.sides import EUCLIDEAN, GAUSSIAN
+from gclfast.reference import matrix_correlation
+from gclfast.reference import pairwise as reference
+
+# Permutations are drawn and used in batches of about this many indices.
+_BATCH_INDICES = 1 << 25
+# A permuted statistic this close to the observed one is a tie that rounding has broken.
+_TIE = 1e-11
+
+
+class IndependenceResult(NamedTuple):
+    statistic: float
+    pvalue: float
+
+
+def _prepared(
+    x: Tensor, y: Tensor, statistic: str, native: bool
+) -> tuple[float, Callable[[Tensor], Tensor]]:
+    """The normalised statistic, and a function for what it is proportional to once permuted."""
+    if native:
+        options = PairOptions(EUCLIDEAN, 1.0) if statistic == "dcor" else PairOptions(GAUSSIAN)
+        permuted = PermutedStatistic(x, y, options)
+        return permuted.value, permuted.products
+    a, b = (
+        reference.double_centered(
+            reference.distance_matrix(z, 1.0)
+            if statistic == "dcor"
+            else reference.kernel_matrix(z, "gaussian", None),
+            unbiased=False,
+        )
+        for z in (x, y)
+    )
+
+    def products(orders: Tensor) -> Tensor:
+        return torch.stack([(a * b[order][:, order]).sum() for order in orders])
+
+    return float(matrix_correlation(a, b)), products
+
+
+def independence_test(
+    x: Samples,
+    y: Samples,
+    *,
+    statistic: str = "dcor",
+    permutations: int = 999,
+    seed: int | None = None,
+    backend: str = "auto",
+) -> IndependenceResult:
+    """Test whether paired rows are independent, by permuting the rows of y.
+
+    It runs on the CPU in float64, in O(n^2) time for each permutation and O(n) memory.
+
+    Args:
+        x: Shape (n, p) or (n,), one sample per row.
+        y: Shape (n, q) or (n,).
+        statistic: "dcor" is the distance correlation; "hsic" is the normalised Gaussian HSIC
+            with the median heuristic.
+        permutations: How many to draw. The smallest p-value is 1 / (1 + permutations).
+        seed: Makes the p-value repeatable.
+        backend: "auto", "native" or "torch".
+
+    Returns:
+        The statistic, and p = (1 + exceedances) / (1 + permutations), in which ties count as
+        exceedances. Constant input gives p = 1; NaN or infinity gives NaN.
+
+    Raises:
+        ValueError: The row counts differ, or an option is out of range.
+
+    Example:
+        >>> x = torch.linspace(-1, 1, 50)
+        >>> gclfast.independence_test(x, x**2, permutations=99, seed=0).pvalue
+        0.01
+    """
+    caller = "independence_test"
+    require_choice(f"{caller}: statistic", statistic, ("dcor", "hsic"))
+    require_integer(f"{caller}: permutations", permutations, 1)
+    if seed is not None:
+        require_integer(f"{caller}: seed", seed, 0)
+    first, second = (z.detach().cpu().double().contiguous() for z in as_pair(caller, x, y)[:2])
+    native = uses_native(caller, backend, first.device)
+    value, products = _prepared(first, second, statistic, native)
+    if math.isnan(value):
+        return IndependenceResult(math.nan, math.nan)
+    if value <= _TIE:
+        # The statistic is never negative, so every permutation reaches it.
+        return IndependenceResult(0.0, 1.0)
+
+    random, identity = np.random.default_rng(seed), np.arange(len(first), dtype=np.int32)
+    batch, exceedances = max(_BATCH_INDICES // len(first), 64), 0
+    for done in range(0, permutations, batch):
+        orders = np.tile(identity, (1 + min(batch, permutations - done), 1))
+        random.permuted(orders[1:], axis=1, out=orders[1:])
+        sums = products(torch.from_numpy(orders))
+        exceedances += int((sums[1:] / sums[0] * value >= value - _TIE).sum())
+    reported = math.sqrt(value) if statistic == "dcor" else value
+    return IndependenceResult(reported, (1 + exceedances) / (1 + permutations))

@@ -1,0 +1,65 @@
+"""InfoNCE with a streaming softmax; see csrc/common/contrast_jobs.h."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gclfast import native
+from gclfast.ops.buffers import buffer
+from gclfast.ops.operator import Operator, Tensors
+
+_CONTRAST_ROWS = 4
+
+
+class ContrastOptions(NamedTuple):
+    temperature: float
+
+
+def _views(inputs: Tensors, state: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    return [inputs[0], *state[:3]], [inputs[1], *state[3:]]
+
+
+class _InfoNce(Operator[ContrastOptions]):
+    name, input_names, options_type = "info_nce", ("x", "y"), ContrastOptions
+
+    def allocate(
+        self, inputs: Tensors, options: ContrastOptions, differentiate: bool
+    ) -> list[Tensor]:
+        outputs = [inputs[0].new_empty(())]
+        for x in inputs:
+            center = x.new_empty(x.shape[1], dtype=torch.float64)
+            outputs += [buffer(x, x.shape), center, center.new_empty((_CONTRAST_ROWS, x.shape[0]))]
+        return outputs
+
+    def forward(self, inputs: Tensors, options: ContrastOptions, outputs: Sequence[Tensor]) -> None:
+        value, (x, y) = outputs[0], _views(inputs, outputs[1:])
+        kernels = native.kernels_for(value.device)
+        kernels.run("prepare_contrast", x, y, options.temperature)
+        kernels.run("sum_contrast", x, y, options.temperature)
+        losses = value.new_empty(x[0].shape[0], dtype=torch.float64)
+        kernels.run("finish_contrast", x, y, options.temperature, losses, value)
+
+    def backward(
+        self,
+        inputs: Tensors,
+        options: ContrastOptions,
+        state: Sequence[Tensor],
+        upstream: Tensor,
+        gradients: Tensors,
+    ) -> None:
+        kernels, views = native.kernels_for(upstream.device), _views(inputs, state)
+        wanted = {side: g.zero_() for side, g in enumerate(gradients) if g is not None}
+        sums = upstream.new_zeros((2, inputs[0].shape[0]), dtype=torch.float64)
+        kernels.run("contrast_gradients", *views, options.temperature, sums, *gradients)
+        for side, gradient in wanted.items():
+            ordered = views[side], views[1 - side], options.temperature
+            kernels.run("finish_contrast_gradient", *ordered, sums[side], upstream, gradient)
+
+
+INFO_NCE = _InfoNce()
+
+
+def info_nce(x: Tensor, y: Tensor, *, temperature: float) -> Tensor:
+    return INFO_NCE((x, y), ContrastOptions(temperature))

@@ -1,0 +1,109 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gclfast.operands import Operands
+from gclfast.ops.buffers import BufferPool, buffer
+from support.compare import STATISTICS, assert_matches_reference, evaluate
+from support.inputs import dependent, hard, noise, random_graph
+from support.suites import GraphSuite, StatisticSuite
+
+
+@pytest.fixture
+def device(isa):
+    return "cpu"
+
+
+@pytest.fixture
+def restore_threads():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
+class TestStatistics(StatisticSuite):
+    pass
+
+
+class TestGraphs(GraphSuite):
+    pass
+
+
+@given(
+    name=st.sampled_from(sorted(STATISTICS)),
+    n=st.integers(9, 300),
+    p=st.integers(1, 140),
+    q=st.integers(1, 140),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+    seed=st.integers(0, 1000),
+)
+def test_random_shapes(device, name, n, p, q, dtype, seed):
+    statistic = STATISTICS[name]
+    assert_matches_reference(
+        statistic, *dependent(n, p, p if statistic.equal_widths else q, dtype, seed)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "width"),
+    [
+        ("mc-dcd", 1300, 531),
+        ("rv", 140_001, 2),
+        ("dcor", 2100, 10),
+        ("gaussian-cka", 1100, 3),
+        ("infonce", 1100, 140),
+    ],
+)
+def test_inputs_that_span_several_blocks(device, name, n, width):
+    assert_matches_reference(STATISTICS[name], *dependent(n, width, width, torch.float32))
+
+
+@pytest.mark.parametrize(
+    "name", ["dcor", "dcor-unbiased", "dcor-0.5", "gaussian-unbiased", "cka-unbiased"]
+)
+def test_wide_independent_data_does_not_cancel(name):
+    x, y = (noise(600, 512, seed=seed, dtype=torch.float32) for seed in range(2))
+    assert_matches_reference(STATISTICS[name], x, y)
+
+
+@pytest.mark.parametrize("name", ["rv", "dcd", "sr", "mc-dcd"])
+@pytest.mark.parametrize("width", [2, 130])
+def test_long_sums_of_two_values_do_not_drift(name, width):
+    assert_matches_reference(STATISTICS[name], *hard("binary", 30_000, width))
+
+
+@pytest.mark.parametrize("name", ["mc-dcd", "dcor", "infonce"])
+@pytest.mark.parametrize("threads", [1, 3, 8])
+def test_results_repeat_exactly_at_any_thread_count(restore_threads, name, threads):
+    torch.set_num_threads(threads)
+    x, y = dependent(1100, 70, 70, torch.float32)
+    assert_matches_reference(STATISTICS[name], x, y)
+    first, *others = (evaluate(STATISTICS[name].function, x, y, backend="native") for _ in range(4))
+    for value, gradients in others:
+        assert value == first[0]
+        assert all(map(torch.equal, gradients, first[1]))
+
+
+def test_a_sparse_product_larger_than_the_cache(device):
+    graph, values = random_graph(9000, 2), noise(9000, 272, dtype=torch.float32)
+    result, expected = (
+        Operands(torch.device("cpu"), native)
+        .adjacency(graph.adjacency)
+        .normalized(1, 0.5)
+        .propagate_twice(values, values[0])
+        for native in (True, False)
+    )
+    torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_pool_reuses_a_buffer_only_after_its_last_view_is_gone():
+    like, shape = torch.empty(0), (1024, 1024)
+    with BufferPool().active():
+        first = buffer(like, shape)
+        address, view = first.data_ptr(), first[5:].detach()
+        del first
+        second = buffer(like, shape)
+        assert second.data_ptr() != address
+        del view
+        assert buffer(like, shape).data_ptr() == address

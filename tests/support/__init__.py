@@ -1,0 +1,1 @@
+"""Inputs, comparisons and the suites that every device runs."""

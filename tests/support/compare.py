@@ -1,0 +1,101 @@
+"""Compares the native kernels with the float64 reference, at the documented tolerances."""
+
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+import gclfast
+from support.inputs import noise
+
+VALUE_TOLERANCE = {torch.float32: 2e-6, torch.float64: 1e-12}
+GRADIENT_TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-9}
+# Where the gradient vanishes, its error is bounded relative to the input instead.
+VANISHING_TOLERANCE = {torch.float32: 5e-6, torch.float64: 1e-12}
+
+
+class Statistic(NamedTuple):
+    function: object
+    equal_widths: bool = False
+    unbiased: bool = False
+    normalized: bool = True
+
+
+def _masked(x, y, backend):
+    mask = noise(x.shape[1], x.shape[1], seed=9).abs()
+    return gclfast.channel_decorrelation(x, y, mask=mask, backend=backend)
+
+
+def _each_view_alone(x, y, backend):
+    dcd, sr = gclfast.channel_decorrelation, gclfast.spectral_regularization
+    return dcd(x, backend=backend) + sr(y, backend=backend)
+
+
+def _two_view(*terms):
+    def loss(x, y, backend):
+        return gclfast.TwoViewLoss(*terms, 0.7, 0.4, backend=backend)(x, y)
+
+    return Statistic(loss, equal_widths=True)
+
+
+_dcor = partial(gclfast.distance_correlation, squared=True)
+_cka = partial(gclfast.hsic, normalized=True)
+_gaussian = partial(gclfast.hsic, kernel="gaussian")
+
+MOMENTS = {
+    "rv": Statistic(gclfast.rv_coefficient),
+    "rv-uncentred": Statistic(partial(gclfast.rv_coefficient, center=False)),
+    "hsic": Statistic(gclfast.hsic, normalized=False),
+    "hsic-unbiased": Statistic(partial(gclfast.hsic, unbiased=True), False, True, False),
+    "cka-unbiased": Statistic(partial(_cka, unbiased=True), unbiased=True),
+    "mc": Statistic(gclfast.matrix_correlation, equal_widths=True),
+    "dcd": Statistic(gclfast.channel_decorrelation, equal_widths=True),
+    "dcd-masked": Statistic(_masked, equal_widths=True),
+    "sr": Statistic(gclfast.spectral_regularization),
+    "one-view": Statistic(_each_view_alone),
+    "mc-dcd": _two_view("mc", "dcd"),
+    "rv-sr": _two_view("rv", "sr"),
+}
+PAIRWISE = {
+    "dcor": Statistic(_dcor),
+    "dcor-root": Statistic(gclfast.distance_correlation),
+    "dcor-unbiased": Statistic(partial(_dcor, unbiased=True), unbiased=True),
+    "dcor-0.5": Statistic(partial(_dcor, exponent=0.5)),
+    "dcor-1.7": Statistic(partial(_dcor, exponent=1.7)),
+    "dcov": Statistic(gclfast.distance_covariance, normalized=False),
+    "dcov-2": Statistic(partial(gclfast.distance_covariance, exponent=2), normalized=False),
+    "gaussian": Statistic(_gaussian, normalized=False),
+    "gaussian-cka": Statistic(partial(_gaussian, normalized=True)),
+    "gaussian-unbiased": Statistic(partial(_gaussian, normalized=True, unbiased=True), False, True),
+    "infonce": Statistic(gclfast.info_nce, equal_widths=True),
+    "infonce-cold": Statistic(partial(gclfast.info_nce, temperature=0.02), equal_widths=True),
+    "dc-dcd": _two_view("dc", "dcd"),
+}
+STATISTICS = MOMENTS | PAIRWISE
+
+
+def evaluate(function, *inputs, device="cpu", **options):
+    """The value and the gradients, in float64 on the CPU."""
+    leaves = [z.detach().to(device).requires_grad_() for z in inputs]
+    value = function(*leaves, **options)
+    assert value.shape == ()
+    assert value.dtype == inputs[0].dtype
+    # An upstream gradient other than 1 shows whether the backward pass applies it.
+    gradients = torch.autograd.grad(value * 0.5, leaves)
+    return value.item(), [2 * gradient.cpu().double() for gradient in gradients]
+
+
+def assert_matches_reference(statistic, x, y, device="cpu", slack=1):
+    value, gradients = evaluate(statistic.function, x, y, device=device, backend="native")
+    expected, exact = evaluate(statistic.function, x.double(), y.double(), backend="torch")
+    if statistic.unbiased and len(x) <= 8:
+        slack *= 10
+    scale = max(abs(expected), 1) if statistic.normalized else 10 * abs(expected)
+    assert abs(value - expected) <= slack * VALUE_TOLERANCE[x.dtype] * scale
+    for z, gradient, wanted in zip((x, y), gradients, exact, strict=True):
+        error = (gradient - wanted).norm()
+        spread = (z.double() - z.double().mean(0)).norm() or z.double().norm()
+        vanishing = wanted.norm() * spread < 0.05 * scale
+        assert error <= slack * GRADIENT_TOLERANCE[x.dtype] * wanted.norm() or (
+            vanishing and error * spread <= slack * VANISHING_TOLERANCE[x.dtype] * scale
+        ), f"gradient error {error:.2e}, norm {wanted.norm():.2e}"

@@ -1,0 +1,231 @@
+"""The checks that every build of the kernels must pass. A subclass supplies `device`."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+import gclfast
+from gclfast.operands import Operands
+from support.compare import STATISTICS, Statistic, assert_matches_reference, evaluate
+from support.inputs import HARD, dependent, hard, noise, random_graph
+
+each_dtype = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["f32", "f64"])
+each_statistic = pytest.mark.parametrize("name", STATISTICS)
+
+
+class StatisticSuite:
+    # Ones, primes, fewer rows than columns, and one past a vector, a panel and a tile.
+    shapes = (
+        (1, 1, 1),
+        (2, 3, 1),
+        (5, 1, 1),
+        (31, 7, 9),
+        (65, 17, 8),
+        (23, 131, 67),
+        (257, 65, 33),
+    )
+    hard_shapes = ((150, 3), (140, 40))
+
+    @each_dtype
+    @each_statistic
+    def test_awkward_shapes(self, device, name, dtype):
+        statistic = STATISTICS[name]
+        for n, p, q in self.shapes:
+            if n >= 4 or not statistic.unbiased:
+                x, y = dependent(n, p, p if statistic.equal_widths else q, dtype)
+                assert_matches_reference(statistic, x, y, device)
+
+    @pytest.mark.parametrize("kind", HARD)
+    @pytest.mark.parametrize("name", [name for name in STATISTICS if STATISTICS[name].normalized])
+    def test_hard_float32_inputs(self, device, name, kind):
+        for n, width in self.hard_shapes:
+            assert_matches_reference(STATISTICS[name], *hard(kind, n, width), device)
+
+    @each_statistic
+    @pytest.mark.parametrize("poison", [math.nan, math.inf, -math.inf])
+    def test_non_finite_input_gives_nan(self, device, name, poison):
+        for side, width, other_is_constant in (
+            (0, 1, False),
+            (1, 1, True),
+            (1, 20, False),
+            (0, 3, True),
+        ):
+            pair = list(dependent(9, width, width, torch.float32))
+            pair[side][4, -1] = poison
+            if other_is_constant:
+                pair[1 - side].zero_()
+            value = STATISTICS[name].function(*(z.to(device) for z in pair), backend="native")
+            assert value.isnan()
+
+    @pytest.mark.parametrize(
+        "name", ["rv", "hsic", "cka-unbiased", "dcor-root", "dcov", "gaussian-cka"]
+    )
+    @pytest.mark.parametrize("width", [2, 40])
+    def test_constant_input_gives_zero_and_no_gradient(self, device, name, width):
+        x, y = torch.full((33, width), 0.1), noise(33, width, dtype=torch.float32)
+        value, gradients = evaluate(
+            STATISTICS[name].function, x, y, device=device, backend="native"
+        )
+        assert value == 0
+        assert not any(gradient.any() for gradient in gradients)
+
+    @each_dtype
+    @pytest.mark.parametrize("name", ["dcor-unbiased", "cka-unbiased", "gaussian-unbiased"])
+    def test_u_centring_that_leaves_nothing_gives_zero(self, device, name, dtype):
+        one_differs = torch.zeros(30, 3, dtype=dtype).index_fill(0, torch.tensor(7), 0.3)
+        for x in (one_differs, 0.3 * torch.eye(30, dtype=dtype)):
+            y = noise(30, 2, dtype=dtype)
+            assert STATISTICS[name].function(x.to(device), y.to(device), backend="native") == 0
+
+    @pytest.mark.parametrize("name", ["rv", "mc-dcd", "mc", "dcor", "gaussian-cka", "infonce"])
+    def test_identical_views(self, device, name):
+        x = noise(70, 20, dtype=torch.float32)
+        assert_matches_reference(STATISTICS[name], x, x.clone(), device)
+
+    @pytest.mark.parametrize("unbiased", [False, True])
+    @pytest.mark.parametrize("bandwidth", [0.5, 30.0, 1e8, 1e30, (3.0, None)])
+    def test_narrow_and_wide_gaussian_kernels(self, device, bandwidth, unbiased):
+        options = {"kernel": "gaussian", "bandwidth": bandwidth, "unbiased": unbiased}
+        statistic = Statistic(partial(gclfast.hsic, normalized=True, **options))
+        assert_matches_reference(statistic, *dependent(70, 20, 5, torch.float32), device)
+
+    def test_gaussian_kernel_that_underflows_float32(self, device):
+        x = noise(40, 200, dtype=torch.float32)
+        options = {"kernel": "gaussian", "bandwidth": 2.0, "unbiased": True, "normalized": True}
+        # The exponents are near -150, so their own rounding is 1e-5 of each kernel value.
+        statistic = Statistic(partial(gclfast.hsic, **options))
+        assert_matches_reference(statistic, x, x + 0.1 * x.flip(0), device, slack=10)
+
+    @each_dtype
+    @pytest.mark.parametrize("terms", [("mc", "dcd"), ("rv", "sr"), ("dc", "dcd")], ids="-".join)
+    def test_folded_projection_equals_the_applied_one(self, device, terms, dtype):
+        a, b = (z.relu() * torch.logspace(-1, 1, 9) for z in dependent(101, 9, 9))
+        a[:, 2] = 0
+        weight, rows = noise(9, 7, seed=5), torch.arange(0, 101, 3)
+        folded, applied = (
+            gclfast.TwoViewLoss(*terms, backend=name) for name in ("native", "torch")
+        )
+        inputs = [z.to(dtype) for z in (a, b, weight)]
+        value, gradients = evaluate(
+            lambda a, b, w: folded(a, b, projection=w, rows=rows.to(device)), *inputs, device=device
+        )
+        expected, exact = evaluate(
+            lambda a, b, w: applied(a @ w, b @ w, rows=rows), *(z.double() for z in inputs)
+        )
+        single = dtype == torch.float32
+        assert value == pytest.approx(expected, abs=2e-6 if single else 1e-12)
+        for gradient, wanted in zip(gradients, exact, strict=True):
+            assert (gradient - wanted).norm() <= (1e-4 if single else 1e-9) * wanted.norm()
+
+    @pytest.mark.parametrize("name", ["rv", "cka-unbiased", "mc", "dcd", "dcor", "infonce"])
+    @pytest.mark.parametrize("width", [3, 40])
+    def test_layouts_and_partial_gradients(self, device, name, width):
+        function = partial(STATISTICS[name].function, backend="native")
+        big = noise(90, 90, dtype=torch.float32).to(device)
+        y = big[:21, -width:]
+        transposed, expanded = big.T[:21, :width], big[:21, :1].expand(21, width)
+        for x in (transposed, expanded, big[1:43:2, 1 : width + 1], big[:21, : 2 * width : 2]):
+            expected, exact = evaluate(function, x.contiguous(), y.contiguous(), device=device)
+            for side in range(2):
+                pair = [x.detach(), y.detach()]
+                pair[side].requires_grad_()
+                value = function(*pair)
+                assert value.item() == pytest.approx(expected, abs=1e-6)
+                gradient = torch.autograd.grad(value, pair[side])[0].cpu().double()
+                torch.testing.assert_close(gradient, exact[side], rtol=1e-4, atol=1e-7)
+        _, (shared,) = evaluate(lambda z: function(z, z), y, device=device)
+        torch.testing.assert_close(
+            shared, sum(evaluate(function, y, y.clone(), device=device)[1]), rtol=1e-4, atol=1e-7
+        )
+
+
+class GraphSuite:
+    widths = (1, 17, 64, 257)
+
+    @staticmethod
+    def _both(device):
+        return Operands(torch.device(device), True), Operands(torch.device("cpu"), False)
+
+    @each_dtype
+    def test_sparse_layers_match_the_reference(self, device, dtype):
+        # The hub's row is longer than several of CUDA's chunks.
+        graph, kind = random_graph(1100, 29, weighted=True), noise(1, dtype=dtype).numpy().dtype
+
+        def layers(operands, weight, bias):
+            keep = (torch.arange(29) % 3 > 0).to(operands.device)
+            adjacency = operands.adjacency(graph.adjacency.astype(kind)).normalized(2**63 + 5, 0.3)
+            values = operands.features(graph.features.astype(kind)).project(weight, keep)
+            out = adjacency.propagate(adjacency.propagate_twice(values, bias))
+            return (out * noise(*out.shape, seed=3, dtype=dtype).to(out.device)).sum()
+
+        tolerance = 1e-4 if dtype == torch.float32 else 1e-11
+        for width in self.widths:
+            inputs = noise(29, width, dtype=dtype), 0.1 * noise(width, seed=1, dtype=dtype)
+            (value, gradients), (expected, exact) = (
+                evaluate(partial(layers, operands), *inputs, device=operands.device)
+                for operands in self._both(device)
+            )
+            assert value == pytest.approx(expected, rel=tolerance, abs=tolerance)
+            for gradient, wanted in zip(gradients, exact, strict=True):
+                assert (gradient - wanted).norm() <= tolerance * wanted.norm()
+
+    @pytest.mark.parametrize("rate", [0.0, 0.3, 1.0])
+    def test_a_view_is_symmetric_and_the_same_as_the_reference(self, device, rate):
+        graph = random_graph(150, 2)
+        view, expected = (
+            operands.adjacency(graph.adjacency)
+            .normalized(7, rate)
+            .propagate(torch.eye(150, device=operands.device))
+            .cpu()
+            for operands in self._both(device)
+        )
+        assert torch.equal(view != 0, expected != 0)
+        torch.testing.assert_close(view, expected)
+        assert torch.equal(view, view.T)
+        assert view.diagonal().all()
+        kept = (view.count_nonzero().item() - 150) / graph.adjacency.nnz
+        assert kept == pytest.approx(1 - rate, abs=0.06 if 0 < rate < 1 else 0)
+
+    @each_dtype
+    def test_linear_layer(self, device, dtype):
+        operands, _ = self._both(device)
+        for n, depth, width in ((1, 1, 1), (7, 13, 5), (199, 513, 65), (1031, 3, 130)):
+            inputs = noise(n, depth, dtype=dtype), noise(depth, width, seed=1, dtype=dtype)
+            _, gradients = evaluate(
+                lambda x, w: operands.linear(x, w).square().sum(), *inputs, device=device
+            )
+            _, exact = evaluate(lambda x, w: (x @ w).square().sum(), *(z.double() for z in inputs))
+            for gradient, wanted in zip(gradients, exact, strict=True):
+                assert (gradient - wanted).norm() <= 20 * torch.finfo(dtype).eps * wanted.norm()
+
+    @pytest.mark.parametrize(
+        "settings",
+        [
+            {"consistency": "mc", "decorrelation": "dcd"},
+            {"consistency": "rv", "decorrelation": "sr", "layers": 1},
+            {"consistency": "hsic", "decorrelation": "dcd", "layers": 3},
+            {"consistency": "dc", "decorrelation": "sr"},
+            {"consistency": "dc", "decorrelation": "dcd", "subset": 40},
+            {"consistency": "hsic-gaussian", "decorrelation": "none"},
+            {"consistency": "infonce", "decorrelation": "dcd"},
+        ],
+        ids=lambda settings: "-".join(map(str, settings.values())),
+    )
+    @pytest.mark.parametrize("density", [0.15, 1.0], ids=["sparse", "dense"])
+    def test_training_follows_the_reference(self, device, settings, density):
+        graph = random_graph(90, 30, density)
+        model, plain = (
+            gclfast.NodeEmbedder(width=12, epochs=5, seed=3, **settings, **place).fit(graph)
+            for place in (
+                {"backend": "native", "device": device},
+                {"backend": "torch", "device": "cpu"},
+            )
+        )
+        curves = [[epoch.loss for epoch in run.history] for run in (model, plain)]
+        np.testing.assert_allclose(*curves, atol=1e-5)
+        torch.testing.assert_close(
+            model.transform(graph).cpu(), plain.transform(graph), atol=1e-4, rtol=1e-3
+        )
