@@ -31,6 +31,7 @@ void apply_frame(handle place, handle x, handle frame, handle out) {
 
 void moment_objective(handle place, handle scatter, handle units, handle mask, handle corrections,
                       int64_t samples, int64_t x_columns, bool standardize,
+                      std::tuple<bool, bool> blocks,
                       std::tuple<double, double, double, double> weights,
                       std::tuple<bool, bool, double> form, handle scratch, handle totals,
                       handle value, handle coefficients) {
@@ -40,6 +41,8 @@ void moment_objective(handle place, handle scatter, handle units, handle mask, h
     const int64_t m = call.length("units", units), p = x_columns;
     const auto [trace, correlation, decorrelation, spectral] = weights;
     const auto [normalized, root, factor] = form;
+    const auto [within, between] = blocks;
+    call.require(within || !standardize, "standardising needs the variances");
     call.require(0 < p && p <= m && samples > 0, "x needs rows and columns");
     call.require(p < m || (trace == 0 && correlation == 0), "consistency terms need y");
     call.require(standardize || (correlation == 0 && decorrelation == 0 && spectral == 0),
@@ -54,6 +57,7 @@ void moment_objective(handle place, handle scatter, handle units, handle mask, h
         samples,
         p,
         standardize,
+        {within, between},
         {trace, correlation, decorrelation, spectral},
         {normalized, root, factor},
         call.matrix<double>("scratch", scratch, kObjectiveScratchRows, m),

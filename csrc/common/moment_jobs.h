@@ -94,6 +94,7 @@ struct MomentObjective {
   const double* corrections;  // Added to the trace term's xy, xx and yy. May be null.
   int64_t samples, x_columns;
   bool standardize;
+  Blocks blocks;  // The others are neither read nor written, and count as 0.
   MomentTerms terms;
   DependenceForm form;
   Matrix<double> scratch;  // kObjectiveScratchRows x m.

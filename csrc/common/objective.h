@@ -32,9 +32,13 @@ struct ViewsOfRow {
       : in_x(i < job.x_columns),
         channel(in_x ? i : i - job.x_columns),
         own(in_x ? 0 : job.x_columns),
-        own_width(in_x ? job.x_columns : job.scatter.rows - job.x_columns),
+        own_width(!job.blocks.within ? 0
+                  : in_x             ? job.x_columns
+                                     : job.scatter.rows - job.x_columns),
         other(in_x ? job.x_columns : 0),
-        other_width(job.scatter.rows - own_width) {}
+        other_width(!job.blocks.between ? 0
+                    : in_x              ? job.scatter.rows - job.x_columns
+                                        : job.x_columns) {}
 };
 
 struct WeighColumns {
@@ -100,7 +104,7 @@ struct SumScatterRow {
     }
     if (team.rank() != 0) return;
     const int64_t pair = at.other + at.channel;
-    job.scratch[kDiagonal][i] = row[i] * weight * weight;
+    job.scratch[kDiagonal][i] = job.blocks.within ? row[i] * weight * weight : 0;
     job.scratch[kPaired][i] = at.channel < across ? row[pair] * weight * weights[pair] : 0;
     job.scratch[kWithinSquares][i] = within * weight * weight;
     job.scratch[kBetweenSquares][i] = between * weight * weight;

@@ -17,7 +17,7 @@ FRAME_ROWS = 4
 
 
 def fill_frame(kernels: Kernels, x: Tensor, frame: Tensor, center: bool = True) -> None:
-    groups = min(-(-x.shape[0] // 256), -(-x.numel() // 65536), 128)
+    groups = min(1 + x.shape[0] // 256, 1 + x.numel() // 65536, 128)
     kernels.run("column_frame", x, center, frame.new_empty(3 * groups, x.shape[1]), frame)
 
 
@@ -30,10 +30,8 @@ def framed(kernels: Kernels, x: Tensor, frame: Tensor) -> Tensor:
 def scatter_matrix(
     kernels: Kernels, x: Tensor, y: Tensor | None, frame: Tensor, within: bool, between: bool
 ) -> Tensor:
-    """frame([x y])' frame([x y]) in float64. Blocks that are not asked for are 0."""
+    """frame([x y])' frame([x y]) in float64. Blocks that are not asked for are undefined."""
     out = buffer(frame, (frame.shape[1], frame.shape[1]))
-    if not within or (y is not None and not between):
-        out.zero_()
     kernels.run("scatter", x, y, frame, within, between, out)
     return out
 

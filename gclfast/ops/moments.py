@@ -32,6 +32,11 @@ class MomentOptions(NamedTuple):
     unbiased: bool = False
     factor: float = 1.0
 
+    def blocks(self) -> tuple[bool, bool]:
+        """Whether the terms read the covariances within a view, and those between the views."""
+        within = self.standardize or self.normalized or self.unbiased
+        return within, bool(self.trace or self.matrix_correlation or self.decorrelation)
+
 
 class _RowNorms:
     """The part of the U-centred trace term that is not a function of the covariance.
@@ -85,9 +90,8 @@ class _MomentObjective(Operator[MomentOptions]):
         dense.fill_frame(kernels, x, frame[:, :split], options.center)
         if y is not None:
             dense.fill_frame(kernels, y, frame[:, split:], options.center)
-        within = options.standardize or options.normalized or options.unbiased
-        between = bool(options.trace or options.matrix_correlation or options.decorrelation)
-        scatter = dense.scatter_matrix(kernels, x, y, frame, within, between)
+        blocks = options.blocks() if projection is None else (True, True)
+        scatter = dense.scatter_matrix(kernels, x, y, frame, *blocks)
         units, coefficients = frame[UNIT], derivatives[0] if derivatives else None
         if projection is not None:
             fold = Fold(kernels, scatter, frame, projection)
@@ -103,6 +107,7 @@ class _MomentObjective(Operator[MomentOptions]):
             x.shape[0],
             split,
             options.standardize,
+            blocks,
             (options.trace, options.matrix_correlation, options.decorrelation, options.spectral),
             (options.normalized, options.root, options.factor),
             frame.new_empty(_SCRATCH_ROWS, scatter.shape[0]),
@@ -125,12 +130,21 @@ class _MomentObjective(Operator[MomentOptions]):
         frame, totals, coefficients, *projection_derivative = state
         kernels, split = native.kernels_for(x.device), x.shape[1]
         scales = frame[SCALE] if projection is None else torch.ones_like(frame[SCALE])
-        right = buffer(x, coefficients.shape)
-        kernels.run("scale_coefficients", coefficients, scales, upstream, right)
-        if gradients[0] is not None:
-            dense.framed_product(kernels, x, y, frame, right[:, :split], gradients[0])
-        if gradients[1] is not None:
-            dense.framed_product(kernels, x, y, frame, right[:, split:], gradients[1])
+        within, between = options.blocks() if projection is None else (True, True)
+        views = slice(0, split), slice(split, None)
+        for side, gradient in enumerate(gradients[:2]):
+            if gradient is None:
+                continue
+            # Where a block is unused, one view alone makes the gradient.
+            first, second, rows, part = x, y, slice(None), frame
+            if not (within and between):
+                source = side if within else 1 - side
+                first, second, rows = inputs[source], None, views[source]
+                part = frame[:, rows]
+            block = coefficients[rows, views[side]]
+            right = buffer(x, block.shape)
+            kernels.run("scale_coefficients", block, scales[views[side]], upstream, right)
+            dense.framed_product(kernels, first, second, part, right, gradient)
         if gradients[2] is not None:
             gradients[2].copy_(projection_derivative[0] * upstream)
         if options.unbiased:
