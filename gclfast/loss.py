@@ -81,13 +81,13 @@ class TwoViewLoss(nn.Module):
         self.exponent, self.subset, self.temperature = float(exponent), subset, float(temperature)
         self.backend = backend
         if beta is None:
-            beta = 0.0 if decorrelation == "none" else _DEFAULT_BETAS[decorrelation][self._term]
+            beta = 0.0 if decorrelation == "none" else _DEFAULT_BETAS[decorrelation][self.term]
         require_number("alpha", alpha)
         require_number("beta", beta)
         self.alpha, self.beta = float(alpha), float(beta)
 
     @property
-    def _term(self) -> str:
+    def term(self) -> str:
         """The consistency term, under one name for the three that are the same number."""
         squared_distances = self.consistency == "dc" and self.exponent == 2
         return "rv" if self.consistency == "hsic" or squared_distances else self.consistency
@@ -95,7 +95,7 @@ class TwoViewLoss(nn.Module):
     @property
     def pairwise(self) -> bool:
         """Whether the consistency term visits all pairs of rows."""
-        return self._term in ("dc", "hsic-gaussian", "infonce")
+        return self.term in ("dc", "hsic-gaussian", "infonce")
 
     def samples_rows(self, rows: int) -> bool:
         """Whether `subset` takes effect on this many rows."""
@@ -154,8 +154,8 @@ class TwoViewLoss(nn.Module):
 
     def _fused_terms(self, x: Tensor, y: Tensor, projection: Tensor | None) -> Tensor:
         options = MomentOptions(
-            trace=-self.alpha if self._term == "rv" else 0.0,
-            matrix_correlation=-self.alpha if self._term == "mc" else 0.0,
+            trace=-self.alpha if self.term == "rv" else 0.0,
+            matrix_correlation=-self.alpha if self.term == "mc" else 0.0,
             decorrelation=self.beta if self.decorrelation == "dcd" else 0.0,
             spectral=self.beta if self.decorrelation == "sr" else 0.0,
             standardize=True,
@@ -164,8 +164,8 @@ class TwoViewLoss(nn.Module):
 
     def _plain_terms(self, x: Tensor, y: Tensor) -> Tensor:
         total = x.new_zeros(())
-        if self._term in ("rv", "mc"):
-            term = reference.rv_coefficient if self._term == "rv" else reference.matrix_correlation
+        if self.term in ("rv", "mc"):
+            term = reference.rv_coefficient if self.term == "rv" else reference.matrix_correlation
             total = total - self.alpha * term(reference.standardize(x), reference.standardize(y))
         if self.decorrelation == "dcd":
             total = total + self.beta * reference.channel_decorrelation(x, y)

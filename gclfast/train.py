@@ -22,7 +22,7 @@ from gclfast.errors import require_integer
 from gclfast.memory import peak_memory_mb
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.experiment import run_experiment
-from gclfast.nodes.presets import preset_settings
+from gclfast.nodes.presets import PRESETS, preset_config
 
 
 def _parser() -> Parser:
@@ -42,6 +42,12 @@ def _parser() -> Parser:
     )
     data.add_argument(
         "--nodes", type=int, metavar="N", help=f"size of `synthetic` (default: {DEFAULT_NODES})"
+    )
+    data.add_argument(
+        "--preset",
+        default="paper",
+        metavar="NAME",
+        help=f"a named data set's settings: {', '.join(PRESETS)} (default: paper)",
     )
     add_setting_flags(parser, NodeConfig)
     results = parser.add_argument_group("results")
@@ -81,7 +87,7 @@ def _describe(metrics: dict[str, Any]) -> str:
 
 def _train(arguments: argparse.Namespace) -> None:
     name = arguments.dataset
-    config = NodeConfig(**preset_settings(name) | given_settings(arguments, NodeConfig))
+    config = preset_config(name, arguments.preset, given_settings(arguments, NodeConfig))
     require_integer("runs", arguments.runs, 1)
     resolve_device(config.device)
     if arguments.out is not None:

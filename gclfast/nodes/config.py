@@ -8,6 +8,10 @@ from gclfast.errors import InputError, require_choice, require_integer, require_
 from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS, TwoViewLoss
 
 
+FEATURE_SCALINGS = ("none", "standardize")
+READOUTS = ("output", "output+own", "output+hidden", "output+hidden+own")
+
+
 def _setting(default: Any, group: str, description: str) -> Any:
     return field(default=default, metadata={"group": group, "help": description})
 
@@ -28,6 +32,13 @@ class NodeConfig:
 
     width: int = _setting(512, "encoder", "channels of each layer")
     layers: int = _setting(2, "encoder", "graph convolutions")
+    feature_scaling: str = _setting("none", "encoder", ", ".join(FEATURE_SCALINGS))
+    readout: str = _setting(
+        "output",
+        "encoder",
+        f"{', '.join(READOUTS)}: the blocks of the embedding, where `own` is the first layer "
+        "before propagation",
+    )
 
     epochs: int = _setting(50, "training", "0 gives the untrained encoder")
     learning_rate: float = _setting(1e-3, "training", "Adam's step size")
@@ -39,6 +50,8 @@ class NodeConfig:
 
     def __post_init__(self) -> None:
         self.loss()
+        require_choice("feature_scaling", self.feature_scaling, FEATURE_SCALINGS)
+        require_choice("readout", self.readout, READOUTS)
         for name, lowest in (("width", 1), ("layers", 1), ("epochs", 0), ("seed", 0)):
             require_integer(name, getattr(self, name), lowest)
         require_number("learning_rate", self.learning_rate, positive=True)

@@ -13,7 +13,7 @@ from gclfast.backend import resolve_device, uses_native
 from gclfast.data.graph import Graph
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.encoder import Encoder, View
+from gclfast.nodes.encoder import Encoder
 from gclfast.nodes.trainer import Trainer
 from gclfast.operands import Operands
 
@@ -83,6 +83,7 @@ class NodeEmbedder:
             self.history.append(Epoch(number, loss, time.perf_counter() - started))
             if callback is not None:
                 callback(self.history[-1], trainer)
+        self.encoder.calibrate(trainer.whole_view())
         return self
 
     @torch.no_grad()
@@ -90,7 +91,8 @@ class NodeEmbedder:
         """Embed every node of a graph that has the same features as the training graph.
 
         Returns:
-            A float32 tensor of shape (nodes, width), on the model's device.
+            A float32 tensor of shape (nodes, width) on the model's device, or with `width`
+            columns for each block of a longer `readout`.
         """
         if self.encoder is None:
             raise InputError("This NodeEmbedder has not been trained. Call fit first.")
@@ -100,8 +102,7 @@ class NodeEmbedder:
                 f"The model was trained on {self.encoder.feature_count} features, but this graph "
                 f"has {graph.feature_count}."
             )
-        adjacency = operands.adjacency(graph.adjacency).normalized()
-        embeddings = self.encoder(View(operands, operands.features(graph.features), adjacency))
+        embeddings = self.encoder.embed(self.encoder.whole_view(operands, graph))
         if not torch.stack(embeddings.aminmax()).isfinite().all():
             raise DivergedError(
                 f"The embeddings are not finite after epoch {len(self.history)}. Lower the "

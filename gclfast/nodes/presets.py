@@ -1,10 +1,25 @@
-"""The settings that go with each named data set."""
+"""The settings that go with each named data set.
+
+presets.json holds, for each preset and data set, the settings `shared` by all losses, and then
+those of single losses under names such as "mc-dcd".
+"""
 
 import json
 from importlib import resources
 from typing import Any
 
+from gclfast.errors import require_choice
+from gclfast.nodes.config import NodeConfig
 
-def preset_settings(dataset: str) -> dict[str, Any]:
-    presets = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
-    return presets.get(dataset, {})
+STORED = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
+PRESETS = tuple(STORED)
+
+
+def preset_config(dataset: str | None, preset: str, overrides: dict[str, Any]) -> NodeConfig:
+    """The defaults, under the data set's preset if it has one, under the overrides."""
+    require_choice("preset", preset, PRESETS)
+    stored = STORED[preset].get(dataset, {})
+    shared = stored.get("shared", {})
+    chosen = NodeConfig.from_settings(shared | overrides)
+    own = stored.get(f"{chosen.loss().term}-{chosen.decorrelation}", {})
+    return NodeConfig.from_settings(shared | own | overrides)

@@ -18,15 +18,20 @@ class Trainer:
 
     def __init__(self, graph: Graph, config: NodeConfig, operands: Operands) -> None:
         self.config = config
-        self.encoder = Encoder(graph.feature_count, config.width, config.layers, config.seed)
+        self.encoder = Encoder(graph.feature_count, config)
+        if self.encoder.scaling is not None:
+            self.encoder.scaling.fit(graph.features)
         self.encoder.to(operands.device)
         self._operands, self._node_count = operands, graph.node_count
-        self._features = operands.features(graph.features)
+        self._features = self.encoder.features(operands, graph.features)
         self._adjacency = operands.adjacency(graph.adjacency)
         self._loss = config.loss()
         self._loss.backend = operands.backend
         self._optimizer = Adam(self.encoder.parameters(), config.learning_rate)
         self._pool = BufferPool()
+
+    def whole_view(self) -> View:
+        return View(self._operands, self._features, self._adjacency.normalized())
 
     def view(self, epoch: int, side: int) -> View:
         config, device = self.config, self._operands.device

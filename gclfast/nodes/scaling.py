@@ -1,0 +1,54 @@
+"""Standardised feature columns, without making a sparse matrix dense."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from gclfast.operands import Features, Operands
+
+
+class FeatureScaling(nn.Module):
+    """(x - mean) * scale, with the statistics of the training graph."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, feature_count: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(feature_count, dtype=torch.float32))
+        self.register_buffer("scale", torch.ones(feature_count, dtype=torch.float32))
+
+    def fit(self, matrix: Any) -> None:
+        """A constant column gets a scale of 0."""
+        n, count = matrix.shape
+        if sparse.issparse(matrix):
+            columns = matrix.indices
+            mean = np.bincount(columns, matrix.data, count) / n
+            zeros = n - np.bincount(columns, minlength=count)
+            squares = np.bincount(columns, (matrix.data - mean[columns]) ** 2, count)
+            deviation = np.sqrt((squares + zeros * mean**2) / n)
+        else:
+            mean, deviation = matrix.mean(0, dtype=np.float64), matrix.std(0, dtype=np.float64)
+        varies = deviation > np.maximum(1e-10 * np.abs(mean), np.finfo(np.float32).tiny)
+        self.mean.copy_(torch.from_numpy(mean))
+        self.scale.copy_(torch.from_numpy(np.divide(1, deviation, np.zeros(count), where=varies)))
+
+    def features(self, operands: Operands, matrix: Any) -> Features:
+        mean, scale = self.mean.cpu().numpy(), self.scale.cpu().numpy()
+        if not sparse.issparse(matrix):
+            return operands.features((matrix - mean) * scale)
+        scaled = matrix.copy()
+        scaled.data *= scale[scaled.indices]
+        return _Centered(operands.features(scaled), self.mean * self.scale)
+
+
+class _Centered:
+    def __init__(self, features: Features, mean: Tensor) -> None:
+        self._features, self._mean = features, mean
+
+    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
+        mean = self._mean if keep is None else self._mean * keep
+        return self._features.project(weight, keep).add_(-mean @ weight)
