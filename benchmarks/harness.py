@@ -1,6 +1,5 @@
 """Inputs and timing that the benchmarks share."""
 
-import statistics
 import subprocess
 import sys
 import time
@@ -78,13 +77,13 @@ def measure_loss(benchmark, group, name, contenders, x, y):
 
 
 def peak_gflops(dtype=torch.float32):
-    """The measured rate of independent multiply-adds, on all threads."""
+    """The best measured rate of independent multiply-adds, on all threads."""
     kernels, rates = native.kernels_for(torch.device("cpu")), []
     for _ in range(9):
         started = time.perf_counter()
         operations = kernels.run("peak_loop", dtype == torch.float64, 20_000_000)
         rates.append(operations / (time.perf_counter() - started) / 1e9)
-    return statistics.median(rates)
+    return max(rates)
 
 
 def in_fresh_process(*arguments):

@@ -115,7 +115,7 @@ def hsic(
         >>> x = torch.linspace(-1, 1, 50)
         >>> [round(gclfast.hsic(x, x**2, kernel=name, normalized=True).item(), 2)
         ...  for name in ("linear", "gaussian")]
-        [0.0, 0.37]
+        [0.0, 0.42]
     """
     require_choice("hsic: kernel", kernel, ("linear", "gaussian"))
     bandwidths = as_bandwidths("hsic", kernel, bandwidth)

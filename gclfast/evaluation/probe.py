@@ -11,7 +11,7 @@ from gclfast.data.graph import Split
 from gclfast.operands import Features, Operands
 from gclfast.optimizer import Adam
 
-_PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+_PENALTIES = (1e-1, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6)
 _FIXED_PENALTY = 1e-2
 _STEPS, _STEPS_PER_CHECK, _LEARNING_RATE = 500, 20, 0.05
 

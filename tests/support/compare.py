@@ -22,7 +22,7 @@ class Statistic(NamedTuple):
 
 
 def _masked(x, y, backend):
-    mask = noise(x.shape[1], x.shape[1], seed=9).abs()
+    mask = noise(len(x[0]), len(x[0]), seed=9).abs()
     return gclfast.channel_decorrelation(x, y, mask=mask, backend=backend)
 
 

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from torch_geometric.nn import GCNConv
+
+from gclfast.data.graph import Graph
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.encoder import Encoder, feature_mask
+from gclfast.nodes.scaling import FeatureScaling
+from gclfast.operands import Operands
+from support.inputs import noise, random_graph
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("layers", [1, 2, 3])
+@pytest.mark.parametrize(("density", "weighted"), [(0.1, False), (1.0, True)])
+def test_values_and_gradients_equal_pygs_gcn(isa, layers, density, weighted):
+    graph = random_graph(61, 23, density, weighted=weighted)
+    encoder = Encoder(23, NodeConfig(width=19, layers=layers))
+    for bias in encoder.biases:
+        bias.data = 0.1 * noise(19, dtype=torch.float32)
+    output = encoder(encoder.whole_view(Operands(CPU, True), graph))
+
+    entries = graph.adjacency.tocoo()
+    edges = torch.from_numpy(np.stack([entries.row, entries.col])).long()
+    expected = torch.from_numpy(sparse.csr_array(graph.features).toarray())
+    for index, weight in enumerate(encoder.weights):
+        hidden = index < layers - 1
+        parameters = {"lin.weight": weight.T} | ({"bias": encoder.biases[index]} if hidden else {})
+        inputs = expected, edges, torch.from_numpy(entries.data)
+        expected = torch.func.functional_call(
+            GCNConv(*weight.shape, bias=hidden), parameters, inputs
+        )
+        expected = expected.relu() if hidden else expected
+
+    torch.testing.assert_close(output, expected)
+    direction, parameters = noise(61, 19, dtype=torch.float32), list(encoder.parameters())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(z, parameters, direction) for z in (output, expected))
+    )
+
+
+def test_a_feature_mask_hides_an_exact_share_of_random_columns():
+    masks = torch.stack([feature_mask(key, 100, 0.29, CPU) for key in range(300)])
+    assert (masks.sum(1) == 71).all()
+    assert (masks.float().mean(0) - 0.71).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_scaling_standardises_sparse_and_dense_features_alike(storage):
+    values = random_graph(80, 6, 0.15).features.toarray() * np.float32([1, 10, 100, 1e-3, 1, 1])
+    values[:, 4:] = 0, 0.1
+    scaling = FeatureScaling(6)
+    scaling.fit(storage(values))
+    keep = torch.arange(6) != 1
+    seen = scaling.features(Operands(CPU, True), storage(values)).project(torch.eye(6), keep)
+    np.testing.assert_allclose(seen.mean(0), 0, atol=1e-6)
+    np.testing.assert_allclose(seen.std(0, correction=0), [1, 0, 1, 1, 0, 0], atol=1e-6)
+
+
+def test_a_joined_readout_centres_new_graphs_as_it_did_the_training_graph():
+    graph, operands = random_graph(50, 7, 1.0), Operands(CPU, True)
+    encoder = Encoder(7, NodeConfig(width=5, readout="output+hidden+own"))
+    view = encoder.whole_view(operands, graph)
+    encoder.calibrate(view)
+    blocks = encoder.embed(view).split(5, 1)
+    own = torch.from_numpy(graph.features) @ encoder.weights[0]
+    for block, raw in ((blocks[0], encoder(view)), (blocks[2], own)):
+        torch.testing.assert_close(block, torch.nn.functional.normalize(raw - raw.mean(0)))
+    isolated = Graph.from_arrays(np.empty((2, 0), dtype=int), graph.features[-1:])
+    torch.testing.assert_close(
+        encoder.embed(encoder.whole_view(operands, isolated)), torch.cat(blocks, 1)[-1:]
+    )

@@ -1,0 +1,134 @@
+"""The kernels as citizens of PyTorch: gradcheck, custom ops, the compiler and autocast."""
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+import gclfast
+from gclfast import native
+from gclfast.errors import BackendError
+from gclfast.ops import contrast, cosine, dense, moments, pairwise, scaling, sides
+from support.compare import STATISTICS, evaluate
+from support.inputs import dependent, noise
+
+# The median bandwidth carries no gradient, so finite differences need a fixed one.
+SMOOTH = {name: s.function for name, s in STATISTICS.items() if not name.startswith("gaussian")}
+SMOOTH["gaussian"] = lambda x, y, backend: gclfast.hsic(
+    x, y, kernel="gaussian", bandwidth=7.0, backend=backend
+)
+
+
+def leaves(n, width, dtype=torch.float64):
+    return tuple(z.requires_grad_() for z in dependent(n, width, width, dtype))
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.parametrize(("n", "width"), [(11, 3), (6, 10)])
+def test_gradcheck(name, n, width):
+    assert torch.autograd.gradcheck(
+        lambda x, y: SMOOTH[name](x, y, backend="native"), leaves(n, width)
+    )
+
+
+def test_gradcheck_of_the_folded_projection():
+    loss, weight = gclfast.TwoViewLoss(), noise(3, 2).requires_grad_()
+    assert torch.autograd.gradcheck(
+        lambda a, b, w: loss(a, b, projection=w), (*leaves(25, 3), weight)
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "name", ["moments", "folded", "cosine", "pairs", "infonce", "linear", "standardize"]
+)
+def test_opcheck(name, dtype):
+    x, y = leaves(20, 5, dtype)
+    weight = noise(5, 4, dtype=dtype).requires_grad_()
+    both = moments.MomentOptions(matrix_correlation=-1.0, decorrelation=0.3, standardize=True)
+    operator, inputs, options = {
+        "moments": (moments.MOMENT_OBJECTIVE, (x, y, None, None), both),
+        "folded": (moments.MOMENT_OBJECTIVE, (x, y, weight, None), both),
+        "cosine": (cosine.COSINE, (x, y), ()),
+        "pairs": (pairwise.PAIR_STATISTIC, (x, y), pairwise.PairOptions(sides.EUCLIDEAN, 1.0)),
+        "infonce": (contrast.INFO_NCE, (x, y), (0.5,)),
+        "linear": (dense.LINEAR, (x, weight), ()),
+        "standardize": (scaling.STANDARDIZE, (x,), ()),
+    }[name]
+    results = torch.library.opcheck(operator.custom_op, (*inputs, True, *options))
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize(("compiler", "dynamic"), [("inductor", False), ("aot_eager", True)])
+def test_compile_traces_every_loss_into_one_graph(compiler, dynamic):
+    modules = [gclfast.TwoViewLoss(), gclfast.TwoViewLoss("dc", "sr")]
+
+    def everything(x, y):
+        x = x.tanh()
+        return (
+            sum(module(x, y) for module in modules)
+            + gclfast.rv_coefficient(x, y)
+            + gclfast.hsic(x, y, unbiased=True)
+            + gclfast.hsic(x, y, kernel="gaussian", bandwidth=4.0)
+            + gclfast.matrix_correlation(x, y)
+            + gclfast.channel_decorrelation(x)
+            + gclfast.spectral_regularization(x, y)
+            + gclfast.distance_correlation(x, y, exponent=1.5)
+            + gclfast.info_nce(x, y)
+        )
+
+    torch.compiler.reset()
+    compiled = torch.compile(everything, backend=compiler, fullgraph=True, dynamic=dynamic)
+    for n in (40, 53) if dynamic else (40,):
+        inputs = dependent(n, 6, 6, torch.float32)
+        torch.testing.assert_close(
+            evaluate(compiled, *inputs), evaluate(everything, *inputs), atol=1e-5, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("backend", ["native", "torch"])
+@pytest.mark.parametrize("name", STATISTICS)
+def test_autocast_changes_nothing_inside_a_loss(name, backend):
+    inputs = dependent(50, 12, 12, torch.float32)
+    expected, _ = evaluate(STATISTICS[name].function, *inputs, backend=backend)
+    with torch.autocast("cpu"):
+        assert STATISTICS[name].function(*inputs, backend=backend).item() == expected
+
+
+@pytest.mark.parametrize("name", ["rv", "mc", "mc-dcd", "dcor", "gaussian", "infonce"])
+def test_higher_derivatives_need_the_torch_backend(name):
+    (x, y), function = leaves(9, 3), SMOOTH[name]
+    remedy = pytest.raises(BackendError, match='backend="torch"')
+    (gradient,) = torch.autograd.grad(function(x, y, backend="native"), x, create_graph=True)
+    with remedy:
+        torch.autograd.grad(gradient.square().sum() + x.sum(), x)
+    with pytest.raises(BackendError, match="forward-mode"), forward_ad.dual_level():
+        function(forward_ad.make_dual(x.detach(), y.detach()), y.detach(), backend="native")
+    with pytest.raises(BackendError, match=r"torch\.func"):
+        torch.func.grad(lambda z: function(z, y.detach(), backend="native"))(x.detach())
+    assert torch.autograd.gradgradcheck(lambda *z: function(*z, backend="torch"), (x, y))
+
+
+@pytest.mark.parametrize("name", ["cka-unbiased", "mc-dcd", "dcor", "infonce"])
+def test_backward_can_run_twice_and_the_loss_can_change_in_place(name):
+    x, y = leaves(30, 4)
+    value = STATISTICS[name].function(x, y, backend="native")
+    value += 1
+    first, second = (torch.autograd.grad(value, x, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("y", "fault"),
+    [
+        (torch.ones(4, 3).double(), "y must be float32"),
+        (torch.ones(5, 3), "y must be 4 x 3, not 5 x 3"),
+        (torch.ones(3, 4).T, "y must have adjacent columns"),
+        (torch.ones(1, 3).expand(4, 3), "y has rows that overlap"),
+        (torch.ones(12), "y must have 2 dimensions"),
+        (None, "y must be a DLPack capsule"),
+    ],
+)
+def test_the_bindings_check_their_views(y, fault):
+    kernels = native.kernels_for(torch.device("cpu"))
+    with pytest.raises(ValueError, match=fault):
+        kernels.run("cosine", torch.ones(4, 3), y, torch.empty(5, 5).double(), torch.empty(()))
