@@ -1,5 +1,6 @@
 """What the host's C++ compiler builds: the bindings and the CPU module."""
 
+import json
 import os
 import platform
 import shlex
@@ -81,11 +82,13 @@ def add_bindings(plan: BuildPlan, digest: str) -> list[Path]:
     return objects
 
 
-def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path) -> None:
+def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path, cuda_note: str) -> None:
+    """`cuda_note` says why no CUDA module is built beside this one, if none is."""
     openmp = openmp_flags()
     folder = plan.sources / "cpu"
+    note = f"-DGCLFAST_CUDA_NOTE={json.dumps(cuda_note)}"
     entry = plan.sources / "bindings" / "cpu_module.cpp"
-    objects = [*bindings, plan.compile([*binding_command(), *openmp], entry, "bindings")]
+    objects = [*bindings, plan.compile([*binding_command(), *openmp, note], entry, "bindings")]
     objects += [
         plan.compile([*compile_command(), "-O2", *openmp], folder / name, "baseline")
         for name in BASELINE_SOURCES

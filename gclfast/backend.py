@@ -5,6 +5,7 @@ import warnings
 
 import torch
 
+from gclfast import native
 from gclfast.errors import BackendError, InputError, require_choice
 
 BACKENDS = ("auto", "native", "torch")
@@ -15,9 +16,12 @@ def uses_native(caller: str, backend: str, device: torch.device) -> bool:
         return False
     if backend not in BACKENDS:
         require_choice(f"{caller}: backend", backend, BACKENDS)
-    if device.type == "cpu":
+    if device.type == "cpu" or (device.type == "cuda" and native.missing_cuda is None):
         return True
-    reason = f"gclfast has no kernels for {device.type} devices."
+    if device.type == "cuda":
+        reason = f"{native.missing_cuda}."
+    else:
+        reason = f"gclfast has no kernels for {device.type} devices."
     if backend == "native":
         raise BackendError(f'{caller}: backend="native" cannot run here: {reason}')
     warnings.warn(

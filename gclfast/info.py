@@ -22,8 +22,16 @@ def _installed_version(package: str) -> str | None:
         return None
 
 
+def _cuda_problem() -> str | None:
+    if native.missing_cuda is not None:
+        return native.missing_cuda
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} was built without CUDA"
+    return native.gpu_problem(0) if torch.cuda.is_available() else "torch sees no GPU"
+
+
 def describe() -> dict[str, Any]:
-    openmp = native.cpu_module().openmp
+    openmp, problem = native.cpu_module().openmp, _cuda_problem()
     return {
         "gclfast": gclfast.__version__,
         "python": platform.python_version(),
@@ -34,9 +42,11 @@ def describe() -> dict[str, Any]:
         "supported_isas": native.supported_isas(),
         "openmp": openmp,
         "threads": torch.get_num_threads() if openmp else 1,
-        "cuda_built": False,
-        "cuda_available": False,
-        "cuda_archs": [],
+        "cuda_built": native.missing_cuda is None,
+        "cuda_available": problem is None,
+        "cuda_archs": native.cuda_architectures(),
+        "cuda_problem": problem,
+        "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
     }
 
 

@@ -2,9 +2,10 @@
 
 import importlib
 import os
+from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch  # Before the native modules, so that they share its OpenMP pool.
 from torch import Tensor
@@ -55,23 +56,73 @@ def active_isa() -> str:
     return chosen
 
 
+def _load_cuda() -> ModuleType | str:
+    if isinstance(_cpu, str):
+        return _cpu
+    if _cpu.cuda_note:
+        return (
+            f"gclfast was built without its CUDA kernels, because {_cpu.cuda_note}. Reinstall with "
+            "`GCLFAST_CUDA=require pip install .`"
+        )
+    if torch.version.hip is not None:
+        return "gclfast's GPU kernels need an NVIDIA GPU, and this torch is built for ROCm"
+    return _load("_gclfast_cuda")
+
+
+_cuda = _load_cuda()
+# Why there is no CUDA module, or None if there is one.
+missing_cuda = _cuda if isinstance(_cuda, str) else None
+
+
+def cuda_architectures() -> list[int]:
+    names = [] if isinstance(_cuda, str) else _cuda.architectures.split()
+    return sorted({int(name.rstrip("af")) for name in names})
+
+
+@cache
+def gpu_problem(index: int) -> str | None:
+    """Why the kernels cannot run on a GPU that torch sees, or None if they can."""
+    if isinstance(_cuda, str):
+        return _cuda
+    with torch.cuda.device(index):
+        complaint = _cuda.device_problem(index)
+    if not complaint:
+        return None
+    return (
+        f"the CUDA kernels, built for {_cuda.architectures}, cannot run on cuda:{index} "
+        f"({complaint}). Reinstall with an nvcc that the driver supports, and with this GPU in "
+        "TORCH_CUDA_ARCH_LIST"
+    )
+
+
 def _view(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         return to_dlpack(argument)
     return tuple(map(_view, argument)) if type(argument) is list else argument
 
 
-class Kernels:
+class Kernels(NamedTuple):
     """One device's kernels. A list of tensors is passed as one argument."""
 
-    def __init__(self, module: ModuleType, device: torch.device, isa: int, stream: int) -> None:
-        self.module = module
-        self.device = device
-        self.place = (isa, torch.get_num_threads(), stream)
+    module: ModuleType
+    is_cuda: bool
+    place: tuple[int, int, int]  # The instruction set, the threads and the CUDA stream.
+    gpu: torch.device | None = None
 
     def run(self, name: str, *arguments: Any) -> Any:
-        return getattr(self.module, name)(self.place, *map(_view, arguments))
+        function = getattr(self.module, name)
+        if self.gpu is None:
+            return function(self.place, *map(_view, arguments))
+        with torch.cuda.device(self.gpu):
+            return function(self.place, *map(_view, arguments))
 
 
 def kernels_for(device: torch.device) -> Kernels:
-    return Kernels(cpu_module(), device, _isa_codes[active_isa()], 0)
+    if device.type != "cuda":
+        place = _isa_codes[active_isa()], torch.get_num_threads(), 0
+        return Kernels(cpu_module(), False, place)
+    problem = gpu_problem(device.index)
+    if problem is not None:
+        raise BackendError(f'gclfast: {problem}, or use backend="torch".')
+    assert not isinstance(_cuda, str)
+    return Kernels(_cuda, True, (0, 1, torch.cuda.current_stream(device).cuda_stream), device)

@@ -11,6 +11,7 @@ const DlDevice kModuleDevice = kDlCpu;
 namespace {
 
 using py::handle;
+using py::tuple;
 
 void scatter(handle place, handle x, handle y, handle frame, bool within, bool between,
              handle out) {
@@ -49,6 +50,51 @@ void cross_product(handle place, handle left, handle right, handle out) {
     const auto a = call.matrix<const T>("left", left);
     const auto b = call.matrix<const T>("right", right, a.rows);
     call.launch(CrossProduct<T>{a, b, call.matrix<double>("out", out, a.columns, b.columns)});
+  });
+}
+
+void kernel_panel(handle place, tuple arrays, int kernel, bool squares, int64_t first_row,
+                  handle out) {
+  Call call("kernel_panel", place);
+  call.with_real_type(out, [&](auto real) {
+    using T = decltype(real);
+    const Side<T> side = side_view<T>(call, arrays);
+    const auto panel = call.matrix<T>("out", out, kAnySize, side.x.rows);
+    call.require(0 <= first_row && first_row + panel.rows <= side.x.rows, "the rows do not exist");
+    call.launch(KernelPanel<T>{side, pair_kernel(call, kernel), squares, first_row, panel});
+  });
+}
+
+void smallest_squares(handle place, tuple arrays, handle smallest) {
+  Call call("smallest_squares", place);
+  call.with_real_type(smallest, [&](auto real) {
+    using T = decltype(real);
+    const Side<T> side = side_view<T>(call, arrays);
+    call.launch(SmallestSquares<T>{side, call.vector<T>("smallest", smallest, side.x.rows)});
+  });
+}
+
+void sum_pairs(handle place, tuple x, tuple y, int kernel, handle sums) {
+  Call call("sum_pairs", place);
+  call.with_real_type(x[0], [&](auto real) {
+    using T = decltype(real);
+    const auto out = call.matrix<double>("sums", sums, kPairSums);
+    call.launch(SumPairs<T>{side_view<T>(call, x, out.columns), side_view<T>(call, y, out.columns),
+                            pair_kernel(call, kernel), out});
+  });
+}
+
+void pair_gradients(handle place, tuple x, tuple y, int kernel, handle weights, handle x_gradient,
+                    handle y_gradient) {
+  Call call("pair_gradients", place);
+  call.with_real_type(x[0], [&](auto real) {
+    using T = decltype(real);
+    const Side<T> first = side_view<T>(call, x), second = side_view<T>(call, y, first.x.rows);
+    const int64_t n = first.x.rows;
+    call.launch(
+        PairGradients<T>{first, second, pair_kernel(call, kernel), weights_view(call, weights),
+                         call.optional_matrix<T>("x_gradient", x_gradient, n, first.x.columns),
+                         call.optional_matrix<T>("y_gradient", y_gradient, n, second.x.columns)});
   });
 }
 
@@ -109,11 +155,16 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
 #else
   module.attr("openmp") = false;
 #endif
+  module.attr("cuda_note") = GCLFAST_CUDA_NOTE;
   module.def("supported_isas", supported_isas);
   module.def("advise_huge_pages", [](uintptr_t address, int64_t bytes) {
     advise_huge_pages(reinterpret_cast<void*>(address), bytes);
   });
   module.def("peak_loop", peak_loop);
+  module.def("kernel_panel", kernel_panel);
+  module.def("smallest_squares", smallest_squares);
+  module.def("sum_pairs", sum_pairs);
+  module.def("pair_gradients", pair_gradients);
   module.def("sum_contrast", sum_contrast);
   module.def("contrast_gradients", contrast_gradients);
   module.def("permuted_sums", permuted_sums);

@@ -27,37 +27,6 @@ void calibrate_side(handle place, tuple arrays, int kernel, double exponent, dou
   });
 }
 
-void kernel_panel(handle place, tuple arrays, int kernel, bool squares, int64_t first_row,
-                  handle out) {
-  Call call("kernel_panel", place);
-  call.with_real_type(out, [&](auto real) {
-    using T = decltype(real);
-    const Side<T> side = side_view<T>(call, arrays);
-    const auto panel = call.matrix<T>("out", out, kAnySize, side.x.rows);
-    call.require(0 <= first_row && first_row + panel.rows <= side.x.rows, "the rows do not exist");
-    call.launch(KernelPanel<T>{side, pair_kernel(call, kernel), squares, first_row, panel});
-  });
-}
-
-void smallest_squares(handle place, tuple arrays, handle smallest) {
-  Call call("smallest_squares", place);
-  call.with_real_type(smallest, [&](auto real) {
-    using T = decltype(real);
-    const Side<T> side = side_view<T>(call, arrays);
-    call.launch(SmallestSquares<T>{side, call.vector<T>("smallest", smallest, side.x.rows)});
-  });
-}
-
-void sum_pairs(handle place, tuple x, tuple y, int kernel, handle sums) {
-  Call call("sum_pairs", place);
-  call.with_real_type(x[0], [&](auto real) {
-    using T = decltype(real);
-    const auto out = call.matrix<double>("sums", sums, kPairSums);
-    call.launch(SumPairs<T>{side_view<T>(call, x, out.columns), side_view<T>(call, y, out.columns),
-                            pair_kernel(call, kernel), out});
-  });
-}
-
 void finish_pairs(handle place, tuple x, tuple y, int kernel, handle sums, bool unbiased,
                   std::tuple<bool, bool, double> form, handle weights, handle value) {
   Call call("finish_pairs", place);
@@ -76,29 +45,14 @@ void finish_pairs(handle place, tuple x, tuple y, int kernel, handle sums, bool 
   });
 }
 
-void pair_gradients(handle place, tuple x, tuple y, int kernel, handle weights, handle x_gradient,
-                    handle y_gradient) {
-  Call call("pair_gradients", place);
-  call.with_real_type(x[0], [&](auto real) {
-    using T = decltype(real);
-    const Side<T> first = side_view<T>(call, x), second = side_view<T>(call, y, first.x.rows);
-    const int64_t n = first.x.rows;
-    call.launch(
-        PairGradients<T>{first, second, pair_kernel(call, kernel),
-                         call.matrix<const double>("weights", weights, 2, kPairWeights),
-                         call.optional_matrix<T>("x_gradient", x_gradient, n, first.x.columns),
-                         call.optional_matrix<T>("y_gradient", y_gradient, n, second.x.columns)});
-  });
-}
-
 void apply_gain(handle place, handle weights, int side, handle upstream, handle gradient) {
   Call call("apply_gain", place);
   call.require(side == 0 || side == 1, "the side must be 0 or 1");
   call.with_real_type(gradient, [&](auto real) {
     using T = decltype(real);
-    call.launch(ApplyGain<T>{
-        call.matrix<const double>("weights", weights, 2, kPairWeights)[side] + kGain,
-        call.scalar<const T>("upstream", upstream), call.matrix<T>("gradient", gradient)});
+    call.launch(ApplyGain<T>{weights_view(call, weights)[side] + kGain,
+                             call.scalar<const T>("upstream", upstream),
+                             call.matrix<T>("gradient", gradient)});
   });
 }
 
@@ -140,11 +94,7 @@ void finish_contrast_gradient(handle place, tuple x, tuple y, double temperature
 void bind_pairwise(py::module_& module) {
   module.def("prepare_side", prepare_side);
   module.def("calibrate_side", calibrate_side);
-  module.def("kernel_panel", kernel_panel);
-  module.def("smallest_squares", smallest_squares);
-  module.def("sum_pairs", sum_pairs);
   module.def("finish_pairs", finish_pairs);
-  module.def("pair_gradients", pair_gradients);
   module.def("apply_gain", apply_gain);
   module.def("prepare_contrast", prepare_contrast);
   module.def("finish_contrast", finish_contrast);

@@ -22,6 +22,10 @@ inline PairKernel pair_kernel(const Call& call, int code) {
   return PairKernel(code);
 }
 
+inline Matrix<const double> weights_view(Call& call, py::handle weights) {
+  return call.matrix<const double>("weights", weights, 2, kPairWeights);
+}
+
 // `x` and `y` are each (rows of data, offsets, center, rows).
 template <class T>
 Contrast<T> contrast_views(Call& call, const py::tuple& x, const py::tuple& y, double temperature) {

@@ -11,6 +11,14 @@ GCLFAST_INLINE T framed(T value, T shift, T scale, T residual) {
   return (value - shift) * scale - residual;
 }
 
+// Takes one value into a column's partials.
+template <class T>
+GCLFAST_INLINE void observe(T value, double first, T& lowest, T& highest, double& sum) {
+  lowest = lesser(lowest, value);
+  highest = greater(highest, value);
+  sum += value - first;
+}
+
 struct FinishFrame {
   template <class Team, class T>
   GCLFAST_DEVICE static void apply(Team team, const ColumnFrame<T>& job, int64_t column) {

@@ -142,10 +142,30 @@ GCLFAST_DEVICE V shifted(V value, T row_shift, V column_shift) {
   return (value - row_shift) - column_shift;
 }
 
-// The pull of row j on row i is this times (x[i] - x[j]), short of the gain.
-template <class V, class T>
-GCLFAST_DEVICE V pair_pull(V own, V other, T own_weight, T other_weight, V slope) {
-  return (own * own_weight + other * other_weight) * slope;
+template <class T>
+struct PullWeights {
+  T own, other;
+  GCLFAST_DEVICE explicit PullWeights(const double* weights, double sign = 1)
+      : own(T(sign * weights[kOwnWeight])), other(T(sign * weights[kOtherWeight])) {}
+
+  // The pull of row j on row i is this times (x[i] - x[j]), short of the gain.
+  template <class V>
+  GCLFAST_DEVICE V pull(V own_centered, V other_centered, V slope) const {
+    return (own_centered * own + other_centered * other) * slope;
+  }
+};
+
+// A squared distance from the sum of two squared norms and the inner product.
+template <class V>
+GCLFAST_DEVICE V expanded_square(V norms, V product) {
+  return norms - 2 * product;
+}
+
+// Positive where `expanded_square` has lost too many digits. The pair is then *near*, and is
+// recomputed from the differences of the original rows, forward and backward.
+template <class V>
+GCLFAST_DEVICE V shortfall(V norms, V square) {
+  return norms / 64 - square;
 }
 
 }  // namespace gclfast

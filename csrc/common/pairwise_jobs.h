@@ -37,12 +37,6 @@ struct Side {
   double* parameters;  // kSideParameters.
 };
 
-// Inputs up to this width take direct differences on the CPU; wider ones take inner products.
-constexpr int64_t kNarrowWidth = 8;
-// A squared distance below this share of the two squared norms has lost too many digits to the
-// inner product, and is recomputed from the differences of the original rows.
-constexpr double kNearShare = 0x1p-6;
-
 // Fills the center, the scale, the norms and the ids. `scratch` has n elements.
 template <class T>
 struct PrepareSide {

@@ -57,6 +57,29 @@ struct Limits<double> {
   static constexpr int kMaxExponent = 1022;
 };
 
+// Returns the value, and leaves 0 in its place.
+template <class T>
+GCLFAST_INLINE T taken(T& place) {
+  const T value = place;
+  place = 0;
+  return value;
+}
+
+// The first index below `count` for which `holds`, which must stay true from there on; or `count`.
+template <class Predicate>
+GCLFAST_DEVICE int64_t first_where(int64_t count, Predicate holds) {
+  int64_t low = 0, high = count;
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (holds(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
 // A power of two near `magnitude` that T can hold, as can its reciprocal. Dividing by it is exact.
 // Zero gives zero, and anything that is not finite gives NaN.
 template <class T>

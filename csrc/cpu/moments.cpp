@@ -25,11 +25,7 @@ void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
     for (int64_t i = rows * group / groups; i < rows * (group + 1) / groups; ++i) {
       const T* row = job.x[i] + column;
       GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) {
-        lowest[j] = lesser(lowest[j], row[j]);
-        highest[j] = greater(highest[j], row[j]);
-        sum[j] += row[j] - origin[j];
-      }
+      for (int64_t j = 0; j < width; ++j) observe(row[j], origin[j], lowest[j], highest[j], sum[j]);
     }
     const Matrix<double> out =
         job.partials.block(group * kColumnPartials, column, kColumnPartials, width);

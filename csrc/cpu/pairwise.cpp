@@ -70,15 +70,14 @@ void sum_tile(const SumPairs<T>& job, const Tile& tile, TileOf<Kernel, T>& x,
 template <class Kernel, class T>
 struct Centering {
   const Kernel kernel;
-  const T own_weight, other_weight;
+  const PullWeights<T> weights;
   const T *row_shifts, *row_remainders;
   const ColumnValues<T> shifts, remainders;
 
   // The tiles add minus the gradient, so the weights change sign.
-  Centering(const Side<T>& side, const double* weights, const Tile& tile)
+  Centering(const Side<T>& side, const double* derivatives, const Tile& tile)
       : kernel(side.parameters),
-        own_weight(T(-weights[kOwnWeight])),
-        other_weight(T(-weights[kOtherWeight])),
+        weights(derivatives, -1),
         row_shifts(side.rows[kPilotShift] + tile.top),
         row_remainders(side.rows[kRemainder] + tile.top),
         shifts(tile, side.rows[kPilotShift]),
@@ -103,8 +102,8 @@ void pull_tile(const PairGradients<T>& job, const Tile& tile, TileOf<Kernel, T>&
       const V x_value = of_x.kernel.value(s), y_value = of_y.kernel.value(t);
       const V a = of_x.centered(x_value, i, j), b = of_y.centered(y_value, i, j);
       const V x_slope = of_x.kernel.slope(s, x_value), y_slope = of_y.kernel.slope(t, y_value);
-      store(x_row + j, lanes.keep(j, pair_pull(a, b, of_x.own_weight, of_x.other_weight, x_slope)));
-      store(y_row + j, lanes.keep(j, pair_pull(b, a, of_y.own_weight, of_y.other_weight, y_slope)));
+      store(x_row + j, lanes.keep(j, of_x.weights.pull(a, b, x_slope)));
+      store(y_row + j, lanes.keep(j, of_y.weights.pull(b, a, y_slope)));
     }
     if (job.x_gradient.data) x.take_pulls(i, x_row, job.x_gradient);
     if (job.y_gradient.data) y.take_pulls(i, y_row, job.y_gradient);

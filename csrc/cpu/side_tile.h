@@ -7,6 +7,9 @@
 
 namespace gclfast::GCLFAST_ISA {
 
+// Inputs up to this width take direct differences; wider ones take inner products.
+constexpr int64_t kNarrowWidth = 8;
+
 // Without `OfDistance`, the measure of a pair is its inner product.
 template <class T, bool OfDistance>
 class SideTile {
@@ -105,13 +108,13 @@ class SideTile {
     const int64_t width = tile_.width;
     // A row's distance to itself would otherwise send the whole row down the slow path.
     if (tile_.diagonal()) row[i] = 0;
-    Vector<T> shortfall{};
+    Vector<T> worst{};
     for (int64_t j = 0; j < width; j += kLanes<T>) {
-      const Vector<T> norms = norm + norms_.at(j), square = norms - T(2) * load(row + j);
-      shortfall = greater(shortfall, norms * T(kNearShare) - square);
+      const Vector<T> norms = norm + norms_.at(j), square = expanded_square(norms, load(row + j));
+      worst = greater(worst, shortfall(norms, square));
       store(row + j, square);
     }
-    if (max_lanes(shortfall) > 0) repair_row(i, row, norm);
+    if (max_lanes(worst) > 0) repair_row(i, row, norm);
     if (tile_.diagonal()) row[i] = 0;
   }
 
@@ -121,7 +124,7 @@ class SideTile {
     int count = 0;
     GCLFAST_SIMD(reduction(+ : count))
     for (int64_t j = 0; j < width; ++j) {
-      const bool close = row[j] < (norm + norms_.values[j]) * T(kNearShare), equal = ids[j] == id;
+      const bool close = shortfall(norm + norms_.values[j], row[j]) > 0, equal = ids[j] == id;
       row[j] = close & equal ? 0 : row[j];
       count += near[j] = close & !equal;
     }

@@ -93,13 +93,10 @@ class SliceProduct {
     if (job_.bias) {
       const T* bias = job_.bias + column_;
       GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) {
-        sums[j] = rectified(sums[j] + bias[j]);
-        active[j] = sums[j] != 0;
-      }
+      for (int64_t j = 0; j < width; ++j) sums[j] = activated(sums[j], bias[j], active[j]);
     } else if (active) {
       GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) sums[j] = active[j] ? sums[j] : T(0);
+      for (int64_t j = 0; j < width; ++j) sums[j] = gated(sums[j], active[j]);
     }
     if (streaming_) {
       for (int64_t j = 0; j < width; j += kLanes<T>) stream(out + j, load(sums + j));
@@ -118,16 +115,7 @@ class SliceProduct {
 // The first row at which the rows and entries before it amount to `work`.
 template <class T>
 int64_t row_at(const Sparse<T>& matrix, int64_t work) {
-  int64_t low = 0, high = matrix.rows;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (matrix.starts[middle] + middle < work) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return first_where(matrix.rows, [&](int64_t row) { return matrix.starts[row] + row >= work; });
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ class BufferPool:
         lease = block.numpy()
         weakref.finalize(lease, idle.append, block).atexit = False
         storage = torch.from_numpy(lease).untyped_storage()
-        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, tuple(shape))
+        return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(tuple(shape))
 
 
 _active_pool: ContextVar[BufferPool | None] = ContextVar("pool", default=None)

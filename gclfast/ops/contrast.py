@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gclfast import native
 from gclfast.ops.buffers import buffer
+from gclfast.ops.cuda import contrast as cuda
 from gclfast.ops.operator import Operator, Tensors
 
 _CONTRAST_ROWS = 4
@@ -37,7 +38,10 @@ class _InfoNce(Operator[ContrastOptions]):
         value, (x, y) = outputs[0], _views(inputs, outputs[1:])
         kernels = native.kernels_for(value.device)
         kernels.run("prepare_contrast", x, y, options.temperature)
-        kernels.run("sum_contrast", x, y, options.temperature)
+        if kernels.is_cuda:
+            cuda.sum_contrast(kernels, x, y, options.temperature)
+        else:
+            kernels.run("sum_contrast", x, y, options.temperature)
         losses = value.new_empty(x[0].shape[0], dtype=torch.float64)
         kernels.run("finish_contrast", x, y, options.temperature, losses, value)
 
@@ -52,7 +56,10 @@ class _InfoNce(Operator[ContrastOptions]):
         kernels, views = native.kernels_for(upstream.device), _views(inputs, state)
         wanted = {side: g.zero_() for side, g in enumerate(gradients) if g is not None}
         sums = upstream.new_zeros((2, inputs[0].shape[0]), dtype=torch.float64)
-        kernels.run("contrast_gradients", *views, options.temperature, sums, *gradients)
+        if kernels.is_cuda:
+            cuda.add_gradients(kernels, *views, options.temperature, sums, gradients)
+        else:
+            kernels.run("contrast_gradients", *views, options.temperature, sums, *gradients)
         for side, gradient in wanted.items():
             ordered = views[side], views[1 - side], options.temperature
             kernels.run("finish_contrast_gradient", *ordered, sums[side], upstream, gradient)

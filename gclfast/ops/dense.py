@@ -9,6 +9,7 @@ from torch import Tensor
 from gclfast import native
 from gclfast.native import Kernels
 from gclfast.ops.buffers import buffer, row_major
+from gclfast.ops.cuda import dense as cuda
 from gclfast.ops.operator import Operator, Tensors
 
 # The rows of a frame, as in csrc/common/moment_jobs.h.
@@ -31,27 +32,36 @@ def scatter_matrix(
     kernels: Kernels, x: Tensor, y: Tensor | None, frame: Tensor, within: bool, between: bool
 ) -> Tensor:
     """frame([x y])' frame([x y]) in float64. Blocks that are not asked for are undefined."""
+    if kernels.is_cuda:
+        return cuda.scatter_matrix(kernels, x, y, frame)
     out = buffer(frame, (frame.shape[1], frame.shape[1]))
     kernels.run("scatter", x, y, frame, within, between, out)
     return out
 
 
 def framed_product(
-    kernels: Kernels, x: Tensor, y: Tensor | None, frame: Tensor | None, right: Tensor, out: Tensor
+    kernels: Kernels, x: Tensor, y: Tensor | None, frame: Tensor, right: Tensor, out: Tensor
 ) -> None:
     """out = frame([x y]) right."""
-    kernels.run("product", x, y, frame, row_major(right), out)
+    if kernels.is_cuda:
+        cuda.framed_product(kernels, x, y, frame, right, out)
+    else:
+        kernels.run("product", x, y, frame, right, out)
 
 
 def product(kernels: Kernels, left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
     if out is None:
         out = buffer(left, (left.shape[0], right.shape[1]))
-    framed_product(kernels, row_major(left), None, None, right, out)
+    if kernels.is_cuda:
+        return torch.mm(left, right, out=out)
+    kernels.run("product", row_major(left), None, None, row_major(right), out)
     return out
 
 
 def cross_product(kernels: Kernels, left: Tensor, right: Tensor) -> Tensor:
-    """left' right in float64."""
+    """left' right, in float64 on the CPU."""
+    if kernels.is_cuda:
+        return left.T @ right
     out = buffer(left, (left.shape[1], right.shape[1]), torch.float64)
     kernels.run("cross_product", left, right, out)
     return out

@@ -1,6 +1,5 @@
 """Distance and kernel statistics: one sweep over the pairs forward, and one backward."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ from torch import Tensor
 
 from gclfast import native
 from gclfast.native import Kernels
+from gclfast.ops.bandwidth import median_square, smallest_square
+from gclfast.ops.cuda import pairwise as cuda
 from gclfast.ops.operator import Operator, Tensors
-from gclfast.ops.sides import GAUSSIAN, Side
-
-_PAIR_SUMS, _PAIR_WEIGHTS = 5, 3
+from gclfast.ops.sides import GAUSSIAN, PAIR_SUMS, PAIR_WEIGHTS, PILOT_ROWS, Side
 
 
 class PairOptions(NamedTuple):
@@ -31,10 +30,17 @@ def sides_of(inputs: Tensors, state: Sequence[Tensor]) -> tuple[Side, Side]:
     return Side(inputs[0], *state[1:5]), Side(inputs[1], *state[5:9])
 
 
-def _smallest_square(kernels: Kernels, side: Side) -> Tensor:
-    smallest = side.x.new_full((side.x.shape[0],), math.inf)
-    kernels.run("smallest_squares", [*side], smallest)
-    return smallest.amin(0, keepdim=True)
+def _prepare(kernels: Kernels, side: Side, options: PairOptions, bandwidth: float) -> None:
+    kernels.run("prepare_side", [*side], side.parameters.new_empty(side.x.shape[0]))
+    median = smallest = None
+    if options.kernel == GAUSSIAN and not bandwidth:
+        median = median_square(kernels, side)
+    elif options.kernel == GAUSSIAN and options.unbiased:
+        # Without its diagonal, a narrow kernel can underflow everywhere.
+        smallest = smallest_square(kernels, side)
+    pilot = side.parameters.new_empty((PILOT_ROWS + 1, PILOT_ROWS))
+    settings = options.kernel, options.exponent, bandwidth
+    kernels.run("calibrate_side", [*side], *settings, median, smallest, pilot)
 
 
 class _PairStatistic(Operator[PairOptions]):
@@ -42,20 +48,19 @@ class _PairStatistic(Operator[PairOptions]):
 
     def allocate(self, inputs: Tensors, options: PairOptions, differentiate: bool) -> list[Tensor]:
         x, y = inputs
-        weights = x.new_empty((2, _PAIR_WEIGHTS), dtype=torch.float64)
+        weights = x.new_empty((2, PAIR_WEIGHTS), dtype=torch.float64)
         return [x.new_empty(()), weights, *Side.allocate(x)[1:], *Side.allocate(y)[1:]]
 
     def forward(self, inputs: Tensors, options: PairOptions, outputs: Sequence[Tensor]) -> None:
         value, weights = outputs[:2]
         kernels, (x, y) = native.kernels_for(value.device), sides_of(inputs, outputs[1:])
-        for side, bandwidth in ((x, options.x_bandwidth), (y, options.y_bandwidth)):
-            side.prepare(kernels)
-            # Without its diagonal, a narrow kernel can underflow everywhere.
-            may_underflow = options.kernel == GAUSSIAN and options.unbiased and bandwidth
-            smallest = _smallest_square(kernels, side) if may_underflow else None
-            side.calibrate(kernels, options.kernel, options.exponent, bandwidth, smallest)
-        sums = weights.new_zeros((_PAIR_SUMS, x.x.shape[0]))
-        kernels.run("sum_pairs", [*x], [*y], options.kernel, sums)
+        _prepare(kernels, x, options, options.x_bandwidth)
+        _prepare(kernels, y, options, options.y_bandwidth)
+        if kernels.is_cuda:
+            sums = cuda.sum_pairs(kernels, x, y, options.kernel)
+        else:
+            sums = weights.new_zeros((PAIR_SUMS, x.x.shape[0]))
+            kernels.run("sum_pairs", [*x], [*y], options.kernel, sums)
         form = options.normalized, options.root, options.factor
         kernels.run(
             "finish_pairs", [*x], [*y], options.kernel, sums, options.unbiased, form, weights, value
@@ -71,7 +76,10 @@ class _PairStatistic(Operator[PairOptions]):
     ) -> None:
         kernels, (x, y) = native.kernels_for(upstream.device), sides_of(inputs, state)
         wanted = {side: g.zero_() for side, g in enumerate(gradients) if g is not None}
-        kernels.run("pair_gradients", [*x], [*y], options.kernel, state[0], *gradients)
+        if kernels.is_cuda:
+            cuda.add_gradients(kernels, x, y, options.kernel, state[0], gradients)
+        else:
+            kernels.run("pair_gradients", [*x], [*y], options.kernel, state[0], *gradients)
         for side, gradient in wanted.items():
             kernels.run("apply_gain", state[0], side, upstream, gradient)
 

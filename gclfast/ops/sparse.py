@@ -43,9 +43,11 @@ class _Csr(NamedTuple):
         self, right: Tensor, bias: Tensor | None = None, active: Tensor | None = None
     ) -> Tensor:
         out = buffer(right, (len(self.starts), right.shape[1]))
-        native.kernels_for(right.device).run(
-            "sparse_product", self.arrays(), self.width, row_major(right), bias, active, None, out
-        )
+        kernels = native.kernels_for(right.device)
+        chunks = len(self.columns) // kernels.module.sparse_chunk if kernels.is_cuda else 0
+        partials = right.new_empty((chunks, right.shape[1])) if chunks else None
+        operands = self.arrays(), self.width, row_major(right)
+        kernels.run("sparse_product", *operands, bias, active, partials, out)
         return out
 
 

@@ -55,13 +55,14 @@ def test_wide_instructions_stay_inside_their_namespaces():
 
 @needs("valgrind")
 def test_a_processor_without_avx512_gets_avx2():
-    """Valgrind's processor has no AVX-512. NumPy stands in for torch, which it is slow to import."""
+    """Valgrind's processor has no AVX-512. NumPy stands in for torch, which is slow to import."""
     code = f"""
 import sys; sys.path.append({str(BINARY.parent)!r})
 import numpy as np, _gclfast_cpu as cpu
 isas = cpu.supported_isas()
 x, out = np.ones((13, 13), "f4"), np.empty((13, 13), "f4")
-cpu.product((max(isas.values()), 2, 0), x.__dlpack__(), None, None, x.__dlpack__(), out.__dlpack__())
+place = max(isas.values()), 2, 0
+cpu.product(place, x.__dlpack__(), None, None, x.__dlpack__(), out.__dlpack__())
 print(*isas, out.min(), out.max())"""
     printed = subprocess.check_output(
         ["valgrind", "-q", "--tool=none", sys.executable, "-c", code], text=True

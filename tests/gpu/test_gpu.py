@@ -1,0 +1,116 @@
+"""The suites of the CPU, and what only a real GPU can show."""
+
+import json
+
+import pytest
+import torch
+
+import gclfast
+from gclfast import native, train
+from gclfast.nodes.trainer import Trainer
+from support.compare import STATISTICS, assert_matches_reference, evaluate
+from support.inputs import dependent, random_graph
+from support.suites import GraphSuite, StatisticSuite
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
+FAMILIES = ["mc-dcd", "dcor", "gaussian-cka", "infonce"]
+
+
+@pytest.fixture
+def device():
+    return "cuda"
+
+
+class TestStatistics(StatisticSuite):
+    pass
+
+
+class TestGraphs(GraphSuite):
+    pass
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("width", [16, 130])
+def test_several_panels_agree_with_the_cpu_and_repeat_exactly(name, width):
+    inputs, function = dependent(9001, width, width, torch.float32), STATISTICS[name].function
+    first, second, expected = (
+        evaluate(function, *inputs, device=place, backend="native")
+        for place in ("cuda", "cuda", "cpu")
+    )
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert first[0] == pytest.approx(expected[0], abs=4e-6, rel=4e-6)
+    for gradient, wanted in zip(first[1], expected[1], strict=True):
+        assert (gradient - wanted).norm() <= 2e-4 * wanted.norm()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_work_follows_the_current_stream(name):
+    x, y = (z.cuda() for z in dependent(500, 40, 40, torch.float32))
+    expected, late = STATISTICS[name].function(x, y, backend="native"), torch.zeros_like(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        # A kernel on any other stream would run during this delay, and see the zeros.
+        torch.cuda._sleep(200_000_000)
+        value = STATISTICS[name].function(late.copy_(x), y, backend="native")
+    torch.cuda.synchronize()
+    assert value == expected
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_work_follows_the_tensors_device(name):
+    assert_matches_reference(STATISTICS[name], *dependent(99, 40, 40, torch.float32), "cuda:1")
+    assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_tf32_stays_within_its_tolerance(name, monkeypatch):
+    inputs, function = dependent(1000, 256, 256, torch.float32), STATISTICS[name].function
+    expected, exact = evaluate(function, *inputs, backend="native")
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    value, gradients = evaluate(function, *inputs, device="cuda", backend="native")
+    assert value == pytest.approx(expected, abs=1e-3)
+    assert (gradients[0] - exact[0]).norm() <= 5e-3 * exact[0].norm()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_autocast_and_compile_change_nothing(name):
+    x, y = (z.cuda() for z in dependent(500, 40, 40, torch.float32))
+    function = gclfast.TwoViewLoss() if name == "mc-dcd" else STATISTICS[name].function
+    expected = evaluate(function, x, y, device="cuda")
+    with torch.autocast("cuda"):
+        torch.testing.assert_close(evaluate(function, x, y, device="cuda"), expected)
+    torch.testing.assert_close(evaluate(torch.compile(function), x, y, device="cuda"), expected)
+
+
+@pytest.mark.parametrize("width", [16, 64])
+def test_no_buffer_holds_all_pairs(width):
+    x, y = (z.cuda().requires_grad_() for z in dependent(50_000, width, width, torch.float32))
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    gclfast.distance_correlation(x, y, backend="native").backward()
+    assert torch.cuda.max_memory_allocated() - before < 400e6
+
+
+@pytest.mark.parametrize("consistency", ["mc", "dc", "hsic-gaussian", "infonce"])
+def test_an_epoch_does_not_wait_for_the_gpu(consistency):
+    model = gclfast.NodeEmbedder(consistency=consistency, width=32, subset=200, backend="native")
+    trainer = Trainer(random_graph(500, 50), model.config, model.operands)
+    trainer.step(1)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = trainer.step(2)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.is_cuda
+    assert loss.isfinite()
+
+
+def test_the_command_picks_the_gpu(capsys):
+    assert native.gpu_problem(0) is None
+    assert (
+        train.main(["--dataset", "synthetic", "--nodes", "2000", "--epochs", "10", "--json"]) == 0
+    )
+    metrics = json.loads(capsys.readouterr().out)
+    assert (metrics["device"], metrics["backend"]) == ("cuda", "native")
+    assert metrics["accuracy"]["mean"] > metrics["baselines"]["raw_features"]["mean"]

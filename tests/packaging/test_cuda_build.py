@@ -1,0 +1,95 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from gclfast import backend, native
+from gclfast.errors import BackendError
+
+ROOT = Path(__file__).parents[2]
+KNOWN = {"70", "75", "80", "86", "89", "90"}
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from buildtools import cuda
+
+    return cuda
+
+
+@pytest.mark.parametrize(
+    ("requested", "expected"),
+    [
+        ("", {"75": False, "80": False, "86": False, "89": False, "90": True}),
+        ("8.0;9.0a", {"80": False, "90a": False}),
+        ("7.0 8.6+PTX 8.6", {"70": False, "86": True}),
+        ("Ampere", {"80": False, "86": True}),
+    ],
+)
+def test_architecture_lists(cuda, requested, expected):
+    assert cuda.chosen_architectures(requested, KNOWN) == expected
+
+
+@pytest.mark.parametrize("requested", ["12.0", "sm_90", "8.0;x"])
+def test_an_architecture_that_nvcc_lacks_is_an_error(cuda, requested):
+    with pytest.raises(SystemExit, match=r"this nvcc builds for 7\.0, 7\.5"):
+        cuda.chosen_architectures(requested, KNOWN)
+
+
+def test_the_three_modes_without_nvcc(cuda, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    for mode, reason in (("auto", "nvcc was not found"), ("off", "GCLFAST_CUDA was off")):
+        monkeypatch.setenv("GCLFAST_CUDA", mode)
+        assert cuda.find_toolkit().startswith(reason)
+    for mode, message in (("require", "nvcc was not found"), ("yes", "auto, require or off")):
+        monkeypatch.setenv("GCLFAST_CUDA", mode)
+        with pytest.raises(SystemExit, match=message):
+            cuda.find_toolkit()
+
+
+def test_a_cuda_tensor_without_the_module_warns_or_raises(monkeypatch):
+    monkeypatch.setattr(native.cpu_module(), "cuda_note", "nvcc was not found")
+    monkeypatch.setattr(native, "missing_cuda", native._load_cuda())
+    fix, device = r"nvcc was not found.*GCLFAST_CUDA=require pip install \.", torch.device("cuda")
+    with pytest.warns(RuntimeWarning, match=fix):
+        assert not backend.uses_native("hsic", "auto", device)
+    with pytest.raises(BackendError, match=fix):
+        backend.uses_native("hsic", "native", device)
+
+
+@pytest.mark.skipif(native.missing_cuda is not None, reason="built without CUDA")
+def test_the_real_module_imports_without_a_driver_and_refuses_host_memory():
+    kernels = native.Kernels(native._cuda, True, (0, 1, 0))
+    x = torch.ones(2, 2)
+    with pytest.raises(ValueError, match="device that this module cannot reach"):
+        kernels.run("cosine", x, x, torch.empty(3, 5).double(), torch.empty(()))
+
+
+def test_the_kernels_use_no_atomics():
+    sources = [*(ROOT / "csrc/cuda").iterdir(), *(ROOT / "csrc/common").iterdir()]
+    assert not [path.name for path in sources if re.search(r"atomic[A-Z]", path.read_text())]
+
+
+@pytest.mark.slow
+def test_an_install_without_nvcc_works_and_says_why(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "*.so")
+    )
+    environment = os.environ | {
+        "CUDA_HOME": str(tmp_path),
+        "GCLFAST_CUDA": "auto",
+        "PYTHONPATH": str(tmp_path / "site"),
+    }
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([*install, source], env=environment, check=True)
+    command = [sys.executable, "-m", "gclfast.info", "--json"]
+    facts = json.loads(subprocess.check_output(command, env=environment, cwd=tmp_path))
+    assert (facts["cuda_built"], facts["cuda_archs"]) == (False, [])
+    assert "nvcc was not found" in facts["cuda_problem"]
