@@ -1,5 +1,7 @@
 """The two-view objective: one consistency term and one decorrelation term."""
 
+import json
+from importlib import resources
 from types import ModuleType
 from typing import Any
 
@@ -15,17 +17,7 @@ from gclfast.ops.moments import MomentOptions, moment_objective
 CONSISTENCY_TERMS = ("dc", "rv", "hsic", "hsic-gaussian", "mc", "infonce", "none")
 DECORRELATION_TERMS = ("dcd", "sr", "none")
 
-_DEFAULT_BETAS = {
-    "dcd": {"dc": 1.0, "rv": 1.0, "hsic-gaussian": 1.0, "mc": 0.35, "infonce": 1.0, "none": 1.0},
-    "sr": {
-        "dc": 0.02,
-        "rv": 0.02,
-        "hsic-gaussian": 0.02,
-        "mc": 0.008,
-        "infonce": 0.02,
-        "none": 1.0,
-    },
-}
+_DEFAULT_BETAS = json.loads(resources.files("gclfast").joinpath("default_betas.json").read_text())
 # Folding a projection costs about as much as applying it to this many rows per channel.
 _FOLD_ROWS_PER_CHANNEL = 6
 
@@ -81,7 +73,10 @@ class TwoViewLoss(nn.Module):
         self.exponent, self.subset, self.temperature = float(exponent), subset, float(temperature)
         self.backend = backend
         if beta is None:
-            beta = 0.0 if decorrelation == "none" else _DEFAULT_BETAS[decorrelation][self.term]
+            # A term that stands alone needs no balancing.
+            beta = _DEFAULT_BETAS.get(
+                f"{self.term}-{decorrelation}", float(decorrelation != "none")
+            )
         require_number("alpha", alpha)
         require_number("beta", beta)
         self.alpha, self.beta = float(alpha), float(beta)

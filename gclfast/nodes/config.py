@@ -7,7 +7,6 @@ from gclfast.backend import BACKENDS
 from gclfast.errors import InputError, require_choice, require_integer, require_number
 from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS, TwoViewLoss
 
-
 FEATURE_SCALINGS = ("none", "standardize")
 READOUTS = ("output", "output+own", "output+hidden", "output+hidden+own")
 
@@ -26,7 +25,7 @@ class NodeConfig:
     )
     exponent: float = _setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
     subset: int | None = _setting(
-        None, "loss", "nodes that a pairwise term samples each epoch; all nodes if not given"
+        None, "loss", "nodes that a pairwise term samples each epoch; 0 or none given means all"
     )
     temperature: float = _setting(0.5, "loss", "of infonce")
 
@@ -49,6 +48,8 @@ class NodeConfig:
     backend: str = _setting("auto", "training", ", ".join(BACKENDS))
 
     def __post_init__(self) -> None:
+        if self.subset != 0 and self.subset is not None:
+            require_integer("subset (0 for all nodes)", self.subset, 2)
         self.loss()
         require_choice("feature_scaling", self.feature_scaling, FEATURE_SCALINGS)
         require_choice("readout", self.readout, READOUTS)
@@ -74,7 +75,7 @@ class NodeConfig:
             self.alpha,
             self.beta,
             exponent=self.exponent,
-            subset=self.subset,
+            subset=self.subset or None,
             temperature=self.temperature,
             backend=self.backend,
         )

@@ -111,7 +111,7 @@ def block_means(blocks: list[Tensor]) -> Tensor:
 
 
 def joined(blocks: list[Tensor], means: Tensor) -> Tensor:
-    """Side by side, each block centred and with rows of length 1, so that none outweighs another."""
+    """Side by side, each block centred and with rows of length 1, so that all weigh the same."""
     return torch.cat(
         [functional.normalize(block - mean) for block, mean in zip(blocks, means, strict=True)], 1
     )

@@ -1,0 +1,127 @@
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+from matplotlib import image
+
+import gclfast
+from gclfast import study, train
+from gclfast.evaluation import probe
+from gclfast.evaluation.probe import Accuracy
+from gclfast.nodes.config import NodeConfig
+from gclfast.studies import search, trials
+
+GRAPH = gclfast.load_dataset("synthetic", nodes=150)
+SMALL = ["--dataset", "synthetic", "--width", "8", "--epochs", "4"]
+
+
+@pytest.fixture(autouse=True)
+def small_graph_and_short_probe(monkeypatch):
+    monkeypatch.setattr(trials, "_graph", lambda *_: GRAPH)
+    monkeypatch.setattr(study, "load_dataset", lambda *_: GRAPH)
+    monkeypatch.setattr(probe, "_STEPS", 20)
+
+
+def run(name, folder, *flags):
+    assert study.main([name, *SMALL, "--out", str(folder), *flags]) == 0
+
+
+def rows_of(path):
+    with open(path, newline="") as file:
+        return {row["row"]: row for row in csv.DictReader(file)}
+
+
+@pytest.mark.parametrize("name", study.FIGURES)
+def test_each_figure_comes_with_its_numbers(name, tmp_path):
+    run(name, tmp_path)
+    assert image.imread(tmp_path / f"{name}.png").std() > 0.05
+    results = json.loads((tmp_path / f"{name}.json").read_text())["results"]
+    if name == "whitening":
+        assert abs(results["input"]["correlation"]) > 0.9
+        assert all(
+            abs(results[f"trained with {term}"]["correlation"]) < 0.1 for term in ("dcd", "sr")
+        )
+    if name == "spectrum":
+        assert results["dcd"]["epoch"] == [0, 1, 2, 3, 4]
+        assert sum(results["dcd"]["eigenvalues"][-1]) == pytest.approx(8 * 149 / 150)
+    if name == "smoothness":
+        z = gclfast.NodeEmbedder(width=8, epochs=0).fit(GRAPH).transform(GRAPH)
+        z, (i, j) = z / z.std(0), GRAPH.adjacency.nonzero()
+        assert results["mc-dcd"]["roughness"][0] == pytest.approx(
+            (z[i] - z[j]).square().mean().item(), rel=1e-4
+        )
+
+
+def test_a_table_reports_what_train_does(tmp_path, capsys):
+    run("table", tmp_path, "--runs", "2")
+    rows = rows_of(tmp_path / "table.csv")
+    assert len(rows) == 10
+    assert rows["hsic-sr"]["mean"] == rows["rv-sr"]["mean"]
+    assert "one loss" in capsys.readouterr().out
+    assert train.main([*SMALL, "--nodes", "150", "--runs", "2", "--json"]) == 0
+    metrics = json.loads(capsys.readouterr().out)
+    for row, score in (("mc-dcd", metrics["accuracy"]), *metrics["baselines"].items()):
+        assert float(rows[row.replace("_", " ")]["mean"]) == pytest.approx(score["mean"], abs=1e-3)
+
+
+def test_a_table_resumes_after_a_kill(tmp_path, monkeypatch):
+    run("ablation", tmp_path, "--runs", "1")
+    finished, log = (tmp_path / "ablation.md").read_text(), tmp_path / "test-trials.jsonl"
+    log.write_text(log.read_text()[:-30])
+    fitted, fit = [], gclfast.NodeEmbedder.fit
+    monkeypatch.setattr(gclfast.NodeEmbedder, "fit", lambda *a, **k: fitted.append(fit(*a, **k)))
+    run("ablation", tmp_path, "--runs", "1")
+    assert len(fitted) == 1
+    assert (tmp_path / "ablation.md").read_text() == finished
+
+
+def test_a_sweep_scores_what_separate_runs_would(tmp_path):
+    config, readouts = NodeConfig(width=8), ["output", "output+hidden+own"]
+    swept = trials.Trials(tmp_path / "a", None, read_test=True).sweep(
+        "synthetic", config, [2, 5], readouts
+    )
+    for (epochs, readout), score in swept.items():
+        model = gclfast.NodeEmbedder(width=8, epochs=epochs, readout=readout).fit(GRAPH)
+        split = trials.labelled_split(GRAPH.labels, None, 0)
+        assert score == probe.linear_probe(
+            model.transform(GRAPH).cpu().numpy(), GRAPH.labels, split, model.operands
+        )
+
+
+def test_the_search_follows_validation_on_its_own_seeds(tmp_path, monkeypatch):
+    seeds = set()
+
+    def sweep(self, dataset, config, epochs, readouts):
+        assert not self._read_test
+        seeds.add(config.seed)
+        base = 80 + (config.learning_rate > 0.002) - abs(config.loss().beta - 0.3)
+        return {
+            (e, r): Accuracy(base + (e >= 25) + ("own" in r), None)
+            for e in epochs
+            for r in readouts
+        }
+
+    monkeypatch.setattr(trials.Trials, "sweep", sweep)
+    assert study.main(["search", "--dataset", "photo", "--out", str(tmp_path)]) == 0
+    presets = json.loads((tmp_path / "presets.json").read_text())
+    paper, best = (NodeConfig(**presets[name]["photo"]["shared"]) for name in ("paper", "best"))
+    assert (paper.learning_rate, paper.epochs, paper.readout) == (0.003, 25, "output")
+    assert best == replace(paper, readout="output+own")
+    assert set(json.loads((tmp_path / "default_betas.json").read_text())) == set(search.ALL_LOSSES)
+    assert min(seeds) >= 100
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("tabel", "Did you mean 'table'"),
+        ("tsne --dataset cora cs", "one data set"),
+        ("table --dataset corra", "Did you mean 'cora'"),
+        ("table --consistency dc", "rows set"),
+        ("search --width 8", "chooses the settings"),
+    ],
+)
+def test_a_mistake_exits_with_2(flags, cause, tmp_path, capsys):
+    assert study.main([*flags.split(), "--out", str(tmp_path)]) == 2
+    assert cause in capsys.readouterr().err
