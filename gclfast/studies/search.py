@@ -17,6 +17,9 @@ _FIRST_SEED = 100
 _NOISY = ("cora", "citeseer")
 _SUBSET, _SUBSET_ABOVE = 4096, ("pubmed", "computers", "cs", "physics")
 
+# In points. One standard error of these validation sets is 0.4 or more.
+_WORTH_MORE_EPOCHS = 0.25
+
 # Layers, edge drop, feature mask, and the epochs after which a run is scored.
 _STARTS = {
     "cora": (2, 0.4, 0.1, (20, 35, 50, 75)),
@@ -53,14 +56,14 @@ def _start(dataset: str) -> NodeConfig:
 
 
 def _margin(dataset: str) -> float:
-    """A gain, in points, below which the simpler or cheaper setting stays."""
+    """A gain, in points, below which a move is not taken."""
     return 0.3 if dataset in (*_NOISY, "pubmed") else 0.1
 
 
 def _best_stop(
     trials: Trials, dataset: str, config: NodeConfig, readouts: Sequence[str] = ("output",)
 ) -> _Choice:
-    """The shortest training, and then the shortest readout, that is as good as any."""
+    """The shortest training that is as good as any, with its best readout."""
     seeds = range(_FIRST_SEED, _FIRST_SEED + 1 + (dataset in _NOISY))
     runs = [
         trials.sweep(dataset, replace(config, seed=seed), _STARTS[dataset][3], readouts)
@@ -70,9 +73,8 @@ def _best_stop(
         point: statistics.fmean(run[point].validation or 0 for run in runs) for point in runs[0]
     }
     top = max(means.values())
-    epochs, readout = next(
-        point for point, mean in means.items() if mean >= top - _margin(dataset) / 2
-    )
+    good = [point for point, mean in means.items() if mean >= top - _WORTH_MORE_EPOCHS]
+    epochs, readout = min(good, key=lambda point: (point[0], -means[point]))
     return _Choice(replace(config, epochs=epochs, readout=readout), top)
 
 

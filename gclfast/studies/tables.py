@@ -26,7 +26,8 @@ ROWS = {
     "best": ("best", "no preset", *_CONTROLS),
 }
 ABLATION_DATASETS = ("cora", "pubmed", "cs", "physics")
-_MOST_PAIRWISE_RUNS = 3
+# The pairwise losses, and long training without a preset, are the slow rows.
+_MOST_SLOW_RUNS = 3
 
 
 class Cell(NamedTuple):
@@ -64,9 +65,8 @@ def cells(
             config = _config(dataset, row, "best" if table == "best" else "paper", overrides)
             pairwise = config.loss().pairwise
             score = trials.raw_features if row == "raw features" else trials.score
-            seeds = range(
-                config.seed, config.seed + (min(runs, _MOST_PAIRWISE_RUNS) if pairwise else runs)
-            )
+            count = min(runs, _MOST_SLOW_RUNS) if pairwise or row == "no preset" else runs
+            seeds = range(config.seed, config.seed + count)
             scores = [score(dataset, replace(config, seed=seed)).test or 0 for seed in seeds]
             subset = config.subset if pairwise else None
             yield Cell(row, dataset, scores, subset, _published(dataset, row))
