@@ -1,3 +1,6 @@
+import signal
+import threading
+import time
 from functools import partial
 
 import pytest
@@ -47,8 +50,8 @@ def test_value_alone(benchmark, name):
 
 @pytest.mark.parametrize("name", ["gclfast", "two points", "three clusters"])
 @pytest.mark.parametrize("width", [16, 128])
-def test_degenerate_input(benchmark, width, name):
-    x, y = (z.detach() for z in views(8192, width))
+def test_degenerate_input(benchmark, device, width, name):
+    x, y = (z.detach() for z in views(8192, width, device))
     if name == "two points":
         x, y = (z[torch.arange(8192) % 2] for z in (x, y))
     if name == "three clusters":
@@ -56,7 +59,24 @@ def test_degenerate_input(benchmark, width, name):
     work = partial(
         with_gradients, gclfast.distance_correlation, x.requires_grad_(), y.requires_grad_()
     )
-    measure(benchmark, f"distance correlation on degenerate rows, 8192 x {width}", name, work)
+    measure(
+        benchmark, f"distance correlation on degenerate rows, 8192 x {width}, {device}", name, work
+    )
+
+
+def test_interrupt_delay(note):
+    x, sent = views(500_000, 16)[0], []
+
+    def interrupt():
+        sent.append(time.perf_counter())
+        signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(2, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        gclfast.distance_correlation(x, x)
+    signal.signal(signal.SIGINT, previous)
+    note(f"Ctrl-C ended a call on 500,000 rows after {time.perf_counter() - sent[0]:.2f} s")
 
 
 def test_permutation_test(benchmark):

@@ -16,12 +16,18 @@ def uses_native(caller: str, backend: str, device: torch.device) -> bool:
         return False
     if backend not in BACKENDS:
         require_choice(f"{caller}: backend", backend, BACKENDS)
-    if device.type == "cpu" or (device.type == "cuda" and native.missing_cuda is None):
+    if device.type == "cpu":
         return True
+    problem: str | None = f"gclfast has no kernels for {device.type} devices"
     if device.type == "cuda":
-        reason = f"{native.missing_cuda}."
-    else:
-        reason = f"gclfast has no kernels for {device.type} devices."
+        problem = native.missing_cuda
+        # The compiler cannot trace the look at the driver; the kernels then make it themselves.
+        if problem is None and not torch.compiler.is_compiling():
+            index = torch.cuda.current_device() if device.index is None else device.index
+            problem = native.gpu_problem(index)
+    if problem is None:
+        return True
+    reason = f"{problem}."
     if backend == "native":
         raise BackendError(f'{caller}: backend="native" cannot run here: {reason}')
     warnings.warn(

@@ -6,6 +6,7 @@ So every backend and device sees the same views. `scramble` matches csrc/common/
 import torch
 from torch import Tensor
 
+BANDWIDTH_ROWS = 1024
 _MASK = 2**64 - 1
 _STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 
@@ -42,3 +43,13 @@ def draws(key: int, indices: Tensor) -> Tensor:
 def sample(key: int, population: int, count: int, device: torch.device) -> Tensor:
     """`count` distinct indices below `population`."""
     return draws(key, torch.arange(population, device=device)).argsort(stable=True)[:count]
+
+
+def bandwidth_rows(population: int, device: torch.device) -> Tensor:
+    """The rows of the median heuristic: one from each of up to 1,024 equal ranges.
+
+    The place within a range is hashed, as a fixed stride would see one group of interleaved rows.
+    """
+    count = min(population, BANDWIDTH_ROWS)
+    bounds = torch.arange(count + 1, device=device) * population // count
+    return bounds[:-1] + draws(1, bounds[:-1]) % bounds.diff()

@@ -47,10 +47,7 @@ def as_tensor(caller: str, name: str, values: Samples) -> Tensor:
             f"{caller}: {name} must be a dense array of real numbers, got "
             f"{type(values).__name__} of {array.dtype}."
         )
-    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-    return torch.from_numpy(
-        np.require(array, np.float32 if single else np.float64, ["C", "W", "A"])
-    )
+    return torch.from_numpy(np.require(array, np.float64, ["C", "W", "A"]))
 
 
 def _as_matrix(caller: str, name: str, values: Samples) -> Tensor:

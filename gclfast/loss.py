@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gclfast import ops, reference
 from gclfast.backend import BACKENDS, uses_native
 from gclfast.errors import InputError, require_choice, require_integer, require_number
-from gclfast.inputs import Samples, as_pair, require_temperature
+from gclfast.inputs import Pair, Samples, as_pair, require_temperature
 from gclfast.ops.moments import MomentOptions, moment_objective
 
 CONSISTENCY_TERMS = ("dc", "rv", "hsic", "hsic-gaussian", "mc", "infonce", "none")
@@ -120,11 +120,14 @@ class TwoViewLoss(nn.Module):
         x, y, n = pair.x, pair.y, pair.x.shape[0]
         native = uses_native("TwoViewLoss", self.backend, x.device)
         module = ops if native else reference
-        if rows is None and self.samples_rows(n):
+        if rows is not None:
+            rows = _checked_rows(rows, x)
+        elif self.samples_rows(n):
             rows = torch.randperm(n, device=x.device)[: self.subset]
         if projection is not None:
-            projection = _checked_projection(projection, x)
-            folds = native and n > _FOLD_ROWS_PER_CHANNEL * max(projection.shape)
+            projection = _checked_projection(projection, pair)
+            # A GPU applies the projection faster than it does the fold's float64 products.
+            folds = native and x.is_cpu and n > _FOLD_ROWS_PER_CHANNEL * max(projection.shape)
             if not folds or (self.pairwise and rows is None):
                 x, y = module.linear(x, projection), module.linear(y, projection)
                 projection = None
@@ -169,10 +172,23 @@ class TwoViewLoss(nn.Module):
         return total
 
 
-def _checked_projection(projection: Tensor, x: Tensor) -> Tensor:
-    if projection.dim() != 2 or projection.shape[0] != x.shape[1] or projection.shape[1] == 0:
+def _checked_rows(rows: Tensor, x: Tensor) -> Tensor:
+    indices = isinstance(rows, Tensor) and rows.dtype in (torch.int32, torch.int64)
+    if not indices or rows.dim() != 1 or rows.shape[0] == 0:
         raise InputError(
-            f"TwoViewLoss: projection must have shape ({x.shape[1]}, k), got "
+            "TwoViewLoss: rows must be a non-empty 1-D tensor of indices. For a boolean mask, pass "
+            "mask.nonzero()[:, 0]."
+        )
+    return rows.to(x.device)
+
+
+def _checked_projection(projection: Tensor, pair: Pair) -> Tensor:
+    width = pair.x.shape[1]
+    if not isinstance(projection, Tensor) or pair.result_dtype is None:
+        raise InputError("TwoViewLoss: with a projection, it and the views must be float tensors.")
+    if projection.dim() != 2 or projection.shape[0] != width or projection.shape[1] == 0:
+        raise InputError(
+            f"TwoViewLoss: projection must have shape ({width}, k), got "
             f"{tuple(projection.shape)}. For an nn.Linear, pass its weight.T."
         )
-    return projection.to(x.device, x.dtype)
+    return projection.to(pair.x.device, pair.x.dtype)

@@ -99,7 +99,7 @@ def hsic(
         y: Shape (n, q) or (n,).
         kernel: "linear", or "gaussian" for exp(-squared distance / bandwidth).
         bandwidth: One number, or a pair for x and y. By default each input's median squared
-            distance, over at most 1,024 evenly spaced rows and without a gradient.
+            distance, over a fixed sample of at most 1,024 rows and without a gradient.
         normalized: Divide by sqrt(hsic(x, x) hsic(y, y)), which gives CKA, from 0 to 1.
         unbiased: Use U-centring, which needs 4 rows and can give a negative result.
         backend: "auto", "native" or "torch".

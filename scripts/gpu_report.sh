@@ -9,6 +9,10 @@ architecture=$(python -c 'import torch; print("%d.%d" % torch.cuda.get_device_ca
   echo "error: torch is missing or sees no GPU. Install a CUDA build of torch first." >&2
   exit 2
 }
+if compgen -G '_gclfast_*.so' >/dev/null; then
+  echo "error: an in-place build would shadow the new one. Delete _gclfast_*.so first." >&2
+  exit 2
+fi
 export GCLFAST_CUDA=require TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-$architecture}
 failed=0
 
@@ -28,7 +32,7 @@ section "Build" python -m pip install --quiet ".[test]" || exit 1
 section "Machine" python -m gclfast.info
 section "Tests" python -m pytest -q tests/gpu
 if command -v compute-sanitizer >/dev/null; then
-  for tool in memcheck racecheck synccheck; do
+  for tool in memcheck initcheck racecheck synccheck; do
     # Without torch's cache, each tensor is an allocation whose bounds the tool knows.
     section "compute-sanitizer: $tool" env PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
       compute-sanitizer --tool "$tool" --error-exitcode 1 --kernel-name kns=gclfast \
@@ -37,6 +41,8 @@ if command -v compute-sanitizer >/dev/null; then
 else
   printf '\n## compute-sanitizer\n\nNot run: it is not installed.\n' >>"$results"
 fi
+# Without the data the epoch benchmark is skipped, and this makes that a failure.
+section "Physics" python -m gclfast.train --dataset physics --device cuda --backend native
 section "Benchmarks" python -m pytest -q benchmarks -k cuda --benchmark-quiet
 echo "Wrote $results"
 exit "$failed"

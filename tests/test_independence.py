@@ -25,11 +25,11 @@ def test_constant_and_non_finite_input(statistic, backend):
     assert all(map(math.isnan, gclfast.independence_test([1, math.nan, 3], [1, 2, 3], **options)))
 
 
-@pytest.mark.parametrize("panels", [False, True])
-def test_it_counts_what_recomputing_the_statistic_would(statistic, panels, monkeypatch):
-    if panels:
+@pytest.mark.parametrize("panel_rows", [None, 17, 1])
+def test_it_counts_what_recomputing_the_statistic_would(statistic, panel_rows, monkeypatch):
+    if panel_rows:
         monkeypatch.setattr(permutation, "_PANEL_ELEMENTS", 1)
-        monkeypatch.setattr(permutation, "_LOWEST_PANEL", 17)
+        monkeypatch.setattr(permutation, "_LOWEST_PANEL", panel_rows)
         monkeypatch.setattr(independence, "_BATCH_INDICES", 1)
     x, y = noise(70, 12).numpy(), noise(70, 2, seed=1).numpy()
 

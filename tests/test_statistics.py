@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import gclfast
 from gclfast.errors import InputError
+from gclfast.hashing import bandwidth_rows
 from support.compare import STATISTICS, evaluate
 from support.inputs import HARD, dependent, noise
 from support.processes import run_python
@@ -42,7 +43,7 @@ def test_invariances(name, pair, shift, magnitude):
 def test_range(name, pair):
     x, y = (z.float() for z in pair)
     function = partial(STATISTICS[name].function, backend="native")
-    assert (-1 if STATISTICS[name].unbiased else 0) <= function(x, y) <= 1
+    assert (-1 if STATISTICS[name].unbiased else 0) < function(x, y) < 1
     assert 1 - 2e-6 <= function(x, x) <= 1
 
 
@@ -64,7 +65,7 @@ def test_large_inputs_have_known_answers_in_little_memory():
         start = peak_memory_mb()
         x, y = np.tile([1, 2, 3], 10_000), np.tile([10, 20, 5], 10_000)
         values = [gclfast.distance_correlation(x, y, exponent=e) for e in (1, 0.5)]
-        values.append(gclfast.distance_correlation(x.astype("f4"), y.astype("f4")))
+        values.append(gclfast.distance_correlation(torch.Tensor(x), torch.Tensor(y)).item())
         wide = torch.randn(100, 50_000, generator=torch.Generator().manual_seed(0))
         values.append(gclfast.hsic(wide, 2 * wide, normalized=True).item())
         values.append(gclfast.rv_coefficient(wide, 2 * wide, center=False).item())
@@ -241,6 +242,8 @@ ONES = torch.ones(5, 2)
         (lambda: gclfast.TwoViewLoss(beta=-1), "beta"),
         (lambda: gclfast.TwoViewLoss("dc", subset=1), "subset"),
         (lambda: gclfast.TwoViewLoss()(ONES, ONES, projection=ONES), r"weight\.T"),
+        (lambda: gclfast.TwoViewLoss()(ONES.numpy(), ONES.numpy(), projection=ONES.T), "tensors"),
+        (lambda: gclfast.TwoViewLoss("dc")(ONES, ONES, rows=ONES[:, 0] > 0), "nonzero"),
         (lambda: gclfast.independence_test(ONES, ONES, permutations=0), "permutations"),
         (lambda: gclfast.independence_test(ONES, ONES, statistic="rv"), "dcor, hsic"),
     ],
@@ -288,3 +291,51 @@ def test_ctrl_c_ends_a_call_that_would_take_many_minutes(call):
         finally:
             child.kill()
     assert "KeyboardInterrupt" in errors
+
+
+@pytest.mark.parametrize("kind", ["interleaved groups", "one point in the whole sample"])
+def test_the_median_heuristic_on_more_rows_than_it_samples(kind):
+    x = noise(2048, 3)
+    if kind == "interleaved groups":
+        x[1::2] += 5
+    else:
+        x[bandwidth_rows(2048, x.device)] = 0
+    y, order = x + noise(2048, 3, seed=1), noise(2048, seed=2).argsort()
+    cka = partial(gclfast.hsic, kernel="gaussian", normalized=True)
+    value = cka(1e-3 * x, y).item()
+    assert value == pytest.approx(cka(x, y, backend="torch").item(), abs=1e-12)
+    assert value == pytest.approx(cka(x[order], y[order]).item(), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"),
+    [
+        *(("dcor-unbiased", entry) for entry in (1e4, 999999.0, 1e8)),
+        *(("gaussian-cka", entry) for entry in (1e12, 1e20, 9.97e36)),
+        ("dcor", 1e20),
+    ],
+)
+def test_one_wild_entry_in_float32_is_never_a_wrong_number(name, entry):
+    x, y = dependent(200, 20, 20, torch.float32)
+    x[7, 0] = entry
+    function = partial(STATISTICS[name].function, backend="native")
+    expected = function(x.double(), y.double()).item()
+    assert function(x, y).item() == pytest.approx(expected, abs=2e-6)
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="eager")(x, y).item()
+    assert math.isnan(compiled) or compiled == pytest.approx(expected, abs=2e-6)
+
+
+@pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 1e4])
+def test_a_whitening_projection_keeps_float32_accurate(condition):
+    rotation, spread = (
+        torch.linalg.qr(noise(32, 32)).Q,
+        torch.logspace(0, -math.log10(condition), 32),
+    )
+    a, b = (((z * spread) @ rotation).float() for z in dependent(2000, 32, 32))
+    inputs = a, b, (rotation.T / spread).float()
+    loss = gclfast.TwoViewLoss()
+    value, gradients = evaluate(lambda a, b, w: loss(a, b, projection=w), *inputs)
+    expected, exact = evaluate(lambda a, b, w: loss(a @ w, b @ w), *(z.double() for z in inputs))
+    assert value == pytest.approx(expected, abs=2e-6)
+    assert (gradients[2] - exact[2]).norm() <= 1e-4 * exact[2].norm()

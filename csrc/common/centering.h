@@ -24,7 +24,8 @@ struct CenterAndCombine {
     double total, squares;
   };
 
-  // Fills the side's remainders. `squares` is 0 if centring left only rounding noise.
+  // Fills the side's remainders. `squares` is 0 if centring left only rounding noise, and
+  // NaN if T has too few digits for this input.
   template <class Team, class T>
   GCLFAST_DEVICE static Centered center(Team team, const FinishPairs<T>& job, const Side<T>& side,
                                         const double* row_sums, const double* products, double m,
@@ -47,7 +48,9 @@ struct CenterAndCombine {
     // Each value was rounded at the size that it had before its two shifts were subtracted.
     const double epsilon = Limits<T>::kEpsilon;
     const double noise = 8 * epsilon * epsilon * 4 * n * team.sum(shifts) + epsilon * entries;
-    return {total, squares <= noise ? 0 : squares};
+    // U-centring removes an outlier, but not its rounding errors, which can drown the other rows.
+    const bool drowned = job.unbiased && side.parameters[kSpanBits] > 10 && squares < 1e5 * noise;
+    return {total, drowned ? NAN : squares <= noise ? 0 : squares};
   }
 
   GCLFAST_DEVICE static void set_weights(double other, double own, double gain, double* weights) {
@@ -76,6 +79,7 @@ struct CenterAndCombine {
     const double *x_parameters = job.x.parameters, *y_parameters = job.y.parameters;
     if (x.squares == 0 || y.squares == 0) xy = 0;
     xy += 0 * x_parameters[kSideScale] + 0 * y_parameters[kSideScale];
+    if (isnan(x_parameters[kRootUnit]) || isnan(y_parameters[kRootUnit])) xy = NAN;
     const Dependence result = dependence(
         xy, x.squares, y.squares, x_parameters[kRootUnit] * y_parameters[kRootUnit], job.form);
     *job.value = T(result.value);

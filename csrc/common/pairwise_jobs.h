@@ -15,6 +15,7 @@ enum PairKernel { kEuclidean, kPower, kGaussian, kLinear, kPairKernels };
 enum SideParameter {
   kSideScale,     // A power of two; the kernels see (x - center) * scale.
   kLargestNorm,   // A bound on the squared norm of such a row.
+  kSpanBits,      // By how many binary digits the farthest row exceeds a typical one.
   kHalfExponent,  // kPower: a = squared distance ^ half exponent.
   kRate,          // kGaussian: a = exp(-rate * (squared distance - floor)) - minus one.
   kFloor,

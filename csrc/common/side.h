@@ -78,8 +78,18 @@ struct ChooseScale {
       largest = greater(largest, job.scratch[i]);
       poison += 0 * job.scratch[i];
     }
-    const double unit = binary_unit<T>(team.max(largest) / kLargestValue + team.sum(poison));
+    largest = team.max(largest) + team.sum(poison);
+    double bits = 0, count = 0;
+    GCLFAST_LANES(i, team, 0, job.side.x.rows) {
+      if (!(job.scratch[i] > 0 && largest > 0)) continue;
+      bits += ilogb(largest) - ilogb(job.scratch[i]);
+      count += 1;
+    }
+    bits = team.sum(bits);
+    count = team.sum(count);
     if (team.rank() != 0) return;
+    const double unit = binary_unit<T>(largest / kLargestValue);
+    job.side.parameters[kSpanBits] = bits * reciprocal_or_zero(count);
     job.side.parameters[kSideScale] = unit == 0 ? 1 : 1 / unit;
     job.side.parameters[kLargestNorm] = kLargestValue * kLargestValue * job.side.x.columns;
   }
@@ -154,6 +164,10 @@ struct Pilot {
       parameters[kFloor] = job.smallest ? *job.smallest : 0;
       parameters[kRootUnit] =
           sqrt(lesser(rate / flat, 1.0)) * exp(-parameters[kFloor] * parameters[kRate] / 2);
+      // Beside an extreme outlier, the distances that this kernel resolves have underflowed.
+      const bool underflows = 2 * parameters[kSpanBits] > -ilogb(double(kTinySquare<T>)) - 12;
+      if (underflows && (job.median || rate * kTinySquare<T> > 0x1p-20))
+        parameters[kRootUnit] = NAN;
     }
 
     template <class Team, class T>

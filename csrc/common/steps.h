@@ -14,6 +14,26 @@
 
 #include "common/views.h"
 
+namespace gclfast {
+
+// A team of one. On the CPU, the compiler's vectoriser takes the place of further lanes.
+struct Lane {
+  GCLFAST_INLINE static constexpr int rank() { return 0; }
+  GCLFAST_INLINE static constexpr int size() { return 1; }
+  GCLFAST_INLINE static void sync() {}
+  template <class T>
+  GCLFAST_INLINE static T sum(T value) {
+    return value;
+  }
+  GCLFAST_INLINE static double max(double value) { return value; }
+  GCLFAST_INLINE static int place(bool keep, int& count) {
+    count = keep;
+    return 0;
+  }
+};
+
+}  // namespace gclfast
+
 // Spreads the indices [begin, end) over the team's lanes.
 #define GCLFAST_LANES(index, team, begin, end) \
   for (int64_t index = (begin) + team.rank(); index < (end); index += team.size())

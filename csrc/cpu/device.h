@@ -7,22 +7,6 @@
 
 namespace gclfast::GCLFAST_ISA {
 
-// The compiler's vectoriser takes the place of further lanes.
-struct Lane {
-  static constexpr int rank() { return 0; }
-  static constexpr int size() { return 1; }
-  static void sync() {}
-  template <class T>
-  static T sum(T value) {
-    return value;
-  }
-  static double max(double value) { return value; }
-  static int place(bool keep, int& count) {
-    count = keep;
-    return 0;
-  }
-};
-
 struct Cpu {
   // Fewer elements than this are not worth waking a thread for.
   static constexpr int64_t kTaskElements = 1 << 15;

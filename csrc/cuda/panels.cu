@@ -5,6 +5,9 @@
 
 namespace gclfast {
 
+// Up to this width each lane handles its own near pair; beyond it the warp takes them in turn.
+constexpr int64_t kWidestForOneLane = 8;
+
 // One lane's entry of a panel. Lanes past the panel's edge shadow its last column and are no pair.
 struct Entry {
   int64_t row, column;  // In the panel.
@@ -62,7 +65,7 @@ GCLFAST_DEVICE void sum_tile(const Panel<T>& panel, const PanelPartials& partial
   }
 }
 
-// The measure of each lane's pair. The whole warp recomputes each near one; `near` marks them.
+// The measure of each lane's pair. `near` marks those that had to be recomputed.
 template <bool OfDistance, class T>
 GCLFAST_DEVICE T measure(const Side<T>& side, const Panel<T>& panel, const Entry& entry,
                          unsigned& near) {
@@ -76,11 +79,15 @@ GCLFAST_DEVICE T measure(const Side<T>& side, const Panel<T>& panel, const Entry
     const bool close = entry.is_pair && shortfall(norms, square) > 0;
     if (close) square = 0;
     near = Warp::vote(close && side.ids[entry.i] != side.ids[entry.j]);
+    const T scale = T(side.parameters[kSideScale]);
+    if (side.x.columns <= kWidestForOneLane) {
+      if (!(near >> Warp::rank() & 1)) return square;
+      return direct_square(Lane{}, side.x[entry.i], side.x[entry.j], side.x.columns, scale);
+    }
     for (unsigned left = near; left; left &= left - 1) {
       const int lane = __ffs(left) - 1;
       const T* other = side.x[Warp::from_lane(entry.j, lane)];
-      const T exact = direct_square(Warp{}, side.x[entry.i], other, side.x.columns,
-                                    T(side.parameters[kSideScale]));
+      const T exact = direct_square(Warp{}, side.x[entry.i], other, side.x.columns, scale);
       if (lane == Warp::rank()) square = exact;
     }
     return square;
@@ -164,52 +171,64 @@ struct PullPanel {
   }
 };
 
-// Calls visit(index, bit) on the whole warp for each set bit of word(index), index < count.
-template <class Word, class Visit>
-GCLFAST_DEVICE void for_each_bit(int64_t count, Word word, Visit visit) {
-  for (int64_t first = 0; first < count; first += kWarpSize) {
-    const unsigned mine = first + Warp::rank() < count ? word(first + Warp::rank()) : 0;
-    for (unsigned lanes = Warp::vote(mine != 0); lanes; lanes &= lanes - 1) {
-      const int lane = __ffs(lanes) - 1;
-      for (unsigned bits = Warp::from_lane(mine, lane); bits; bits &= bits - 1) {
-        visit(first + lane, __ffs(bits) - 1);
-      }
-    }
-  }
-}
-
+// Adds to row i of the gradient the pulls of the rows first + lane, for the lanes marked in `near`.
 template <class T>
-GCLFAST_DEVICE void pull_directly(const NearPulls<T>& job, T pull, int64_t i, int64_t j) {
-  const T *own = job.side.x[i], *other = job.side.x[j], scale = T(job.side.parameters[kSideScale]);
-  GCLFAST_LANES(k, Warp{}, 0, job.gradient.columns) {
-    job.gradient[i][k] += pull * ((own[k] - other[k]) * scale);
+GCLFAST_DEVICE void pull_directly(const NearPulls<T>& job, int64_t i, int64_t first, unsigned near,
+                                  T pull) {
+  const int64_t width = job.gradient.columns;
+  const T *own = job.side.x[i], scale = T(job.side.parameters[kSideScale]);
+  const auto difference = [&](int lane, int64_t k) {
+    return (own[k] - job.side.x[first + lane][k]) * scale;
+  };
+  if (width <= kWidestForOneLane) {
+    for (int64_t k = 0; k < width; ++k) {
+      const T sum = Warp::sum(near >> Warp::rank() & 1 ? pull * difference(Warp::rank(), k) : T(0));
+      if (Warp::rank() == 0) job.gradient[i][k] += sum;
+    }
+    return;
+  }
+  for (int64_t start = 0; start < width; start += kWarpSize) {
+    const int64_t k = lesser(start + Warp::rank(), width - 1);
+    T sum = 0;
+    for (unsigned left = near; left; left &= left - 1) {
+      const int lane = __ffs(left) - 1;
+      sum += Warp::from_lane(pull, lane) * difference(lane, k);
+    }
+    if (start + Warp::rank() < width) job.gradient[i][k] += sum;
   }
 }
 
 // In each of these two steps, a row of the gradient belongs to one warp.
-struct PullNearRows {
+struct PullNearRow {
   template <class T>
   GCLFAST_DEVICE static void apply(Warp, const NearPulls<T>& job, int64_t row) {
     const Panel<T>& panel = job.panel;
-    const auto word = [&](int64_t index) { return unsigned(job.near[row][index]); };
-    for_each_bit(job.near.columns, word, [&](int64_t index, int bit) {
-      const int64_t column = index * kWarpSize + bit;
-      pull_directly(job, panel.values[row][column], panel.top + row, panel.left + column);
-    });
+    for (int64_t first = 0; first < job.near.columns; first += kWarpSize) {
+      const int64_t index = first + Warp::rank();
+      const unsigned word = index < job.near.columns ? unsigned(job.near[row][index]) : 0;
+      for (unsigned left = Warp::vote(word != 0); left; left &= left - 1) {
+        const unsigned near = Warp::from_lane(word, __ffs(left) - 1);
+        const int64_t column = (first + __ffs(left) - 1) * kWarpSize;
+        const T pull = near >> Warp::rank() & 1 ? panel.values[row][column + Warp::rank()] : T(0);
+        pull_directly(job, panel.top + row, panel.left + column, near, pull);
+      }
+    }
   }
 };
 
-struct PullNearColumns {
+struct PullNearColumn {
   template <class T>
-  GCLFAST_DEVICE static void apply(Warp, const NearPulls<T>& job, int64_t index) {
+  GCLFAST_DEVICE static void apply(Warp, const NearPulls<T>& job, int64_t column) {
     const Panel<T>& panel = job.panel;
-    const auto word = [&](int64_t row) { return unsigned(job.near[row][index]); };
-    for_each_bit(job.near.rows, word, [&](int64_t row, int bit) {
-      const int64_t column = index * kWarpSize + bit;
-      const T pull = Warp::from_lane(Warp::rank() ? T(0) : taken(panel.values[row][column]), 0);
-      if (column >= panel.values.rows)
-        pull_directly(job, pull, panel.left + column, panel.top + row);
-    });
+    for (int64_t first = 0; first < job.near.rows; first += kWarpSize) {
+      const int64_t row = first + Warp::rank();
+      const bool mine = row < job.near.rows &&
+                        (unsigned(job.near[row][column / kWarpSize]) >> column % kWarpSize & 1);
+      const T pull = mine ? taken(panel.values[row][column]) : T(0);
+      const unsigned near = Warp::vote(mine);
+      if (near && column >= job.near.rows)
+        pull_directly(job, panel.left + column, panel.top + first, near, pull);
+    }
   }
 };
 
@@ -220,37 +239,25 @@ GCLFAST_DEVICE T logit_of(const Contrast<T>& views, const Panel<T>& panel, const
                         T(views.x.rows[kTerm][entry.i]), T(views.y.rows[kTerm][entry.j]));
 }
 
-struct MassOfRow {
+// Takes one row of the panel into x's softmax sums, or one column into y's.
+template <bool OfRow>
+struct MassOfLine {
   template <class T>
-  GCLFAST_DEVICE static void apply(Warp warp, const PanelContrastSums<T>& job, int64_t row) {
-    const auto logit = [&](int64_t j) {
-      return logit_of(job.views, job.panel, {job.panel, row, j});
+  GCLFAST_DEVICE static void apply(Warp warp, const PanelContrastSums<T>& job, int64_t line) {
+    const Panel<T>& panel = job.panel;
+    const auto logit = [&](int64_t k) {
+      return logit_of(job.views, panel, Entry(panel, OfRow ? line : k, OfRow ? k : line));
     };
-    const int64_t i = job.panel.top + row, width = job.panel.values.columns;
-    T peak = T(job.views.x.rows[kPeak][i]);
-    GCLFAST_LANES(j, warp, 0, width) peak = greater(peak, logit(j));
+    const Matrix<double> rows = OfRow ? job.views.x.rows : job.views.y.rows;
+    const int64_t i = line + (OfRow ? panel.top : panel.left);
+    const int64_t length = OfRow ? panel.values.columns : panel.values.rows;
+    T peak = T(rows[kPeak][i]);
+    GCLFAST_LANES(k, warp, 0, length) peak = greater(peak, logit(k));
     peak = T(warp.max(peak));
     double mass = 0;
-    GCLFAST_LANES(j, warp, 0, width) mass += ScalarMath::exponential(logit(j) - peak).value();
+    GCLFAST_LANES(k, warp, 0, length) mass += ScalarMath::exponential(logit(k) - peak).value();
     mass = warp.sum(mass);
-    if (warp.rank() == 0) add_mass(job.views.x.rows, i, peak, mass);
-  }
-};
-
-struct MassOfColumns {
-  template <class T>
-  GCLFAST_DEVICE static void apply(Warp warp, const PanelContrastSums<T>& job, int64_t index) {
-    const int64_t column = index * kWarpSize + warp.rank(), height = job.panel.values.rows;
-    if (column >= job.panel.values.columns) return;
-    const auto logit = [&](int64_t i) {
-      return logit_of(job.views, job.panel, {job.panel, i, column});
-    };
-    const int64_t j = job.panel.left + column;
-    T peak = T(job.views.y.rows[kPeak][j]);
-    for (int64_t i = 0; i < height; ++i) peak = greater(peak, logit(i));
-    double mass = 0;
-    for (int64_t i = 0; i < height; ++i) mass += ScalarMath::exponential(logit(i) - peak).value();
-    add_mass(job.views.y.rows, j, peak, mass);
+    if (warp.rank() == 0) add_mass(rows, i, peak, mass);
   }
 };
 
@@ -289,14 +296,14 @@ void execute(Cuda, const Context& context, const PanelPulls<T>& job) {
 
 template <class T>
 void execute(Cuda, const Context& context, const NearPulls<T>& job) {
-  Cuda::each<PullNearRows>(context, job, job.near.rows);
-  Cuda::each<PullNearColumns>(context, job, job.near.columns);
+  Cuda::each<PullNearRow>(context, job, job.near.rows);
+  Cuda::each<PullNearColumn>(context, job, job.panel.values.columns);
 }
 
 template <class T>
 void execute(Cuda, const Context& context, const PanelContrastSums<T>& job) {
-  Cuda::each<MassOfRow>(context, job, job.panel.values.rows);
-  Cuda::each<MassOfColumns>(context, job, ceil_div(job.panel.values.columns, kWarpSize));
+  Cuda::each<MassOfLine<true>>(context, job, job.panel.values.rows);
+  Cuda::each<MassOfLine<false>>(context, job, job.panel.values.columns);
 }
 
 template <class T>

@@ -45,7 +45,9 @@ class Encoder(nn.Module):
         shapes = [(feature_count, width)] + [(width, width)] * (layers - 1)
         self.feature_count, self.readout = feature_count, config.readout.split("+")
         self.weights = nn.ParameterList(
-            nn.init.xavier_uniform_(torch.empty(shape, dtype=torch.float32), generator=generator)
+            nn.init.xavier_uniform_(
+                torch.empty(shape, dtype=torch.float32, device="cpu"), generator=generator
+            )
             for shape in shapes
         )
         self.biases = nn.ParameterList(

@@ -2,41 +2,51 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from gclfast.hashing import BANDWIDTH_ROWS, bandwidth_rows
 from gclfast.native import Kernels
 from gclfast.ops.buffers import buffer
 from gclfast.ops.cuda import pairwise as cuda
-from gclfast.ops.sides import EUCLIDEAN, Side
+from gclfast.ops.sides import EUCLIDEAN, SIDE_SCALE, Side
 
-# The median heuristic looks at no more rows than this, spread evenly.
-BANDWIDTH_ROWS = 1024
+
+def _mean_positive(squares: Tensor) -> Tensor:
+    return squares.sum().view(1) / squares.count_nonzero().clamp_min(1)
+
+
+def _sample_squares(kernels: Kernels, side: Side) -> Tensor:
+    if kernels.is_cuda:
+        return cuda.all_squares(kernels, side).view(-1)
+    squares = buffer(side.x, (len(side.x), len(side.x)))
+    kernels.run("kernel_panel", [*side], EUCLIDEAN, True, 0, squares)
+    return squares.view(-1)
 
 
 def median_square(kernels: Kernels, side: Side) -> Tensor:
-    """The median squared distance, or else the mean positive one, or else 1; of shape (1,)."""
-    n = side.x.shape[0]
-    count = min(n, BANDWIDTH_ROWS)
-    if count < n:
-        chosen = torch.arange(count, device=side.x.device) * n // count
-        side = side._replace(x=side.x[chosen], rows=side.rows[:, chosen], ids=side.ids[chosen])
+    """The default bandwidth of `reference.pairwise`, in the side's scale and of shape (1,)."""
+    sample, count = side, min(len(side.x), BANDWIDTH_ROWS)
+    if count < len(side.x):
+        chosen = bandwidth_rows(len(side.x), side.x.device)
+        sample = side._replace(x=side.x[chosen], rows=side.rows[:, chosen], ids=side.ids[chosen])
+    squares = _sample_squares(kernels, sample)
     # The matrix holds each pair twice, above the zeros of its diagonal.
     upper = min(count + count * (count - 1) // 2, count * count - 1)
     if kernels.is_cuda:
-        squares = cuda.all_squares(kernels, side).view(-1)
-        middle = squares.sort().values[max(upper - 1, 0) : upper + 1].mean(0, keepdim=True)
-        mean = squares.sum() / squares.count_nonzero().clamp_min(1)
-        return torch.where(middle != 0, middle, mean.masked_fill(mean == 0, 1))
-    squares = buffer(side.x, (count, count))
-    kernels.run("kernel_panel", [*side], EUCLIDEAN, True, 0, squares)
-    values = squares.view(-1).numpy()
-    values.partition(upper)  # Many times faster than torch's selection.
-    median = (values[:upper].max(initial=0) + values[upper]) / 2
-    if median == 0:
-        median = values.sum(dtype=np.float64) / max(np.count_nonzero(values), 1) or 1
-    return squares.new_full((1,), float(median))
+        median = squares.sort().values[max(upper - 1, 0) : upper + 1].mean(0, keepdim=True)
+    else:
+        values = squares.numpy()
+        values.partition(upper)  # Many times faster than torch's selection.
+        middle = float(values[:upper].max(initial=0) + values[upper]) / 2
+        median = squares.new_full((1,), middle)
+        if middle != 0:
+            return median
+    scale = side.parameters[SIDE_SCALE].to(side.x.dtype)
+    from_first = (side.x - sample.x[0]).mul_(scale).square_().sum(1)
+    for fallback in (_mean_positive(squares), _mean_positive(from_first), torch.ones_like(median)):
+        median = torch.where(median != 0, median, fallback)
+    return median
 
 
 def smallest_square(kernels: Kernels, side: Side) -> Tensor:

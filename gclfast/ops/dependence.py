@@ -18,6 +18,7 @@ def _linear(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
         root=options.root,
         unbiased=options.unbiased,
         factor=options.factor,
+        lost_rows=options.lost_rows,
     )
     return moment_objective(x, y, form)
 
@@ -34,9 +35,8 @@ def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True) -> Tensor:
 def distance_statistic(
     x: Tensor, y: Tensor, *, exponent: float, normalized: bool, squared: bool, unbiased: bool
 ) -> Tensor:
-    n = x.shape[0]
     # A centred squared distance is -2 times the centred inner product.
-    factor = (4 if exponent == 2 else 1) / (n * (n - 3) if unbiased else n * n)
+    factor = 4.0 if exponent == 2 else 1.0
     kernel = LINEAR if exponent == 2 else EUCLIDEAN if exponent == 1 else POWER
     options = PairOptions(
         kernel, exponent, normalized=normalized, root=not squared, unbiased=unbiased, factor=factor
@@ -53,13 +53,12 @@ def hsic(
     normalized: bool = False,
     unbiased: bool = False,
 ) -> Tensor:
-    n = x.shape[0]
     options = PairOptions(
         LINEAR if kernel == "linear" else GAUSSIAN,
         x_bandwidth=bandwidths[0] or 0.0,
         y_bandwidth=bandwidths[1] or 0.0,
         normalized=normalized,
         unbiased=unbiased,
-        factor=1 / (n * (n - 3) if unbiased else max(n - 1, 1) ** 2),
+        lost_rows=1,
     )
     return _linear(x, y, options) if kernel == "linear" else pair_statistic(x, y, options)

@@ -3,11 +3,14 @@
 All of it is in float64 and costs O(d^3), whatever the number of rows. Both views share W.
 """
 
+import torch
 from torch import Tensor
 
 from gclfast.native import Kernels
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dense import UNIT, product
+
+_MOST_CANCELLATION = 100
 
 
 class Fold:
@@ -33,6 +36,17 @@ class Fold:
         product(kernels, lower, weight_b, result[out_b, out_b])
         result[out_b, out_a] = result[out_a, out_b].T
         return result
+
+    def cancels(self, folded: Tensor) -> bool:
+        """Whether W picks directions of so little variance that float32 sums do not resolve it."""
+        variances = self._scatter.diagonal()
+        plain = torch.cat(
+            [
+                variances[view] @ weight.square()
+                for view, weight in zip(self._inputs, self._unframed, strict=True)
+            ]
+        )
+        return bool((plain > _MOST_CANCELLATION * folded.diagonal()).any())
 
     def pull_back(self, folded: Tensor, coefficients: Tensor, weight_gradient: Tensor) -> None:
         """Given K with dH = H K, fill the C with dP = frame(P) C, and the gradient of W."""

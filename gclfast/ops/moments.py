@@ -12,6 +12,7 @@ from gclfast.ops import dense
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dense import FRAME_ROWS, SCALE, UNIT
 from gclfast.ops.fold import Fold
+from gclfast.ops.form import dependence_form
 from gclfast.ops.operator import Operator, Tensors
 
 # As in csrc/common/moment_jobs.h.
@@ -31,6 +32,7 @@ class MomentOptions(NamedTuple):
     root: bool = False
     unbiased: bool = False
     factor: float = 1.0
+    lost_rows: int = 0
 
     def blocks(self) -> tuple[bool, bool]:
         """Whether the terms read the covariances within a view, and those between the views."""
@@ -96,6 +98,10 @@ class _MomentObjective(Operator[MomentOptions]):
         if projection is not None:
             fold = Fold(kernels, scatter, frame, projection)
             scatter, split = fold.scatter(), projection.shape[1]
+            if x.dtype != torch.float64 and fold.cancels(scatter):
+                exact = dense.scatter_matrix(kernels, x.double(), y.double(), frame, *blocks)
+                fold = Fold(kernels, exact, frame, projection)
+                scatter = fold.scatter()
             units = frame.new_ones(2 * split)
             coefficients = buffer(scatter, scatter.shape) if derivatives else None
         kernels.run(
@@ -109,7 +115,7 @@ class _MomentObjective(Operator[MomentOptions]):
             options.standardize,
             blocks,
             (options.trace, options.matrix_correlation, options.decorrelation, options.spectral),
-            (options.normalized, options.root, options.factor),
+            dependence_form(options, x.shape[0]),
             frame.new_empty(_SCRATCH_ROWS, scatter.shape[0]),
             totals,
             value,
@@ -164,7 +170,7 @@ def moment_objective(
 ) -> Tensor:
     """Evaluate the terms on x and y, or on x @ projection and y @ projection without forming them.
 
-    A projection needs `options.standardize`.
+    A projection needs `options.standardize`, and reads a result back, so it suits the CPU alone.
     """
     if options.unbiased and y is not None and x.dtype != torch.float64:
         # U-centring subtracts fourth moments, and one outlier cancels every digit of a float32.

@@ -1,5 +1,6 @@
 """Distance and kernel statistics: one sweep over the pairs forward, and one backward."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from gclfast import native
 from gclfast.native import Kernels
 from gclfast.ops.bandwidth import median_square, smallest_square
 from gclfast.ops.cuda import pairwise as cuda
+from gclfast.ops.form import dependence_form
 from gclfast.ops.operator import Operator, Tensors
 from gclfast.ops.sides import GAUSSIAN, PAIR_SUMS, PAIR_WEIGHTS, PILOT_ROWS, Side
 
@@ -23,6 +25,7 @@ class PairOptions(NamedTuple):
     root: bool = False
     unbiased: bool = False
     factor: float = 1.0
+    lost_rows: int = 0  # The biased estimator divides by (n - lost_rows)^2.
 
 
 def sides_of(inputs: Tensors, state: Sequence[Tensor]) -> tuple[Side, Side]:
@@ -43,6 +46,21 @@ def _prepare(kernels: Kernels, side: Side, options: PairOptions, bandwidth: floa
     kernels.run("calibrate_side", [*side], *settings, median, smallest, pilot)
 
 
+def sweep(
+    kernels: Kernels, x: Side, y: Side, options: PairOptions, weights: Tensor, value: Tensor
+) -> None:
+    """Fill the value, and the weights of the backward pass, from two prepared sides."""
+    if kernels.is_cuda:
+        sums = cuda.sum_pairs(kernels, x, y, options.kernel)
+    else:
+        sums = weights.new_zeros((PAIR_SUMS, x.x.shape[0]))
+        kernels.run("sum_pairs", [*x], [*y], options.kernel, sums)
+    form = dependence_form(options, x.x.shape[0])
+    kernels.run(
+        "finish_pairs", [*x], [*y], options.kernel, sums, options.unbiased, form, weights, value
+    )
+
+
 class _PairStatistic(Operator[PairOptions]):
     name, input_names, options_type = "pair_statistic", ("x", "y"), PairOptions
 
@@ -56,15 +74,7 @@ class _PairStatistic(Operator[PairOptions]):
         kernels, (x, y) = native.kernels_for(value.device), sides_of(inputs, outputs[1:])
         _prepare(kernels, x, options, options.x_bandwidth)
         _prepare(kernels, y, options, options.y_bandwidth)
-        if kernels.is_cuda:
-            sums = cuda.sum_pairs(kernels, x, y, options.kernel)
-        else:
-            sums = weights.new_zeros((PAIR_SUMS, x.x.shape[0]))
-            kernels.run("sum_pairs", [*x], [*y], options.kernel, sums)
-        form = options.normalized, options.root, options.factor
-        kernels.run(
-            "finish_pairs", [*x], [*y], options.kernel, sums, options.unbiased, form, weights, value
-        )
+        sweep(kernels, x, y, options, weights, value)
 
     def backward(
         self,
@@ -87,5 +97,18 @@ class _PairStatistic(Operator[PairOptions]):
 PAIR_STATISTIC = _PairStatistic()
 
 
+def _ran_out_of_digits(x: Tensor, y: Tensor, options: PairOptions, value: Tensor) -> bool:
+    """The kernels give NaN where outliers leave float32 too few digits."""
+    if x.dtype != torch.float32 or not (options.unbiased or options.kernel == GAUSSIAN):
+        return False
+    # Looking at the value would break a compiled graph, or wait for a GPU.
+    if torch.compiler.is_compiling() or native.kernels_for(x.device).is_cuda:
+        return False
+    return math.isnan(value.item()) and bool(x.isfinite().all() and y.isfinite().all())
+
+
 def pair_statistic(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
-    return PAIR_STATISTIC((x, y), options)
+    value = PAIR_STATISTIC((x, y), options)
+    if _ran_out_of_digits(x, y, options, value):
+        return PAIR_STATISTIC((x.double(), y.double()), options).float()
+    return value

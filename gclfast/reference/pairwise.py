@@ -6,11 +6,10 @@ Double centring cancels too many digits of a float32, so it is always done in fl
 import torch
 from torch import Tensor
 
+from gclfast.hashing import bandwidth_rows
 from gclfast.reference.moments import matrix_correlation, rv_coefficient
 from gclfast.reference.safe import centered, power, product, ratio, rescaled
 
-# The median heuristic looks at no more rows than this, spread evenly.
-BANDWIDTH_ROWS = 1024
 # Centring has left only rounding noise where it keeps less than this share of the squares.
 _CONSTANT_SHARE = 1e-26
 
@@ -59,16 +58,20 @@ def distance_statistic(
 
 
 def median_bandwidth(x: Tensor) -> Tensor:
-    """The median squared distance, or the mean of the positive ones where that is 0."""
-    n, count = len(x), min(len(x), BANDWIDTH_ROWS)
-    rows = x.detach()[torch.arange(count, device=x.device) * n // count]
-    upper = torch.ones(count, count, dtype=torch.bool, device=x.device).triu(1)
-    squares = _squared_distances(rows)[upper].sort().values
-    if count == 1:
+    """The median squared distance within a fixed sample of the rows.
+
+    Where that is 0, the mean of the positive ones; and where the whole sample is one point, the
+    mean positive squared distance of all rows from it.
+    """
+    rows = x.detach()[bandwidth_rows(len(x), x.device)]
+    if len(rows) == 1:
         return x.new_ones(())
+    upper = torch.ones(len(rows), len(rows), dtype=torch.bool, device=x.device).triu(1)
+    squares = _squared_distances(rows)[upper].sort().values
     median = (squares[(len(squares) - 1) // 2] + squares[len(squares) // 2]) / 2
-    mean = ratio(squares.sum(), (squares > 0).sum())
-    return torch.where(median > 0, median, mean.masked_fill(mean == 0, 1))
+    for others in (squares, (x.detach() - rows[0]).square().sum(1)):
+        median = torch.where(median > 0, median, ratio(others.sum(), (others > 0).sum()))
+    return median.masked_fill(median == 0, 1)
 
 
 def kernel_matrix(x: Tensor, kernel: str, bandwidth: float | None) -> Tensor:

@@ -18,7 +18,7 @@ _NOISY = ("cora", "citeseer")
 _SUBSET, _SUBSET_ABOVE = 4096, ("pubmed", "computers", "cs", "physics")
 
 # In points. One standard error of these validation sets is 0.4 or more.
-_WORTH_MORE_EPOCHS = 0.25
+_WORTH_MORE_EPOCHS = 0.3
 
 # Layers, edge drop, feature mask, and the epochs after which a run is scored.
 _STARTS = {

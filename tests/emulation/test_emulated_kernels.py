@@ -71,8 +71,9 @@ class _HostReads(TorchDispatchMode):
 @pytest.mark.parametrize("width", [8, 24])
 @pytest.mark.parametrize("consistency", ["mc", "dc", "hsic-gaussian", "infonce"])
 def test_an_epoch_reads_nothing_back(device, consistency, width):
-    model = gclfast.NodeEmbedder(consistency=consistency, width=width, subset=50, device=device)
-    trainer = Trainer(random_graph(150, 20), model.config, model.operands)
+    model = gclfast.NodeEmbedder(consistency=consistency, width=width, subset=30, device=device)
+    # Too few rows to fold the last layer, which on a GPU is never done.
+    trainer = Trainer(random_graph(5 * width, 20), model.config, model.operands)
     with _HostReads() as reads:
         loss = trainer.step(1)
         assert reads.found == []

@@ -26,6 +26,7 @@ def narrow():
 def panels():
     for name in ("dcor", "gaussian-unbiased", "infonce"):
         assert_matches_reference(STATISTICS[name], *hard("near-duplicates", 99, 19))
+    StatisticSuite().test_one_narrow_input_beside_a_wide_one("cpu")
     assert_matches_reference(STATISTICS["rv"], *dependent(21, 33, 5))
     StatisticSuite().test_gaussian_kernel_that_underflows_float32("cpu")
 

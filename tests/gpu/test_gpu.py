@@ -8,6 +8,7 @@ import torch
 import gclfast
 from gclfast import native, train
 from gclfast.nodes.trainer import Trainer
+from gclfast.operands import Operands
 from support.compare import STATISTICS, assert_matches_reference, evaluate
 from support.inputs import dependent, random_graph
 from support.suites import GraphSuite, StatisticSuite
@@ -43,17 +44,41 @@ def test_several_panels_agree_with_the_cpu_and_repeat_exactly(name, width):
         assert (gradient - wanted).norm() <= 2e-4 * wanted.norm()
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_work_follows_the_current_stream(name):
-    x, y = (z.cuda() for z in dependent(500, 40, 40, torch.float32))
-    expected, late = STATISTICS[name].function(x, y, backend="native"), torch.zeros_like(x)
+@pytest.mark.parametrize("name", [*FAMILIES, "sparse"])
+@pytest.mark.parametrize("width", [8, 40])
+def test_work_follows_the_current_stream(name, width):
+    x, y = (z.cuda() for z in dependent(500, width, width, torch.float32))
+    adjacency = Operands(x.device, True).adjacency(random_graph(500, 2).adjacency)
+
+    def gradient(z):
+        if name == "sparse":
+            value = (
+                adjacency.normalized(1, 0.5)
+                .propagate_twice(z.requires_grad_(), y[0])
+                .square()
+                .sum()
+            )
+        else:
+            value = STATISTICS[name].function(z.requires_grad_(), y, backend="native")
+        torch.cuda._sleep(100_000_000)
+        return torch.autograd.grad(3 * value, z)[0]
+
+    expected, late = gradient(x.clone()), torch.zeros_like(x)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        # A kernel on any other stream would run during this delay, and see the zeros.
-        torch.cuda._sleep(200_000_000)
-        value = STATISTICS[name].function(late.copy_(x), y, backend="native")
+        # A kernel on any other stream would run during these delays, and see stale memory.
+        torch.cuda._sleep(100_000_000)
+        found = gradient(late.copy_(x))
     torch.cuda.synchronize()
-    assert value == expected
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_the_reference_runs_on_the_gpu(name):
+    inputs, function = dependent(99, 7, 7), STATISTICS[name].function
+    torch.testing.assert_close(
+        *(evaluate(function, *inputs, device=place, backend="torch") for place in ("cuda", "cpu"))
+    )
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

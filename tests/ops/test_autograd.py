@@ -78,7 +78,7 @@ def test_compile_traces_every_loss_into_one_graph(compiler, dynamic):
 
     torch.compiler.reset()
     compiled = torch.compile(everything, backend=compiler, fullgraph=True, dynamic=dynamic)
-    for n in (40, 53) if dynamic else (40,):
+    for n in range(40, 51) if dynamic else (40,):
         inputs = dependent(n, 6, 6, torch.float32)
         torch.testing.assert_close(
             evaluate(compiled, *inputs), evaluate(everything, *inputs), atol=1e-5, rtol=1e-4

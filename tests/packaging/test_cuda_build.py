@@ -64,6 +64,15 @@ def test_a_cuda_tensor_without_the_module_warns_or_raises(monkeypatch):
         backend.uses_native("hsic", "native", device)
 
 
+def test_a_gpu_that_cannot_run_the_module_warns_or_raises(monkeypatch):
+    monkeypatch.setattr(native, "missing_cuda", None)
+    monkeypatch.setattr(native, "gpu_problem", lambda index: f"no kernel image for {index}")
+    with pytest.warns(RuntimeWarning, match="no kernel image for 1"):
+        assert not backend.uses_native("hsic", "auto", torch.device("cuda:1"))
+    with pytest.raises(BackendError, match="no kernel image"):
+        backend.uses_native("hsic", "native", torch.device("cuda:1"))
+
+
 @pytest.mark.skipif(native.missing_cuda is not None, reason="built without CUDA")
 def test_the_real_module_imports_without_a_driver_and_refuses_host_memory():
     kernels = native.Kernels(native._cuda, True, (0, 1, 0))

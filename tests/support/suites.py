@@ -85,6 +85,9 @@ class StatisticSuite:
         x = noise(70, 20, dtype=torch.float32)
         assert_matches_reference(STATISTICS[name], x, x.clone(), device)
 
+    def test_one_narrow_input_beside_a_wide_one(self, device):
+        assert_matches_reference(STATISTICS["dcor"], *dependent(150, 40, 1, torch.float32), device)
+
     @pytest.mark.parametrize("unbiased", [False, True])
     @pytest.mark.parametrize("bandwidth", [0.5, 30.0, 1e8, 1e30, (3.0, None)])
     def test_narrow_and_wide_gaussian_kernels(self, device, bandwidth, unbiased):
