@@ -19,12 +19,15 @@ from gclfast.statistics import (
 
 if TYPE_CHECKING:
     from gclfast.data.catalog import load_dataset
+    from gclfast.files.graph import read_graph
+    from gclfast.files.options import TextFormat
     from gclfast.nodes.embedder import NodeEmbedder
 
 __version__ = "0.1.0"
 __all__ = [
     "GclfastError",
     "NodeEmbedder",
+    "TextFormat",
     "TwoViewLoss",
     "channel_decorrelation",
     "distance_correlation",
@@ -34,12 +37,18 @@ __all__ = [
     "info_nce",
     "load_dataset",
     "matrix_correlation",
+    "read_graph",
     "rv_coefficient",
     "spectral_regularization",
 ]
 
 # Loaded on first use, so that users of the losses do not pay for the trainer's imports.
-_LAZY = {"NodeEmbedder": "gclfast.nodes.embedder", "load_dataset": "gclfast.data.catalog"}
+_LAZY = {
+    "NodeEmbedder": "gclfast.nodes.embedder",
+    "TextFormat": "gclfast.files.options",
+    "load_dataset": "gclfast.data.catalog",
+    "read_graph": "gclfast.files.graph",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-_COMMANDS = ("train", "info")
+_COMMANDS = ("train", "embed", "info")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,6 +15,15 @@ class Adam:
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = [p.new_zeros((), dtype=torch.float32) for p in self._parameters]
 
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors: copy into them to restore a state."""
+        groups = {"means": self._means, "squares": self._squares, "steps": self._steps}
+        return {
+            f"{name}.{index}": tensor
+            for name, tensors in groups.items()
+            for index, tensor in enumerate(tensors)
+        }
+
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, and clear them."""

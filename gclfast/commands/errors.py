@@ -29,8 +29,8 @@ def exit_status(command: Callable[[], None]) -> int:
         ):
             raise
         message = f"Out of memory; try a smaller --width or graph. ({text.partition(chr(10))[0]})"
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *interrupt.args, file=sys.stderr)
         return 130
     else:
         return 0

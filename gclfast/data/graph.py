@@ -1,17 +1,18 @@
 """One graph in the form that the trainer takes, and the checks that lead to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
 
+from gclfast.data.limits import MAX_NODES, require_node_count
+from gclfast.data.schema import Schema
+from gclfast.data.structure import adjacency_digest, structural_features
 from gclfast.errors import InputError
 
 UNLABELLED = -1
-# Column indices are 32-bit.
-MAX_NODES = 2**31 - 1
 # Above this share of non-zeros the dense product is the faster one.
 _DENSE_ABOVE = 0.2
 
@@ -26,12 +27,20 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """An undirected graph with node features. Build one with `from_arrays` or `from_pyg`."""
+    """An undirected graph with node features. Build one with a `from_` method."""
 
     adjacency: Any  # Symmetric float32 CSR with sorted rows and no self-loops.
     features: Any  # float32: CSR if mostly zero, otherwise an array.
     labels: np.ndarray | None = None
     split: Split | None = None
+    ids: np.ndarray | None = None  # Strings. None stands for "0" to "N-1".
+    class_names: tuple[str, ...] | None = None
+    schema: Schema | None = None  # None if the features are as the caller gave them.
+    notes: tuple[str, ...] = ()  # What was understood from the files.
+
+    @property
+    def node_ids(self) -> np.ndarray:
+        return np.arange(self.node_count).astype(str) if self.ids is None else self.ids
 
     @property
     def node_count(self) -> int:
@@ -57,28 +66,63 @@ class Graph:
         """`edges` is 2 x E. Direction, order, repeats and self-loops make no difference."""
         features = _checked_features(features)
         nodes = features.shape[0]
-        if labels is not None and labels.shape != (nodes,):
-            raise InputError(f"{nodes} nodes need {nodes} labels, got shape {labels.shape}.")
-        return cls(_adjacency(edges, weights, nodes), features, labels, split)
+        _require_labels(labels, nodes)
+        return cls(undirected_adjacency(edges, weights, nodes), features, labels, split)
+
+    @classmethod
+    def from_adjacency(cls, adjacency: Any, features: Any) -> "Graph":
+        """For a result of `undirected_adjacency`. Without features, they are built from it."""
+        if features is not None:
+            return cls(adjacency, _checked_features(features))
+        features = _checked_features(structural_features(adjacency))
+        schema = Schema(features.shape[1], graph_digest=adjacency_digest(adjacency))
+        return cls(adjacency, features, schema=schema)
+
+    @classmethod
+    def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None) -> "Graph":
+        """The square matrix's entries are the edges' weights. Row i of each array is node i."""
+        if not (sparse.issparse(adjacency) and adjacency.shape == (adjacency.shape[0],) * 2):
+            raise InputError(
+                f"The adjacency must be a square scipy sparse matrix, got a "
+                f"{type(adjacency).__name__} of shape {getattr(adjacency, 'shape', None)}."
+            )
+        nodes = adjacency.shape[0]
+        require_node_count(nodes, "The adjacency has")
+        entries = sparse.coo_array(adjacency)
+        if entries.dtype.kind not in "biuf" or not (entries.data >= 0).all():
+            raise InputError("The adjacency's entries are weights: real numbers of at least 0.")
+        matrix = undirected_adjacency(np.stack([entries.row, entries.col]), entries.data, nodes)
+        graph = cls.from_adjacency(matrix, None if features is None else _array(features))
+        if graph.node_count != nodes:
+            raise InputError(
+                f"{nodes} nodes need {nodes} rows of features, got {graph.node_count}."
+            )
+        labels = None if labels is None else _array(labels)
+        _require_labels(labels, nodes)
+        return replace(graph, labels=labels)
 
     @classmethod
     def from_pyg(cls, data: Any) -> "Graph":
-        """Read `x`, `edge_index` and, where present, `edge_weight`, `y` and the split's masks."""
-        for name in ("x", "edge_index"):
-            if getattr(data, name, None) is None:
-                raise InputError(
-                    f"Expected a torch_geometric Data with x and edge_index, but this "
-                    f"{type(data).__name__} has no {name}."
-                )
-        weights = getattr(data, "edge_weight", None)
-        features = _array(data.x)
-        return cls.from_arrays(
-            _array(data.edge_index),
-            features,
-            _pyg_labels(data, features.shape[:1]),
-            _pyg_split(data),
-            None if weights is None else _array(weights),
-        )
+        """Read `edge_index` and, where present, `x`, `edge_weight`, `y` and the split's masks."""
+        if getattr(data, "edge_index", None) is None:
+            raise InputError(
+                f"Expected a torch_geometric Data or a scipy sparse adjacency, but this "
+                f"{type(data).__name__} has no edge_index."
+            )
+        edges, weights = _array(data.edge_index), getattr(data, "edge_weight", None)
+        weights = None if weights is None else _array(weights)
+        if getattr(data, "x", None) is None:
+            nodes = getattr(data, "num_nodes", None) or int(edges.max(initial=0)) + 1
+            require_node_count(nodes, "The graph has")
+            graph = cls.from_adjacency(undirected_adjacency(edges, weights, nodes), None)
+        else:
+            graph = cls.from_arrays(edges, _array(data.x), weights=weights)
+        return replace(graph, labels=_pyg_labels(data, (graph.node_count,)), split=_pyg_split(data))
+
+
+def _require_labels(labels: np.ndarray | None, nodes: int) -> None:
+    if labels is not None and labels.shape != (nodes,):
+        raise InputError(f"{nodes} nodes need {nodes} labels, got shape {labels.shape}.")
 
 
 def _array(values: Any) -> Any:
@@ -142,7 +186,8 @@ def _checked_features(features: Any) -> Any:
     return result
 
 
-def _adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> Any:
+def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> Any:
+    """The form that `Graph.adjacency` has."""
     if edges.ndim != 2 or edges.shape[0] != 2 or (edges.size and edges.dtype.kind not in "iu"):
         raise InputError(
             f"edge_index must hold integers in shape (2, edges), got {edges.dtype} in shape "

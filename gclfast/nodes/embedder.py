@@ -1,31 +1,50 @@
 """The user's handle on node training."""
 
 import math
+import os
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from gclfast.autocast import without_autocast
 from gclfast.backend import resolve_device, uses_native
 from gclfast.data.graph import Graph
+from gclfast.data.schema import Schema
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
+from gclfast.nodes.history import Epoch, Progress
 from gclfast.nodes.trainer import Trainer
 from gclfast.operands import Operands
+from gclfast.saving.atomic import staged
+from gclfast.saving.model import SavedModel, portable_settings, read_model, write_model
 
 
-class Epoch(NamedTuple):
-    number: int  # From 1.
-    loss: float
-    seconds: float
-
-
-def _as_graph(data: Any) -> Graph:
+def _as_graph(data: Any, features: Any) -> Graph:
+    if sparse.issparse(data) or features is not None:
+        return Graph.from_scipy(data, features)
     return data if isinstance(data, Graph) else Graph.from_pyg(data)
+
+
+def _as_in_training(graph: Graph, schema: Schema) -> Graph:
+    if graph.schema is None:
+        schema.require_features(graph.feature_count)
+        if schema.scale is None:
+            return graph
+        adjacency = graph.adjacency * (1 / (schema.weight_unit or 1))
+        return Graph.from_adjacency(adjacency, schema.scaled(graph.features))
+    schema.require_graph(graph.schema.graph_digest)
+    if schema.graph_digest is None and graph.schema != schema:
+        raise InputError(
+            "This graph's features were scaled by their own statistics, and the model needs those "
+            "of its training graph. Read it with read_graph(..., schema=model.schema)."
+        )
+    return graph
 
 
 class NodeEmbedder:
@@ -37,6 +56,7 @@ class NodeEmbedder:
     Attributes:
         config: The settings.
         history: The number, loss and seconds of each epoch of the last `fit`.
+        schema: The names and the scaling of the features that it was trained on.
 
     Example:
         >>> graph = gclfast.load_dataset("synthetic", nodes=200)
@@ -51,26 +71,39 @@ class NodeEmbedder:
         self.operands = Operands(device, uses_native("NodeEmbedder", self.config.backend, device))
         self.encoder: Encoder | None = None
         self.history: list[Epoch] = []
+        self.schema: Schema | None = None
 
     def fit(
-        self, data: Any, *, callback: Callable[[Epoch, Trainer], None] | None = None
+        self,
+        data: Any,
+        features: Any = None,
+        *,
+        callback: Callable[[Epoch, Trainer], None] | None = None,
+        resume: Progress | None = None,
     ) -> "NodeEmbedder":
         """Train a fresh encoder.
 
         Args:
-            data: A PyG `Data`, or a graph from `load_dataset`. Edges are taken as undirected.
+            data: A PyG `Data`, a scipy sparse adjacency, or a graph from `load_dataset` or
+                `read_graph`. Edges are taken as undirected.
+            features: With an adjacency, an array or sparse matrix that has a row for each node.
+                A graph without features gets structural ones, which tie the model to that graph.
             callback: Called after each epoch, with its record and the trainer.
+            resume: The history and `trainer.state()` of an earlier fit, from which to go on.
 
         Raises:
             ValueError: The graph is malformed.
             FloatingPointError: The loss became NaN or infinite.
         """
-        graph = _as_graph(data)
+        graph = _as_graph(data, features)
         if graph.node_count < 2:
             raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
         trainer = Trainer(graph, self.config, self.operands)
-        self.encoder, self.history = trainer.encoder, []
-        for number in range(1, self.config.epochs + 1):
+        if resume is not None:
+            trainer.restore(resume.state)
+        self.encoder, self.history = trainer.encoder, [] if resume is None else [*resume.history]
+        self.schema = graph.schema or Schema(graph.feature_count)
+        for number in range(len(self.history) + 1, self.config.epochs + 1):
             started = time.perf_counter()
             with torch.enable_grad(), without_autocast(self.operands.device):
                 loss = trainer.step(number).item()
@@ -87,25 +120,58 @@ class NodeEmbedder:
         return self
 
     @torch.no_grad()
-    def transform(self, data: Any) -> Tensor:
+    def transform(self, data: Any, features: Any = None) -> Tensor:
         """Embed every node of a graph that has the same features as the training graph.
+
+        The arguments are those of `fit`. A model that was trained from files scales arrays as it
+        scaled the files' columns, so they must be in that order.
 
         Returns:
             A float32 tensor of shape (nodes, width) on the model's device, or with `width`
             columns for each block of a longer `readout`.
         """
-        if self.encoder is None:
-            raise InputError("This NodeEmbedder has not been trained. Call fit first.")
-        graph, operands = _as_graph(data), self.operands
-        if graph.feature_count != self.encoder.feature_count:
-            raise InputError(
-                f"The model was trained on {self.encoder.feature_count} features, but this graph "
-                f"has {graph.feature_count}."
-            )
-        embeddings = self.encoder.embed(self.encoder.whole_view(operands, graph))
+        encoder, schema = self._trained()
+        graph = _as_in_training(_as_graph(data, features), schema)
+        embeddings = encoder.embed(encoder.whole_view(self.operands, graph))
         if not torch.stack(embeddings.aminmax()).isfinite().all():
             raise DivergedError(
                 f"The embeddings are not finite after epoch {len(self.history)}. Lower the "
                 "learning rate, or rescale very large features."
             )
         return embeddings
+
+    def _trained(self) -> tuple[Encoder, Schema]:
+        if self.encoder is None:
+            raise InputError("This NodeEmbedder has not been trained. Call fit first.")
+        return self.encoder, self.schema or Schema(self.encoder.feature_count)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write model.json and model.safetensors. If that fails, an earlier model there is kept."""
+        encoder, schema = self._trained()
+        saved = SavedModel(
+            portable_settings(self.config), schema, self.history, encoder.state_dict()
+        )
+        with staged(Path(folder)) as scratch:
+            write_model(scratch, saved)
+
+    @classmethod
+    def load(
+        cls, folder: str | os.PathLike[str], *, device: str = "auto", backend: str = "auto"
+    ) -> "NodeEmbedder":
+        """Open what `save` or `gclfast train --out` wrote, on any device. No code is unpickled.
+
+        Raises:
+            ValueError: A file is missing, damaged, or in a newer format.
+        """
+        saved = read_model(Path(folder))
+        model = cls(**saved.settings | {"device": device, "backend": backend})
+        encoder = Encoder(saved.schema.feature_count, model.config)
+        try:
+            encoder.load_state_dict(saved.weights)
+        except RuntimeError as error:
+            raise InputError(
+                f"The weights in {folder} do not fit its configuration. Train the model again."
+            ) from error
+        model.encoder = encoder.to(model.operands.device)
+        model.schema, model.history = saved.schema, saved.history
+        return model

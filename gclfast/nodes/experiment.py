@@ -6,37 +6,26 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from gclfast.data.graph import Graph
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import Epoch, NodeEmbedder
+from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.nodes.watching import watched_fit
+from gclfast.saving.checkpoints import Checkpoints
 
 
 class Outcome(NamedTuple):
     metrics: dict[str, Any]
     embeddings: np.ndarray  # Of the first run.
+    model: NodeEmbedder  # Of the first run.
+    loss_curves: list[list[float]]  # Of every run.
 
 
 def summary(runs: list[float]) -> dict[str, Any]:
     """The deviation has the divisor len(runs)."""
     return {"mean": statistics.fmean(runs), "std": statistics.pstdev(runs), "runs": runs}
-
-
-def _fit_with_progress(model: NodeEmbedder, graph: Graph) -> None:
-    config = model.config
-    title, hidden = f"seed {config.seed}", config.epochs == 0
-    with tqdm(
-        total=config.epochs, desc=title, unit="epoch", disable=hidden, mininterval=0.5
-    ) as bar:
-
-        def advance(epoch: Epoch, _trainer: object) -> None:
-            bar.set_postfix(loss=f"{epoch.loss:.4f}", refresh=False)
-            bar.update()
-
-        model.fit(graph, callback=advance)
 
 
 def _test_accuracies(graph: Graph, model: NodeEmbedder, embeddings: np.ndarray) -> dict[str, Any]:
@@ -54,17 +43,27 @@ def _test_accuracies(graph: Graph, model: NodeEmbedder, embeddings: np.ndarray) 
     }
 
 
-def run_experiment(graph: Graph, config: NodeConfig, runs: int, evaluate: bool) -> Outcome:
+def run_experiment(
+    graph: Graph,
+    config: NodeConfig,
+    runs: int,
+    evaluate: bool,
+    checkpoints: Checkpoints | None = None,
+) -> Outcome:
     """Use the seeds from `config.seed` on. Each also draws the split, if the graph has none."""
     evaluate = evaluate and graph.labels is not None
-    scores, seconds = defaultdict(list), []
+    if evaluate:
+        assert graph.labels is not None
+        labelled_split(graph.labels, graph.split, config.seed)  # Too few labels fail at once.
+    scores, seconds, curves = defaultdict(list), [], []
     for run in range(runs):
         model = NodeEmbedder(**asdict(config) | {"seed": config.seed + run})
-        _fit_with_progress(model, graph)
+        watched_fit(model, graph, checkpoints, first=run == 0)
+        curves.append([epoch.loss for epoch in model.history])
         seconds += [epoch.seconds for epoch in model.history]
         embeddings = model.transform(graph).cpu().numpy()
         if run == 0:
-            losses, first_embeddings = [epoch.loss for epoch in model.history], embeddings
+            losses, first_embeddings, first_model = curves[0], embeddings, model
         if evaluate:
             for name, accuracy in _test_accuracies(graph, model, embeddings).items():
                 scores[name].append(accuracy)
@@ -85,4 +84,4 @@ def run_experiment(graph: Graph, config: NodeConfig, runs: int, evaluate: bool) 
     if evaluate:
         metrics["accuracy"] = summary(scores.pop("trained"))
         metrics["baselines"] = {name: summary(values) for name, values in scores.items()}
-    return Outcome(metrics, first_embeddings)
+    return Outcome(metrics, first_embeddings, first_model, curves)

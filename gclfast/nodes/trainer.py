@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from gclfast.data.graph import Graph
+from gclfast.errors import InputError
 from gclfast.hashing import derive_key, sample
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder, View, feature_mask
@@ -29,6 +30,18 @@ class Trainer:
         self._loss.backend = operands.backend
         self._optimizer = Adam(self.encoder.parameters(), config.learning_rate)
         self._pool = BufferPool()
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that, with the epoch's number, decide all later steps."""
+        parts = {"encoder": self.encoder.state_dict(), "adam": self._optimizer.state()}
+        return {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        own = self.state()
+        if any(name not in state or state[name].shape != own[name].shape for name in own):
+            raise InputError("The checkpoint does not fit this model. Train without --resume.")
+        for name, tensor in own.items():
+            tensor.copy_(state[name])
 
     def whole_view(self) -> View:
         return View(self._operands, self._features, self._adjacency.normalized())

@@ -1,0 +1,260 @@
+"""Joins a user's edges, features and labels into one graph."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+from scipy import sparse
+
+from gclfast.data.graph import Graph, undirected_adjacency
+from gclfast.data.limits import require_node_count
+from gclfast.data.schema import Schema, fitted_scaling
+from gclfast.data.structure import adjacency_digest
+from gclfast.errors import InputError, require_choice
+from gclfast.files.edges import EdgeList, read_edges
+from gclfast.files.ids import examples, positions_in
+from gclfast.files.labels import LabelSource, label_source, read_labels
+from gclfast.files.nodes import FeatureRows, NodeFiles
+from gclfast.files.options import TABLES, ColumnChoices, TextFormat
+from gclfast.files.vocabulary import counted, listed
+
+File = str | os.PathLike[str]
+
+
+def read_graph(
+    edges: File,
+    features: File | None = None,
+    labels: File | None = None,
+    *,
+    id_column: str | None = None,
+    source_column: str | None = None,
+    target_column: str | None = None,
+    weight_column: str | None = None,
+    label_column: str | None = None,
+    split_column: str | None = None,
+    categorical: Sequence[str] = (),
+    drop_columns: Sequence[str] = (),
+    row_ids: str | None = None,
+    formats: Mapping[str, TextFormat] | None = None,
+    schema: Schema | None = None,
+) -> Graph:
+    """Read a graph from files, as `gclfast train --edges` does. Each keyword is also its flag.
+
+    Args:
+        edges: A table of edges, or a Matrix Market, GML or GraphML file.
+        features: A table of nodes, .npy, .npz or JSON. Without it, the edges give the features.
+        labels: A table of ids and classes.
+        formats: How the text of "edges", "features" or "labels" is written, if that is in doubt.
+        schema: A trained model's `schema`, to prepare the features as they were in training.
+
+    Returns:
+        A graph whose `ids` are in sorted order, and whose `notes` say what was understood.
+
+    Raises:
+        ValueError: A file is missing, malformed or ambiguous, or does not fit the `schema`.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "edges.csv")
+        ...     _ = path.write_text("from,to\\nb,a\\nb,c\\n")
+        ...     gclfast.read_graph(path).ids.tolist()
+        ['a', 'b', 'c']
+    """
+    for table in formats or ():
+        require_choice("A key of formats", table, TABLES)
+    forms = dict.fromkeys(TABLES, TextFormat()) | dict(formats or {})
+    given = ColumnChoices(
+        id_column=id_column,
+        source_column=source_column,
+        target_column=target_column,
+        weight_column=weight_column,
+        label_column=label_column,
+        split_column=split_column,
+        categorical=categorical,
+        drop_columns=drop_columns,
+        row_ids=row_ids,
+    )
+    _require_files(given, features, labels, schema)
+    choices = given if schema is None else _with_saved_choices(given, schema)
+    notes: list[str] = []
+    edge_list = read_edges(Path(edges), forms["edges"], choices, notes)
+    files = NodeFiles(edge_list, choices, schema, notes)
+    source = None if labels is None else files.labels(Path(labels), forms["labels"], edge_list.ids)
+    rows = None if features is None else files.features(Path(features), forms["features"], source)
+    source = source or (rows and rows.labels) or _attribute_labels(edge_list, choices)
+    if id_column is not None and all(table.find(id_column) is None for table in files.tables):
+        names = [name for table in files.tables for name in table.names]
+        offer = f"They have {listed(names, 12)}." if names else "Leave it out."
+        raise InputError(f"--id-column: no table of nodes has a column {id_column!r}. {offer}")
+
+    graph = _joined(Path(edges), edge_list, rows, choices, schema, notes)
+    if source is not None:
+        found = read_labels(source, pa.array(graph.ids, pa.large_string()), notes)
+        graph = replace(graph, labels=found.classes, class_names=found.names, split=found.split)
+    pa.default_memory_pool().release_unused()
+    return replace(graph, notes=tuple(dict.fromkeys(notes)))
+
+
+def _require_files(
+    choices: ColumnChoices, features: File | None, labels: File | None, schema: Schema | None
+) -> None:
+    if features is None and (choices.categorical or choices.drop_columns or choices.row_ids):
+        raise InputError("--categorical, --drop-columns and --row-ids need --features.")
+    if choices.split_column is not None and labels is None and choices.label_column is None:
+        raise InputError("--split-column needs labels: pass --labels or --label-column.")
+    if schema is not None and choices.categorical:
+        raise InputError("The model fixes which columns are categorical. Leave out --categorical.")
+    if schema is not None and schema.graph_digest is None and features is None:
+        names = f" ({listed([c.name for c in schema.columns or ()])})" if schema.named else ""
+        raise InputError(
+            f"The model was trained on {counted(schema.feature_count, 'feature')}{names}. Pass "
+            "them with --features."
+        )
+
+
+def _with_saved_choices(choices: ColumnChoices, schema: Schema) -> ColumnChoices:
+    return replace(
+        choices,
+        id_column=choices.id_column or schema.id_column,
+        weight_column=choices.weight_column or schema.weight_column,
+        **(
+            {"source_column": schema.source_column, "target_column": schema.target_column}
+            if choices.source_column is None and choices.target_column is None
+            else {}
+        ),
+    )
+
+
+def _attribute_labels(edges: EdgeList, choices: ColumnChoices) -> LabelSource | None:
+    if choices.label_column is None:
+        return None
+    if edges.attributes is None:
+        raise InputError(
+            "--label-column names a column of --labels or of a --features table, or a node "
+            "attribute in GML or GraphML, and there is none of these."
+        )
+    return label_source(edges.attributes, edges.ids, edges.attributes.names.index("id"), choices)
+
+
+def _scaled_weights(
+    path: Path, weights: np.ndarray, pairs: np.ndarray, nodes: int, unit: float | None
+) -> tuple[Any, float]:
+    """In units of the median weight, so that a node's own loop, of weight 1, is a typical edge."""
+    positive = weights > 0
+    if not positive.any():
+        raise InputError(f"{path}: no edge has a weight above 0. Check --weight-column.")
+    largest = weights[positive].max()
+    if unit is None:
+        # Of the merged edges, so that listing some of them twice changes nothing.
+        relative = np.where(positive, weights / largest, 0)
+        merged = undirected_adjacency(pairs, relative, nodes).data
+        unit = float(np.median(merged) if len(merged) else 1) * float(largest)
+    if not (unit > 0 and largest / unit < 1e30):
+        raise InputError(f"{path}: the weights span over 30 orders of magnitude. Use logarithms.")
+    return np.where(np.isnan(weights), 1, weights / unit), unit
+
+
+def _describe_edges(edges: EdgeList, adjacency: Any, ids: Any, notes: list[str]) -> None:
+    loops = edges.pairs[0] == edges.pairs[1]
+    weightless = 0 if edges.weights is None else int(((edges.weights == 0) & ~loops).sum())
+    repeats = len(loops) - int(loops.sum()) - weightless - adjacency.nnz // 2
+    notes.append(f"{counted(len(ids), 'node')}, {counted(adjacency.nnz // 2, 'undirected edge')}")
+    if repeats:
+        rule = "" if edges.weights is None else ", keeping the largest weight"
+        notes.append(f"merged {counted(repeats, 'repeated or reversed edge')}{rule}")
+    if loops.any():
+        notes.append(f"ignored {counted(int(loops.sum()), 'self-loop')}")
+    if weightless:
+        notes.append(f"ignored {counted(weightless, 'edge')} of weight 0")
+    if edges.weights is not None and (gaps := int(np.isnan(edges.weights).sum())):
+        notes.append(f"gave the median weight to {counted(gaps, 'edge')} without one")
+    if len(alone := np.flatnonzero(np.diff(adjacency.indptr) == 0)):
+        notes.append(
+            f"kept {counted(len(alone), 'node')} without edges, such as {examples(ids.take(alone))}"
+        )
+
+
+def _node_features(rows: FeatureRows, ids: Any, schema: Schema, notes: list[str]) -> Any:
+    matrix = rows.matrix
+    if gaps := int(np.isnan(matrix.data if sparse.issparse(matrix) else matrix).sum()):
+        notes.append(
+            f"filled in {counted(gaps, 'missing value')}: with the column's mean, or with 0 if it "
+            "is mostly 0 or only 0 and 1"
+        )
+    scaled, places = schema.scaled(matrix), positions_in(ids, rows.ids)
+    if len(absent := np.flatnonzero(places < 0)):
+        notes.append(
+            f"{counted(len(absent), 'node')} without a row of features, such as "
+            f"{examples(ids.take(absent))}: all their values count as missing"
+        )
+        blank = sparse.csr_array((1, scaled.shape[1]), dtype=scaled.dtype)
+        if sparse.issparse(scaled):
+            scaled = sparse.csr_array(sparse.vstack([scaled, blank]))
+        else:
+            scaled = np.vstack([scaled, blank.toarray()])
+    return scaled[places]
+
+
+def _joined(
+    path: Path,
+    edges: EdgeList,
+    rows: FeatureRows | None,
+    choices: ColumnChoices,
+    saved: Schema | None,
+    notes: list[str],
+) -> Graph:
+    ids = edges.ids if rows is None else pc.unique(pa.concat_arrays([edges.ids, rows.ids]))
+    require_node_count(len(ids), f"{path} and its features name")
+    ids = ids.take(pc.sort_indices(ids))
+    pairs, weights, unit = positions_in(edges.ids, ids)[edges.pairs], None, None
+    if edges.weights is not None and len(edges.weights):
+        unit = None if saved is None else saved.weight_unit
+        weights, unit = _scaled_weights(path, edges.weights, pairs, len(ids), unit)
+    adjacency = undirected_adjacency(pairs, weights, len(ids))
+    # A trained model can embed nodes that have no edges yet.
+    if adjacency.nnz == 0 and (saved is None or len(ids) == 0):
+        raise InputError(f"{path} has no edge between two different nodes. Check the file.")
+    _describe_edges(edges, adjacency, ids, notes)
+
+    if rows is None or rows.matrix is None:
+        if saved is not None:
+            saved.require_graph(adjacency_digest(adjacency))
+        graph = Graph.from_adjacency(adjacency, None)
+        notes.append(f"no features were given, so {graph.feature_count} come from the edges")
+        assert graph.schema is not None
+        schema = graph.schema
+    else:
+        if saved is not None:
+            saved.require_features(rows.matrix.shape[1])
+        schema = saved or replace(rows.schema, **fitted_scaling(rows.matrix))
+        graph = Graph.from_adjacency(adjacency, _node_features(rows, ids, schema, notes))
+        if saved is None:
+            _describe_scaling(schema, graph, notes)
+    schema = saved or replace(
+        schema,
+        id_column=choices.id_column,
+        source_column=choices.source_column,
+        target_column=choices.target_column,
+        weight_column=choices.weight_column,
+        weight_unit=unit,
+    )
+    return replace(graph, ids=np.array(ids.to_pylist(), dtype=object), schema=schema)
+
+
+def _describe_scaling(schema: Schema, graph: Graph, notes: list[str]) -> None:
+    centers, scales = np.array(schema.center), np.array(schema.scale)
+    if not abs(graph.features).sum():
+        raise InputError(
+            "Every feature has the same value for all nodes. Leave out --features, and they will "
+            "be built from the edges."
+        )
+    if rescaled := int((((centers != 0) | (scales != 1)) & (scales != 0)).sum()):
+        notes.append(f"brought {counted(rescaled, 'feature')} to a common scale")
+    if constant := int((scales == 0).sum()):
+        notes.append(f"ignored {counted(constant, 'feature')} with one value for all nodes")

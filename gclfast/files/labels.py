@@ -1,0 +1,122 @@
+"""The nodes' classes, and the split that may come with them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gclfast.data.graph import UNLABELLED, Split
+from gclfast.errors import InputError
+from gclfast.files.categories import encode
+from gclfast.files.ids import distinct_rows, examples, positions_in
+from gclfast.files.options import ColumnChoices
+from gclfast.files.table import Table
+from gclfast.files.vocabulary import SPLIT_PARTS, counted, label_position, listed
+
+
+class LabelSource(NamedTuple):
+    table: Table
+    ids: Any  # Of each row.
+    label: int
+    split: int | None
+
+
+class Labels(NamedTuple):
+    classes: np.ndarray  # For each node.
+    names: tuple[str, ...]
+    split: Split | None
+
+
+def _split_column(table: Table, given: str | None) -> int | None:
+    if given is not None:
+        return table.require(given, "--split-column")
+    position = table.by_name("split")
+    if position is None:
+        return None
+    parts = [name.lower() for name in encode(table.text(position))[0]]
+    return position if parts and all(part in SPLIT_PARTS for part in parts) else None
+
+
+def label_source(table: Table, ids: Any, id_position: int, choices: ColumnChoices) -> LabelSource:
+    split = _split_column(table, choices.split_column)
+    if choices.label_column is not None:
+        label = table.require(choices.label_column, "--label-column")
+        if label == id_position:
+            raise InputError(f"--label-column: {table.title(label)} of {table.path} holds the ids.")
+        return LabelSource(table, ids, label, None if split == label else split)
+    first = int(table.starts_with_row_numbers())
+    others = [
+        index for index in range(first, len(table.names)) if index not in (id_position, split)
+    ]
+    names = [table.names[index] for index in others]
+    if not others:
+        raise InputError(
+            f"{table.path} needs a column of ids and a column of labels, and has only one. If the "
+            "columns were not recognised, name their separator with --separator."
+        )
+    named = 0 if len(others) == 1 else label_position(names)
+    if named is None:
+        raise InputError(
+            f"{table.path}: any of the columns {listed(names, 12)} could hold the labels. Name one "
+            "with --label-column."
+        )
+    return LabelSource(table, ids, others[named], split)
+
+
+def _given_split(table: Table, position: int, rows: np.ndarray, nodes: np.ndarray) -> Split:
+    names, codes, _ = encode(table.text(position))
+    for code, name in enumerate(names):
+        if name.lower() not in SPLIT_PARTS:
+            raise InputError(
+                f"{table.place(int((codes == code).argmax()))}: {name!r} is not part of a split. "
+                "Write train, val or test, or leave the cell empty."
+            )
+    parts = np.array([*(SPLIT_PARTS[name.lower()] for name in names), -1])[codes[rows]]
+    return Split(*(np.sort(nodes[parts == part]) for part in range(3)))
+
+
+def _remarks(names: list[str], sizes: np.ndarray) -> list[str]:
+    remarks = []
+    if alone := [name for name, size in zip(names, sizes, strict=True) if size == 1]:
+        remarks.append(f"one node each has the class {listed(alone, 3)}, which no probe can learn")
+    if 2 * len(names) > sizes.sum() > 20:
+        remarks.append("most labels occur once, like names or measurements; check --label-column")
+    if doubtful := [name for name in names if name.lower() in ("-1", "na", "none", "unknown")]:
+        remarks.append(f"{listed(doubtful)} counts as a class; an empty cell means no label")
+    return remarks
+
+
+def read_labels(source: LabelSource, node_ids: Any, notes: list[str]) -> Labels:
+    table, name = source.table, source.table.path.name
+    used = [position for position in (source.label, source.split) if position is not None]
+    rows = distinct_rows(table, source.ids, used, notes)
+    nodes = positions_in(source.ids.take(rows), node_ids)
+    if len(strays := rows[nodes < 0]):
+        notes.append(
+            f"{name}: ignored {counted(len(strays), 'row')} whose id is in no other file, such as "
+            f"{examples(source.ids.take(strays))}"
+        )
+    rows, nodes = rows[nodes >= 0], nodes[nodes >= 0]
+    names, codes, merged = encode(table.text(source.label).take(rows))
+    if not names:
+        raise InputError(
+            f"{table.path}: {table.title(source.label)} labels no node. Fill it in, or choose "
+            "another --label-column."
+        )
+    classes = np.full(len(node_ids), UNLABELLED, np.int64)
+    classes[nodes] = codes
+    sizes = np.bincount(codes[codes >= 0])
+    notes.append(
+        f"{name}: labels from {table.title(source.label)}: {counted(len(names), 'class')} on "
+        f"{counted(int(sizes.sum()), 'node')}, {len(node_ids) - sizes.sum():,} unlabelled"
+    )
+    if merged:
+        notes.append(f"{name}: merged the labels {listed(merged)}, which differ only in spelling")
+    notes.extend(f"{name}: {remark}" for remark in _remarks(names, sizes))
+    split = None
+    if source.split is not None:
+        split = _given_split(table, source.split, rows, nodes)
+        notes.append(
+            f"{name}: the split from {table.title(source.split)} has {len(split.train):,} "
+            f"training, {len(split.validation):,} validation and {len(split.test):,} test nodes"
+        )
+    return Labels(classes, tuple(names), split)

@@ -1,0 +1,1 @@
+"""What a run's embeddings look like: measurements, warnings, and report.html."""

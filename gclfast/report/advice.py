@@ -1,0 +1,75 @@
+"""Warnings about embeddings that are of little use, each with what to change."""
+
+from typing import Any
+
+import numpy as np
+
+from gclfast.data.graph import Graph
+from gclfast.report.geometry import Spectrum
+
+# The embedding has collapsed if this share of its variance lies along so few axes.
+_COLLAPSED_SHARE, _COLLAPSED_AXES, _WIDE = 0.95, 2, 16
+
+
+def _collapse(graph: Graph, spectrum: Spectrum, config: dict[str, Any]) -> str | None:
+    variances = spectrum.variances
+    axes = _COLLAPSED_AXES if len(variances) >= _WIDE else 1
+    if not variances.any():
+        symptom = "every node has the same vector"
+    elif len(variances) > 2 and variances[:axes].sum() >= _COLLAPSED_SHARE * variances.sum():
+        symptom = (
+            f"{variances[:axes].sum() / variances.sum():.0%} of its variance lies along {axes} of "
+            f"{len(variances)} axes"
+        )
+    else:
+        return None
+    if config["epochs"] == 0:
+        remedy = "Train it: --epochs is 0."
+    elif config["decorrelation"] == "none":
+        remedy = "Add a decorrelation term, with --decorrelation dcd."
+    elif graph.feature_count <= 2 * axes:
+        remedy = "Give more features, or leave out --features to build them from the edges."
+    else:
+        remedy = (
+            f"Raise --beta (now {config['beta']:g}), or lower --learning-rate (now "
+            f"{config['learning_rate']:g}), and check that the features differ between nodes."
+        )
+    return f"The embedding has collapsed: {symptom}. {remedy}"
+
+
+def _controls(graph: Graph, metrics: dict[str, Any]) -> list[str]:
+    assert graph.labels is not None
+    if len(np.unique(graph.labels[graph.labels >= 0])) < 2:
+        return [
+            "All labelled nodes have one class, so the accuracy says nothing. Check the labels."
+        ]
+    structural = graph.schema is not None and graph.schema.graph_digest is not None
+    remedies = {
+        "untrained": (
+            "the untrained encoder",
+            "Try other --epochs, a smaller --width on a small graph, or a lower --edge-drop and "
+            "--feature-mask.",
+        ),
+        "raw_features": (
+            "the raw features",
+            "These were built from the edges and already show the communities; try a smaller "
+            "--width, or add --features."
+            if structural
+            else "Linked nodes may often differ in class; try --readout output+own, which keeps "
+            "each node's own features, or --layers 1.",
+        ),
+    }
+    accuracy = metrics["accuracy"]
+    caution = " One run is noisy: compare with --runs 5." if len(accuracy["runs"]) == 1 else ""
+    return [
+        f"The embedding ({accuracy['mean']:.1f}%) does not beat {title} ({control:.1f}%). "
+        f"{remedy}{caution}"
+        for name, (title, remedy) in remedies.items()
+        if (control := metrics["baselines"][name]["mean"]) >= accuracy["mean"]
+    ]
+
+
+def warnings_for(graph: Graph, spectrum: Spectrum, metrics: dict[str, Any]) -> list[str]:
+    collapse = _collapse(graph, spectrum, metrics["config"])
+    controls = _controls(graph, metrics) if "accuracy" in metrics else []
+    return [collapse, *controls] if collapse else controls

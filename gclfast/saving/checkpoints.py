@@ -1,0 +1,90 @@
+"""A run's progress on disk, in one file for each seed."""
+
+from functools import cached_property
+from pathlib import Path
+
+from scipy import sparse
+
+from gclfast.data.graph import Graph
+from gclfast.data.structure import adjacency_digest, array_digest
+from gclfast.errors import InputError
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.history import Epoch, Progress
+from gclfast.saving.atomic import current, staged
+from gclfast.saving.model import portable_settings
+from gclfast.saving.tensors import read_tensors, require_stamp, stamp, write_tensors
+
+_KIND = "node-checkpoint"
+_REMEDY = "Leave out --resume to train from the start."
+
+
+def _file_name(seed: object) -> str:
+    return f"checkpoint-seed{seed}.safetensors"
+
+
+class Checkpoints:
+    """The checkpoints of runs on one graph. `every` is in epochs, or None for only when needed."""
+
+    def __init__(self, folder: Path, graph: Graph, every: int | None, resume: bool) -> None:
+        self.folder, self.every, self.resume, self._graph = folder, every, resume, graph
+
+    @cached_property
+    def _graph_digest(self) -> str:
+        edges, features = adjacency_digest(self._graph.adjacency), self._graph.features
+        if self._graph.schema is not None and self._graph.schema.graph_digest is not None:
+            return edges
+        if not sparse.issparse(features):
+            return edges + array_digest(features)
+        indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
+        return edges + array_digest(*indices, features.data)
+
+    def path(self, seed: int) -> Path:
+        return current(self.folder, _file_name(seed))
+
+    def write(self, config: NodeConfig, progress: Progress) -> None:
+        record = {
+            **stamp(_KIND),
+            "config": portable_settings(config),
+            "graph_sha256": self._graph_digest,
+            "history": progress.history,
+        }
+        with staged(self.folder) as scratch:
+            write_tensors(scratch / _file_name(config.seed), progress.state, record)
+
+    def read(self, config: NodeConfig, first: bool) -> Progress | None:
+        """None if this seed has none. The `first` seed of a command is the first to get one."""
+        path = self.path(config.seed)
+        if not path.exists():
+            if first and (others := sorted(self.folder.glob(_file_name("*")))):
+                raise InputError(
+                    f"{self.folder} has {others[0].name}, but no checkpoint for --seed "
+                    f"{config.seed}. Pass the seed of the first run. {_REMEDY}"
+                )
+            return None
+        state, record, _ = read_tensors(path, _REMEDY)
+        require_stamp(path, record, _KIND)
+        # An epoch does not depend on how many follow it, so a run may be made longer.
+        stored = portable_settings(NodeConfig.from_settings(record["config"]))
+        changes = [
+            f"--{name.replace('_', '-')} {stored[name]} (now {value})"
+            for name, value in portable_settings(config).items()
+            if name != "epochs" and stored[name] != value
+        ]
+        if changes:
+            raise InputError(
+                f"{path} was trained with {', '.join(changes)}. Pass the same settings. {_REMEDY}"
+            )
+        if record["graph_sha256"] != self._graph_digest:
+            raise InputError(
+                f"{path} was trained on other edges or features. Pass the same data. {_REMEDY}"
+            )
+        history = [Epoch(*epoch) for epoch in record["history"]]
+        if len(history) > config.epochs:
+            raise InputError(
+                f"{path} is at epoch {len(history)}, past --epochs {config.epochs}. {_REMEDY}"
+            )
+        return Progress(history, state)
+
+    def remove(self, seeds: range) -> None:
+        for seed in seeds:
+            self.path(seed).unlink(missing_ok=True)

@@ -1,0 +1,71 @@
+"""A safetensors file with a JSON record, under one checksum."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+import gclfast
+from gclfast.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def json_digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _checksum(tensors: dict[str, Tensor], record: str) -> str:
+    digest = hashlib.sha256(record.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
+        digest.update(tensor.reshape(-1).numpy().data)
+    return digest.hexdigest()
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]) -> str:
+    """Return the checksum."""
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    text = json.dumps(record, allow_nan=False)
+    checksum = _checksum(tensors, text)
+    # Python's own write reports a full disk as an OSError, and respects the umask.
+    path.write_bytes(safetensors.torch.save(tensors, {"record": text, "sha256": checksum}))
+    return checksum
+
+
+def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any], str]:
+    """The tensors, the record and the checksum."""
+    try:
+        with safetensors.safe_open(path, framework="pt", device="cpu") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        record = metadata.get("record", "")
+        checksum = _checksum(tensors, record)
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing. {remedy}") from error
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or unreadable ({error}). {remedy}") from error
+    if checksum != metadata.get("sha256"):
+        raise InputError(f"{path} is damaged: its checksum does not match its content. {remedy}")
+    return tensors, json.loads(record), checksum
+
+
+def stamp(kind: str) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "kind": kind, "gclfast_version": gclfast.__version__}
+
+
+def require_stamp(path: Path, record: Any, kind: str) -> None:
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is damaged or is not from gclfast: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that "
+            f"gclfast {gclfast.__version__} reads. Upgrade gclfast."
+        )
+    if record.get("kind") != kind:
+        raise InputError(f"{path} describes a {record.get('kind')!r}, and not a {kind!r}.")
