@@ -24,7 +24,7 @@ from gclfast.nodes.presets import PRESETS, preset_config
 from gclfast.report.advice import warnings_for
 from gclfast.report.geometry import spectrum_of
 from gclfast.saving.checkpoints import Checkpoints
-from gclfast.saving.model import DESCRIPTION, WEIGHTS
+from gclfast.saving.model import DESCRIPTION, WEIGHTS, write_model
 
 _FILES = [*output.RESULTS, DESCRIPTION, WEIGHTS, "report.html"]
 
@@ -115,11 +115,18 @@ def _write(out: Path, graph: Graph, outcome: Outcome, metrics: dict[str, Any]) -
     from gclfast.report.page import report_page  # Loads matplotlib.
 
     page = report_page(graph, outcome.embeddings, metrics, outcome.loss_curves)
-    with output.staged(out) as folder:
-        output.write_embeddings(folder, graph.node_ids, outcome.embeddings)
-        output.write_json(folder / "metrics.json", metrics)
-        outcome.model.save(folder)
-        (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    try:
+        with output.staged(out) as folder:
+            output.write_embeddings(folder, graph.node_ids, outcome.embeddings)
+            output.write_json(folder / "metrics.json", metrics)
+            write_model(folder, outcome.model.saved_form())
+            (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    except InputError as error:
+        if not metrics["epochs"]:
+            raise
+        raise InputError(
+            f"{error} The training is kept in the checkpoint files there: add --resume to use them."
+        ) from error
 
 
 def _run(

@@ -66,7 +66,7 @@ def add_flags(parser: argparse.ArgumentParser, training: bool) -> Any:
         "`--header labels=no`, and may be repeated.",
     )
     row_ids = {
-        "row_ids": "whose rows a .npy or .npz holds: 0 or 1 (the first id), sorted, or a file"
+        "row_ids": "for features without ids: 0 or 1 (the first row's id), sorted, or a file"
     }
     kinds: list[tuple[Any, dict[str, str], dict[str, Any]]] = [
         (files, _FILES, {"type": Path, "metavar": "FILE"}),

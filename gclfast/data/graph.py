@@ -171,7 +171,9 @@ def _checked_features(features: Any) -> Any:
     filled = features.nnz if is_sparse else np.count_nonzero(features)
     with np.errstate(over="ignore"):
         if filled > _DENSE_ABOVE * features.shape[0] * features.shape[1]:
-            result = np.require(features.toarray() if is_sparse else features, np.float32, "CWA")
+            result = np.require(
+                features.toarray() if is_sparse else features, np.float32, ["C", "W", "A"]
+            )
             rows = np.flatnonzero(~np.isfinite(result).all(axis=1))
         else:
             result = sparse.csr_array(features, dtype=np.float32, copy=is_sparse)

@@ -42,10 +42,12 @@ def _diffusion(adjacency: Any) -> tuple[Tensor, Tensor]:
     components = connected_components(looped, connection="strong")[1]
     sizes = np.bincount(components)[components]
     degrees[components != components[sizes.argmax()]] = 0
-    arrays = map(torch.from_numpy, (looped.indptr, looped.indices, looped.data))
+    offsets, columns, values = map(torch.from_numpy, (looped.indptr, looped.indices, looped.data))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        matrix = torch.sparse_csr_tensor(*arrays, looped.shape, check_invariants=False)
+        matrix = torch.sparse_csr_tensor(
+            offsets, columns, values, looped.shape, check_invariants=False
+        )
     return matrix, torch.from_numpy(np.sqrt(degrees / degrees.sum())).float()
 
 

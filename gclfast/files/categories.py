@@ -14,7 +14,7 @@ _WORDS = ("na", "none", "-", ".")
 
 def category_key(value: str) -> str:
     """Equal for `Red` and `red`, and for `1` and `1.0`. A single letter keeps its case."""
-    value = unicodedata.normalize("NFC", value.strip())
+    value = " ".join(unicodedata.normalize("NFKC", value).split())
     whole, mark, decimals = value.replace(",", ".").partition(".")
     if mark and decimals in ("0", "00") and is_number(whole):
         return whole

@@ -17,7 +17,14 @@ from pyarrow import csv as arrow_csv
 from gclfast.errors import InputError
 from gclfast.files.options import TextFormat
 from gclfast.files.separator import Layout, find_layout, layout_with, split_line
-from gclfast.files.vocabulary import counted, end_positions, id_position, is_number
+from gclfast.files.vocabulary import (
+    SPREADSHEET_ERRORS,
+    counted,
+    end_positions,
+    id_position,
+    is_number,
+    listed,
+)
 
 _SAMPLE_LINES = 300
 _BLOCK_BYTES = 1 << 25
@@ -97,6 +104,8 @@ class _Comments:
 
     def _is_row(self, line: str, match: re.Match[bytes]) -> bool:
         cells = split_line(line, self._layout.separator)
+        if self._given is None and cells[0] in SPREADSHEET_ERRORS:
+            return True
         if self._given or len(cells) != self._layout.width or not re.match(r"[#%][^\s#%]", line):
             return False
         bare = [cells[0][1:], *cells[1:]]
@@ -187,6 +196,9 @@ def _irregular_cells(path: Path, content: bytes, layout: Layout) -> tuple[list[A
     lines = (raw.decode().rstrip(" \n") + "\n" for raw in io.BytesIO(content))
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    else:
+        padded = re.compile(rf'((?:^|{re.escape(separator)}) *"(?:[^"]|"")*") *')
+        lines = (padded.sub(r"\1", line) if '" ' in line else line for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     clean, numbers, line, short = io.StringIO(), [], 1, None
     writer = csv.writer(clean, lineterminator="\n")
@@ -234,7 +246,8 @@ def read_grid(path: Path, content: bytes, form: TextFormat, known: Any, notes: l
     if marks:
         content = comments.blanked(marks)
     if comments.found:
-        notes.append(f"{path.name}: skipped {counted(len(comments.found), 'comment line')}")
+        count, last = counted(len(comments.found), "comment line"), comments.found[-1][1]
+        notes.append(f"{path.name}: skipped {count}, such as {listed([last])}")
 
     sample = list(islice(_numbered(content), _SAMPLE_LINES))
     if not sample:

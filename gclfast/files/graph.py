@@ -17,7 +17,7 @@ from gclfast.data.schema import Schema, fitted_scaling
 from gclfast.data.structure import adjacency_digest
 from gclfast.errors import InputError, require_choice
 from gclfast.files.edges import EdgeList, read_edges
-from gclfast.files.ids import examples, positions_in
+from gclfast.files.ids import doubts_about, examples, positions_in
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
 from gclfast.files.options import TABLES, ColumnChoices, TextFormat
@@ -123,11 +123,8 @@ def _with_saved_choices(choices: ColumnChoices, schema: Schema) -> ColumnChoices
         choices,
         id_column=choices.id_column or schema.id_column,
         weight_column=choices.weight_column or schema.weight_column,
-        **(
-            {"source_column": schema.source_column, "target_column": schema.target_column}
-            if choices.source_column is None and choices.target_column is None
-            else {}
-        ),
+        source_column=choices.source_column or schema.source_column,
+        target_column=choices.target_column or schema.target_column,
     )
 
 
@@ -221,6 +218,7 @@ def _joined(
     if adjacency.nnz == 0 and (saved is None or len(ids) == 0):
         raise InputError(f"{path} has no edge between two different nodes. Check the file.")
     _describe_edges(edges, adjacency, ids, notes)
+    notes.extend(doubts_about(ids))
 
     if rows is None or rows.matrix is None:
         if saved is not None:

@@ -102,7 +102,7 @@ class _Top:
             return False
         odd = [self._stands_out(index, position) for position in range(len(row))]
         if self._of_edges:
-            if not all(map(is_word, row[:2])):
+            if len(row) < 2 or not all(map(is_word, row[:2])):
                 return False
             if any(odd):
                 return True
@@ -175,7 +175,7 @@ def find_heading(path: Path, grid: Grid, form: TextFormat, context: Context) -> 
     for line in grid.above:
         cells = split_line(line, grid.separator)
         prose = grid.separator == " " and not all(map(is_number, cells))
-        is_row = len(cells) > 1 and (top.has_node(cells, in_grid=False) or not (header or prose))
+        is_row = len(cells) > 1 and not header and (top.has_node(cells, in_grid=False) or not prose)
         if is_row or form.skip_rows is not None:
             raise InputError(
                 f"{path}: the line {line[:60]!r} has {vocabulary.counted(len(cells), 'cell')}, but "

@@ -9,7 +9,7 @@ from pyarrow import compute as pc
 
 from gclfast.errors import InputError
 from gclfast.files.table import Table
-from gclfast.files.vocabulary import counted, id_position, listed
+from gclfast.files.vocabulary import counted, id_position, listed, name_key
 
 
 def as_ids(values: Any) -> Any:
@@ -43,7 +43,23 @@ def _matching(ids: Any, nodes: Any) -> int:
 def _loosely(ids: Any) -> Any:
     """Without the differences that a spreadsheet or a hand introduces."""
     text = pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(ids), "NFKC"))
-    return pc.replace_substring_regex(text, r"^'?0*(\d+)([.,]0*)?$", r"\1")
+    return pc.replace_substring_regex(text, r"^'?0*(.+?)([.,]0*)?$", r"\1")
+
+
+def doubts_about(ids: Any) -> list[str]:
+    """Ids are never changed, so say which ones look like slips."""
+    doubts, loose = [], _loosely(ids)
+    first = positions_in(loose, loose)
+    if len(later := np.flatnonzero(first != np.arange(len(ids)))):
+        pair = listed(ids.take([first[later[0]], later[0]]).to_pylist())
+        doubts.append(
+            f"kept apart ids that differ only in letter case, accents' encoding, zeros or a point, "
+            f"such as {pair} ({len(later):,} in all)"
+        )
+    words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))
+    if 0 < len(words) <= len(ids) / 10:
+        doubts.append(f"most ids are whole numbers, but not {examples(words)}")
+    return doubts
 
 
 def require_overlap(what: str, ids: Any, nodes: Any, attributes: Table | None) -> None:
@@ -65,32 +81,52 @@ def require_overlap(what: str, ids: Any, nodes: Any, attributes: Table | None) -
         raise InputError(
             f"{what} matches {counted(matching, 'node') if matching else 'no node'}: it has ids "
             f"such as {examples(ids)}, and the edges have {examples(nodes)}.{cause} Ids are "
-            "compared as text, so write them alike, or name another column with --id-column."
+            "compared as text, so write them alike, or name another column with --id-column. "
+            "Features without any ids need --row-ids."
         )
 
 
+def _likely_id_column(table: Table, nodes: Any) -> int:
+    if not table.named:
+        return 0
+    first = int(table.starts_with_row_numbers() and len(table.names) > 1)
+    if (named := id_position(table.names[first:])) is not None:
+        return first + named
+    # A data frame's row numbers are the ids only if the column after them is not.
+    return first if first and _fit(table, 1, nodes) * 2 >= min(len(table), len(nodes)) else 0
+
+
+def _fit(table: Table, position: int, nodes: Any) -> int:
+    """How many nodes a column names, or 0 if it repeats itself too much to hold ids."""
+    column = table.columns[position]
+    if pa.types.is_nested(column.type) or len(pc.unique(column)) < 0.9 * len(table):
+        return 0
+    return _matching(table.text(position), nodes)
+
+
 def id_column(table: Table, given: str | None, nodes: Any) -> int:
-    """The column of ids. Refuses it if another one fits the graph far better."""
+    """The column of ids. Refuses it if another fits the graph far better, or is as likely."""
     position = None if given is None else table.find(given)
     chosen = position is not None
-    if position is None:
-        position = (id_position(table.names) if table.named else None) or 0
-    matching = _matching(table.text(position), nodes)
-    enough = min(len(table), len(nodes))
-    if (chosen and matching) or matching == enough:
+    position = _likely_id_column(table, nodes) if position is None else position
+    matching, enough = _matching(table.text(position), nodes), min(len(table), len(nodes))
+    if chosen and matching:
         return position
-    for other, column in enumerate(table.columns):
-        if other == position or pa.types.is_nested(column.type):
+    for other, name in enumerate(table.names):
+        called_id = name_key(name).endswith("id") or id_position([name]) is not None
+        if other == position or not (called_id or 2 * matching < enough):
             continue
-        if len(pc.unique(column)) < 0.9 * len(table):
-            continue
-        better = _matching(table.text(other), nodes)
-        if better > 2 * matching and 2 * better >= enough:
+        fit = _fit(table, other, nodes)
+        if fit > 2 * matching and 2 * fit >= enough:
             raise InputError(
                 f"{table.path}: {table.title(position)} matches "
                 f"{counted(matching, 'node') if matching else 'no node'} of the edges, but "
-                f"{table.title(other)} matches {better:,}. Pass --id-column "
-                f"{table.names[other] or other + 1}."
+                f"{table.title(other)} matches {fit:,}. Pass --id-column {name or other + 1}."
+            )
+        if called_id and fit >= matching > 0 and not table.text(other).equals(table.text(position)):
+            raise InputError(
+                f"{table.path}: both {table.title(position)} and {table.title(other)} match the "
+                "nodes of the edges, in different ways. Name the right one with --id-column."
             )
     return position
 

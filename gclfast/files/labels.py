@@ -36,7 +36,9 @@ def _split_column(table: Table, given: str | None) -> int | None:
     return position if parts and all(part in SPLIT_PARTS for part in parts) else None
 
 
-def label_source(table: Table, ids: Any, id_position: int, choices: ColumnChoices) -> LabelSource:
+def label_source(
+    table: Table, ids: Any, id_position: int | None, choices: ColumnChoices
+) -> LabelSource:
     split = _split_column(table, choices.split_column)
     if choices.label_column is not None:
         label = table.require(choices.label_column, "--label-column")

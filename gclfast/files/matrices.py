@@ -88,7 +88,8 @@ def _checked(path: Path, matrix: Any) -> Any:
     return matrix
 
 
-def _row_ids(path: Path, rows: int, edges: EdgeList, given: str | None, notes: list[str]) -> Any:
+def ids_of_rows(path: Path, rows: int, edges: EdgeList, given: str | None, notes: list[str]) -> Any:
+    """For features that have no ids of their own. `given` is --row-ids."""
     if given not in (None, "0", "1"):
         if given == "sorted":
             ids = edges.ids.take(pc.sort_indices(edges.ids))
@@ -100,6 +101,7 @@ def _row_ids(path: Path, rows: int, edges: EdgeList, given: str | None, notes: l
                 f"--row-ids {given} gives {counted(len(ids), 'id')}, but {path} has "
                 f"{counted(rows, 'row')}."
             )
+        require_distinct(ids, lambda row: f"{given}, id {row + 1}")
         return ids
     firsts = [int(given)] if given else [0, 1] if edges.first_id is None else [edges.first_id]
     fitting = [
@@ -130,7 +132,7 @@ def read_array(
             matrix, ids = _from_archive(path, content)
         matrix = _checked(path, matrix)
     if ids is None or row_ids is not None:
-        ids = _row_ids(path, matrix.shape[0], edges, row_ids, notes)
+        ids = ids_of_rows(path, matrix.shape[0], edges, row_ids, notes)
     if len(ids) != matrix.shape[0]:
         raise InputError(f"{path} has {len(ids):,} ids for {matrix.shape[0]:,} rows.")
     require_distinct(ids, lambda row: f"{path}, row {row + 1}")

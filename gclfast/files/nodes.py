@@ -66,12 +66,12 @@ class NodeFiles:
                 path, content, self._edges, self._choices.row_ids, notes
             )
             return self._from_matrix(path, ids, matrix)
-        if self._choices.row_ids is not None:
-            raise InputError(f"--row-ids is for .npy and .npz files; {path} has its own ids.")
         if content.startswith(PARQUET):
             return self._from_table(read_table(path, content, form, context, notes), labels)
         content = as_utf8(path, content, form.encoding, notes)
         if matrices.is_json(path, content):
+            if self._choices.row_ids is not None:
+                raise InputError(f"{path} has its own ids. Leave out --row-ids.")
             ids, matrix = matrices.read_index_lists(path, content, notes)
             return self._from_matrix(path, ids, self._as_wide_as_the_model(path, matrix))
         return self._from_table(text_table(path, content, form, context, notes), labels)
@@ -101,7 +101,12 @@ class NodeFiles:
 
     def _from_table(self, table: Table, labels: LabelSource | None) -> FeatureRows:
         choices, schema, notes = self._choices, self._schema, self._notes
-        position, ids = self._ids(table, self._edges.ids)
+        position: int | None = None
+        if choices.row_ids is None:
+            position, ids = self._ids(table, self._edges.ids)
+        else:
+            ids = matrices.ids_of_rows(table.path, len(table), self._edges, choices.row_ids, notes)
+            require_overlap(f"--row-ids {choices.row_ids}", ids, self._edges.ids, None)
         taken: set[int | None] = {position}
         wanted = choices.label_column
         if labels is not None:

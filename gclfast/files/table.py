@@ -15,7 +15,7 @@ from gclfast.files.content import as_utf8, parsed_as
 from gclfast.files.delimited import read_grid
 from gclfast.files.header import Context, find_heading, footer_and_repeats
 from gclfast.files.options import SEPARATORS, TextFormat
-from gclfast.files.vocabulary import counted, is_row_index, listed, name_key
+from gclfast.files.vocabulary import SPREADSHEET_ERRORS, counted, is_row_index, listed, name_key
 from gclfast.memory import require_memory
 
 PARQUET = b"PAR1"
@@ -99,6 +99,11 @@ class Table:
                 f"{self.place(row)} has no id in {self.title(position)}. Fill it in, or remove "
                 "the row."
             )
+        if (row := pc.index(pc.is_in(ids, pa.array(SPREADSHEET_ERRORS)), True).as_py()) >= 0:
+            raise InputError(
+                f"{self.place(row)} has the spreadsheet error {ids[row].as_py()} for an id in "
+                f"{self.title(position)}. Correct it, or remove the row."
+            )
         return ids
 
     def starts_with_row_numbers(self) -> bool:
@@ -115,6 +120,15 @@ def _is_list(column: Any) -> bool:
     )
 
 
+def _with_range_index(table: Any) -> Any:
+    """pandas stores an index of consecutive numbers as a description, and not as a column."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            values = index["start"] + index["step"] * np.arange(table.num_rows)
+            table = table.add_column(0, str(index["name"]), pa.array(values))
+    return table
+
+
 def _parquet_table(path: Path, content: bytes) -> Table:
     from pyarrow import parquet
 
@@ -123,7 +137,7 @@ def _parquet_table(path: Path, content: bytes) -> Table:
         file = parquet.ParquetFile(pa.BufferReader(content))
         cells = file.metadata.num_rows * file.metadata.num_columns
         require_memory(16 * cells, f"{path}, with {cells:,} cells,", "Use a smaller file.")
-        table = file.read()
+        table = _with_range_index(file.read())
         for name, column in zip(table.column_names, table.columns, strict=True):
             lengths = (
                 pc.unique(pc.list_value_length(column)).drop_null() if _is_list(column) else []

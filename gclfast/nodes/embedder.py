@@ -145,12 +145,15 @@ class NodeEmbedder:
             raise InputError("This NodeEmbedder has not been trained. Call fit first.")
         return self.encoder, self.schema or Schema(self.encoder.feature_count)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.json and model.safetensors. If that fails, an earlier model there is kept."""
+    def saved_form(self) -> SavedModel:
         encoder, schema = self._trained()
-        saved = SavedModel(
+        return SavedModel(
             portable_settings(self.config), schema, self.history, encoder.state_dict()
         )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write model.json and model.safetensors. If that fails, an earlier model there is kept."""
+        saved = self.saved_form()
         with staged(Path(folder)) as scratch:
             write_model(scratch, saved)
 

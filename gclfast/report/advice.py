@@ -1,5 +1,6 @@
 """Warnings about embeddings that are of little use, each with what to change."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,17 @@ import numpy as np
 from gclfast.data.graph import Graph
 from gclfast.report.geometry import Spectrum
 
-# The embedding has collapsed if this share of its variance lies along so few axes.
-_COLLAPSED_SHARE, _COLLAPSED_AXES, _WIDE = 0.95, 2, 16
+# With at least so many axes, an embedding has collapsed if so few hold this share of its variance.
+# On Cora, 2 of 128 axes hold 14% after training with a decorrelation term, and 78% without.
+_COLLAPSE_RULES = ((32, 2, 0.75), (16, 2, 0.9), (3, 1, 0.95), (0, 1, math.inf))
 
 
 def _collapse(graph: Graph, spectrum: Spectrum, config: dict[str, Any]) -> str | None:
     variances = spectrum.variances
-    axes = _COLLAPSED_AXES if len(variances) >= _WIDE else 1
+    _, axes, share = next(rule for rule in _COLLAPSE_RULES if len(variances) >= rule[0])
     if not variances.any():
         symptom = "every node has the same vector"
-    elif len(variances) > 2 and variances[:axes].sum() >= _COLLAPSED_SHARE * variances.sum():
+    elif variances[:axes].sum() >= share * variances.sum():
         symptom = (
             f"{variances[:axes].sum() / variances.sum():.0%} of its variance lies along {axes} of "
             f"{len(variances)} axes"

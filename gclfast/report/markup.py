@@ -9,7 +9,7 @@ class Html(str):
     """Markup that is safe to insert."""
 
 
-def tag(name: str, *children: object, **attributes: str) -> Html:
+def tag(name: str, /, *children: object, **attributes: str) -> Html:
     """An attribute's trailing underscore is dropped, as in `class_`."""
     opening = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{html.escape(value)}"'

@@ -4,6 +4,7 @@ The new files are written to a staging folder, and one rename of that folder com
 then move into place. If that is cut short, `current` still finds them, and the next write ends it.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -24,8 +25,10 @@ def _explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space, or choose" if full else "Choose"
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Choose another --out."
+            f"Cannot write to {folder}: {error.strerror or error}. {remedy} another --out."
         ) from error
 
 
@@ -45,7 +48,8 @@ def require_writable(folder: Path, names: list[str] | None = None, size: int = 0
         _require_replaceable(folder, names or [])
         if size > (free := shutil.disk_usage(existing).free):
             raise OSError(
-                f"the results need at least {size / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB are free"
+                errno.ENOSPC,
+                f"the results need over {size / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB are free",
             )
 
 

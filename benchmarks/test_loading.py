@@ -1,0 +1,44 @@
+"""Reading a generated edge list. Each reading has a fresh process, which reports on itself."""
+
+import json
+import os
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import csv
+
+from harness import in_fresh_process
+
+EDGES, NODES = 10_000_000, 1_000_000
+READ = """
+import json, sys, time
+import gclfast
+from gclfast.memory import peak_memory_mb
+
+started = time.perf_counter()
+graph = gclfast.read_graph(sys.argv[1], weight_column=sys.argv[2] or None)
+print(json.dumps([graph.edge_count, time.perf_counter() - started, peak_memory_mb()]))
+"""
+
+
+@pytest.mark.parametrize("kind", ["numeric ids", "quoted text ids and weights"])
+def test_ten_million_edges(note, tmp_path, kind):
+    random, plain = np.random.default_rng(0), kind == "numeric ids"
+    ends = random.integers(NODES, size=(2, EDGES))
+    ids = pa.array(range(NODES) if plain else [f"user_{node:07}" for node in range(NODES)])
+    columns = {"source": ids.take(ends[0]), "target": ids.take(ends[1])}
+    if not plain:
+        columns["weight"] = random.uniform(0.5, 9, EDGES).round(2)
+    path = tmp_path / "generated.csv"
+    csv.write_csv(pa.table(columns), path)
+    pairs = np.sort((ends.min(0) * NODES + ends.max(0))[ends[0] != ends[1]])
+
+    busy, size = os.getloadavg()[0], path.stat().st_size
+    edges, seconds, peak = json.loads(in_fresh_process("-c", READ, path, "" if plain else "weight"))
+    path.unlink()
+    assert edges == 1 + np.count_nonzero(np.diff(pairs))
+    note(
+        f"{EDGES:,} generated edges, {kind} ({size / 1e6:.0f} MB), with structural features: "
+        f"{seconds:.1f} s, peak {peak:,.0f} MB, at a load average of {busy:.1f}"
+    )

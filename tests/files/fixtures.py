@@ -1,0 +1,41 @@
+"""Fixtures for the tests that work on files."""
+
+import json
+
+import pytest
+
+from gclfast.__main__ import main
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def without_plots(monkeypatch):
+    """Drawing takes most of a small run's time, and has its own tests."""
+    monkeypatch.setattr("gclfast.report.page.report_page", lambda *_: "<!DOCTYPE html>")
+
+
+class Commands:
+    def __init__(self, capsys):
+        self._capsys, self.stderr = capsys, ""
+
+    def _run(self, words, expected_status):
+        status = main([*map(str, words), "--json"])
+        stdout, self.stderr = self._capsys.readouterr()
+        assert status == expected_status, self.stderr
+        return stdout
+
+    def __call__(self, *words):
+        return json.loads(self._run(words, 0))
+
+    def refusal(self, *words, status=2):
+        assert self._run(words, status) == ""
+        return self.stderr.splitlines()[-1]
+
+
+@pytest.fixture
+def command(capsys):
+    return Commands(capsys)

@@ -1,0 +1,223 @@
+"""Every format gives the graph of the CSV files."""
+
+import gzip
+import io
+import json
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from files.samples import assert_same_graph, community_files, dense, pairs_of, put
+from scipy import io as scipy_io
+from scipy import sparse
+
+from gclfast import GclfastError, read_graph
+
+BANNER = "%%MatrixMarket matrix coordinate"
+
+
+@pytest.fixture
+def tables():
+    community_files(prefix="")
+    return [pd.read_csv(f"{name}.csv") for name in ("edges", "features", "labels")]
+
+
+def test_parquet(tables):
+    edges, features, labels = tables
+    edges.astype({"source": float}).sample(frac=1, random_state=0).to_parquet("e")
+    features.astype({"member": bool}).set_index("id").to_parquet("f")
+    labels.astype({"label": "category"}).to_parquet("l")
+    expected = read_graph("edges.csv", "features.csv", "labels.csv", weight_column="weight")
+    assert_same_graph(read_graph("e", "f", "l", weight_column="weight"), expected)
+
+    vectors = pd.DataFrame({"id": features["id"], "v": features.to_numpy()[:, 1:].tolist()})
+    vectors.to_parquet("f")
+    assert_same_graph(read_graph("e", "f", "l", weight_column="weight"), expected)
+
+
+def test_parquet_faults(tables):
+    tables[1].assign(born=pd.Timestamp(0)).to_parquet("f")
+    with pytest.raises(GclfastError, match="--drop-columns born"):
+        read_graph("edges.csv", "f")
+    with pytest.raises(GclfastError, match="not valid Parquet"):
+        read_graph(put("e", Path("f").read_bytes()[:-20]))
+
+
+@pytest.mark.parametrize("write", [nx.write_gml, nx.write_graphml])
+@pytest.mark.parametrize("kind", [nx.Graph, nx.MultiDiGraph])
+def test_gml_and_graphml(tables, write, kind):
+    network = kind()
+    network.add_nodes_from((node, {"team": team, "age": 3}) for node, team in tables[2].to_numpy())
+    network.add_weighted_edges_from(tables[0].itertuples(index=False))
+    write(network, "g.gz")
+    expected = read_graph("edges.csv", None, "labels.csv", weight_column="weight")
+    assert_same_graph(read_graph("g.gz", label_column="team", weight_column="weight"), expected)
+
+
+GML = """Creator "a tool"
+graph
+[
+  node [ id 5 label "Zoë" ] node [ id 6 label "Al" ]
+  node [ id 7 label "Bo" ] node [ id 8 label "X" ]
+  edge [ source 5 target 6 value 1e-05 ] edge [ source 6 target 5 value 1e-05 ]
+  edge [ source 6 target 7 value 3e-05 ]
+]
+"""
+
+
+def test_gml_with_repeats_exponents_and_an_isolated_node():
+    graph = read_graph(put("g", GML), weight_column="value")
+    assert graph.ids.tolist() == ["5", "6", "7", "8"]
+    np.testing.assert_allclose(dense(graph.adjacency)[1], [0.5, 0, 1.5, 0], rtol=1e-6)
+
+
+def test_gml_nodes_join_on_an_attribute_once_it_is_named():
+    put("g", GML), put("l", "name,class\nZoë,a\nAl,b\nBo,a\n")
+    with pytest.raises(GclfastError, match="--id-column label"):
+        read_graph("g", None, "l")
+    graph = read_graph("g", None, "l", id_column="label")
+    assert dict(zip(graph.ids, graph.labels, strict=True)) == {"Al": 1, "Bo": 0, "X": -1, "Zoë": 0}
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+@pytest.mark.parametrize("storage", [np.array, sparse.coo_array])
+def test_matrix_market(symmetry, storage):
+    matrix = np.array([[0, 1, 0, 0], [1, 0, 3, 0], [0, 3, 0, 0], [0, 0, 0, 0.0]])
+    scipy_io.mmwrite("m.mtx", storage(matrix), symmetry=symmetry)
+    put("m.gz", gzip.compress(Path("m.mtx").read_bytes()))
+    graph = read_graph("m.gz", weight_column="weight")
+    assert graph.ids.tolist() == ["1", "2", "3", "4"]
+    np.testing.assert_allclose(dense(graph.adjacency), matrix / 2)
+
+
+def test_matrix_market_numbers_an_array_from_1():
+    np.save("f.npy", np.array([1, 0, 0]))
+    graph = read_graph(put("m", f"{BANNER[1:]} Pattern general\n3 3 1\n1 2\n"), "f.npy")
+    assert pairs_of(graph) == [("1", "2")]
+    assert dense(graph.features).ravel().tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("m", f"{BANNER} pattern general\n{10**12} {10**12} 1\n1 2\n", "1,000,000,000,000 nodes"),
+        ("m", f"{BANNER} pattern general\n{2 * 10**9} {2 * 10**9} 1\n1 2\n", "GB of memory"),
+        ("m", f"{BANNER} pattern general\n3 3 {10**12}\n1 2\n", "declares .* entries"),
+        ("m", f"{BANNER} pattern general\n3 3 2\n1 2\n", "not valid Matrix Market"),
+        ("m", f"{BANNER} pattern general\n3 3 1\n0 2\n", "not valid Matrix Market"),
+        ("m", f"{BANNER} pattern general\n3 4 1\n1 2\n", "square"),
+        ("m", f"{BANNER} real general\n3 3 1\n1 2 0,5\n", "commas"),
+        ("m.mtx", "3 3 1\n1 2 1\n", "does not open with"),
+        ("g", "graph [ node [ id 1 ] edge [ source 1 target 2 ] ]", "not valid GML"),
+        ("g", "graph [ ]", "no edge"),
+        ("g", "<graphml><graph><node id='a'/>", "not valid GraphML"),
+        (
+            "g",
+            "<graphml><graph><node id='a'/><edge source='a'/></graph></graphml>",
+            "without an end",
+        ),
+        ("g", "<graphml><graph/><graph/></graphml>", "2 graphs"),
+        ("g", "<!DOCTYPE g [<!ENTITY a 'b'>]><graphml/>", "entities"),
+    ],
+)
+def test_faulty_networks(name, text, cause):
+    with pytest.raises(GclfastError, match=cause):
+        read_graph(put(name, text))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        np.save,
+        np.savez_compressed,
+        lambda file, x: np.savez(file, ids=np.arange(len(x))[::-1], embeddings=x[::-1]),
+        lambda file, x: sparse.save_npz(file, sparse.csr_matrix(x)),
+        lambda file, x: sparse.save_npz(file, sparse.coo_array(x)),
+    ],
+)
+def test_arrays_give_the_features_of_the_table(tables, write):
+    tables[1].loc[4, "score"] = np.nan
+    tables[1].to_csv("features.csv", index=False)
+    with open("f", "wb") as file:
+        write(file, tables[1].to_numpy()[:, 1:])
+    assert_same_graph(read_graph("edges.csv", "f"), read_graph("edges.csv", "features.csv"))
+
+
+@pytest.mark.parametrize(
+    ("edges", "row_ids", "marked"),
+    [
+        ("1,2\n", "0", "0"),
+        ("1,2\n", "1", "1"),
+        ("c,b\nb,a\n", "sorted", "a"),
+        ("c,b\nb,a\n", "i", "c"),
+    ],
+)
+def test_rows_without_ids_are_never_guessed(edges, row_ids, marked):
+    np.save("f.npy", np.array([1, 0, 0]))
+    put("e", edges), put("i", "c\na\nb\n")
+    with pytest.raises(GclfastError, match="--row-ids"):
+        read_graph("e", "f.npy")
+    graph = read_graph("e", "f.npy", row_ids=row_ids)
+    assert graph.ids[dense(graph.features).argmax()] == marked
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("unpickled", "w")
+
+
+@pytest.mark.parametrize("write", [np.save, np.savez])
+def test_nothing_is_unpickled(write):
+    with open("f", "wb") as file:
+        write(file, np.array([Trap(), Trap()]))
+    with pytest.raises(GclfastError, match="never opened"):
+        read_graph(put("e", "0,1\n"), "f")
+    assert not Path("unpickled").exists()
+
+
+def test_faulty_arrays():
+    put("e", "0,1\n")
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f4", "fortran_order": False, "shape": (10**12, 4)}
+    )
+    with pytest.raises(GclfastError, match="cut short"):
+        read_graph("e", put("f", header.getvalue()))
+    np.savez("f", format="csr", shape=[2, 2], data=[1], indices=[9], indptr=[0, 1, 1])
+    with pytest.raises(GclfastError, match="not valid NumPy data"):
+        read_graph("e", "f.npz")
+    sparse.save_npz("f", sparse.coo_array((10**12, 2)))
+    with pytest.raises(GclfastError, match="at most"):
+        read_graph("e", "f.npz")
+    np.save("f", np.zeros((2, 2, 2)))
+    with pytest.raises(GclfastError, match=r"shape \(2, 2, 2\)"):
+        read_graph("e", "f.npy")
+
+
+def test_json_lists_of_indices():
+    put("f", json.dumps({"b": [3, 0, 3], "a": [], "c": [1]}).encode("utf-16"))
+    graph = read_graph(put("e", "a,b\n"), "f")
+    assert dense(graph.features).tolist() == [[0, 0, 0, 0], [1, 0, 0, 1], [0, 1, 0, 0]]
+    later = read_graph("e", put("f", '{"a": [1, 9], "b": [0]}'), schema=graph.schema)
+    assert dense(later.features).tolist() == [[0, 1, 0, 0], [1, 0, 0, 0]]
+    assert any("beyond the model's" in note for note in later.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": [0.5]}', "not a feature index"),
+        ('{"a": [-1]}', "not a feature index"),
+        ('{"a": 3}', "list of indices"),
+        ('{"a": [1], "a": [2]}', "repeats the id"),
+        ('{"a": [0, 1, 0, 0], "b": [1, 1, 0, 1]}', "like values"),
+        ('{"a": [1000000000000]}', "at most"),
+        ('{"a": [1', "not valid JSON"),
+        ("[[1], [2]]", "must map ids"),
+    ],
+)
+def test_faulty_json(text, cause):
+    with pytest.raises(GclfastError, match=cause):
+        read_graph(put("e", "a,b\n"), put("f.json", text))

@@ -1,0 +1,174 @@
+"""Kills, Ctrl-C and full disks lose neither the earlier results nor the training."""
+
+import errno
+import itertools
+import os
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from files.samples import QUICK, community_files, embeddings_in, put, start_python
+
+from gclfast import GclfastError, NodeEmbedder
+from gclfast.nodes.trainer import Trainer
+from gclfast.saving.tensors import read_tensors
+from support.inputs import random_graph
+
+pytestmark = pytest.mark.usefixtures("without_plots")
+CHECKPOINT = Path("run/checkpoint-seed0.safetensors")
+
+
+@pytest.fixture
+def train():
+    return ["train", *community_files(), "--width", "8", "--out", "run"]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def assert_resumes_to_the_same_result(command, train, *flags):
+    resumed = command(*train, *flags, "--resume")
+    assert "Resuming seed 0 after epoch" in command.stderr
+    whole = command(*train, *flags, "--out", "whole")
+    assert (resumed["loss_curve"], resumed["accuracy"]) == (whole["loss_curve"], whole["accuracy"])
+    np.testing.assert_array_equal(embeddings_in("run")[1], embeddings_in("whole")[1])
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_stopped_process_resumes(command, train, number, status):
+    process = start_python("-m", "gclfast", *train, "--epochs", 10**9, "--checkpoint-every", 2)
+    try:
+        while not CHECKPOINT.exists():
+            assert process.poll() is None, process.communicate()[1]
+            time.sleep(0.01)
+        process.send_signal(number)
+        errors = process.communicate(timeout=120)[1]
+    finally:
+        process.kill()
+    assert process.returncode == status and "Traceback" not in errors
+    reached = len(read_tensors(CHECKPOINT, "")[1]["history"])
+    assert_resumes_to_the_same_result(command, train, "--epochs", reached + 9)
+    assert not [name for name in os.listdir("run") if name.startswith((".", "checkpoint"))]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_a_later_run_leaves_checkpoints_unasked(command, train, monkeypatch, number):
+    step, handler = Trainer.step, signal.getsignal(number)
+
+    def interrupted(trainer, epoch):
+        if (trainer.config.seed, epoch) == (1, 3):
+            signal.raise_signal(number)
+        return step(trainer, epoch)
+
+    flags = (
+        "--epochs",
+        6,
+        "--runs",
+        2,
+        "--readout",
+        "output+own",
+        "--feature-scaling",
+        "standardize",
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", interrupted)
+        assert "--resume" in command.refusal(*train, *flags, status=130)
+    assert signal.getsignal(number) == handler
+    assert len(read_tensors(Path("run/checkpoint-seed1.safetensors"), "")[1]["history"]) == 3
+    assert_resumes_to_the_same_result(command, train, *flags)
+
+
+def test_resume_refuses_another_run(command, train):
+    train += ["--no-eval", "--epochs", 4, "--checkpoint-every", 2, "--resume"]
+    command(*train)
+    assert "no checkpoint yet" in command.stderr
+    before = contents("run")
+    assert "--width 8 (now 9)" in command.refusal(*train, "--width", 9)
+    assert "past --epochs 3" in command.refusal(*train, "--epochs", 3)
+    assert "no checkpoint for --seed 5" in command.refusal(*train, "--seed", 5)
+    assert "other edges or features" in command.refusal(*train, "--drop-columns", "score")
+    assert "other edges or features" in command.refusal(*train, "--weight-column", "weight")
+    assert contents("run") == before
+    CHECKPOINT.write_bytes(CHECKPOINT.read_bytes()[:-1])
+    assert "damaged" in command.refusal(*train)
+
+
+def test_a_kill_at_any_step_of_a_save_leaves_a_whole_model(monkeypatch):
+    graph = random_graph(20, 5, density=1)
+    old, new = (NodeEmbedder(width=4, epochs=1, seed=seed).fit(graph) for seed in (0, 1))
+    old.save("m")
+    copies = (f"killed{index}" for index in itertools.count())
+    moments = []
+
+    def after_a_copy(function):
+        def wrapped(*arguments):
+            moments.append(shutil.copytree("m", next(copies)))
+            return function(*arguments)
+
+        return wrapped
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", after_a_copy(os.fsync))
+        for name in ("rename", "replace", "rmdir"):
+            patch.setattr(Path, name, after_a_copy(getattr(Path, name)))
+        new.save("m")
+    seeds = []
+    for folder in moments:
+        loaded = NodeEmbedder.load(folder)
+        seeds.append(loaded.config.seed)
+        assert torch.equal(loaded.transform(graph), (old, new)[seeds[-1]].transform(graph))
+        old.save(folder)
+        assert contents(folder).keys() == {"model.json", "model.safetensors"}
+    assert seeds == sorted(seeds) and set(seeds) == {0, 1}
+
+
+@pytest.mark.parametrize("limit", [500, 3000], ids=["at the checkpoint", "at the results"])
+def test_a_full_disk_keeps_the_earlier_results(command, train, limit):
+    """A limit on the size of files makes real writes fail part of the way through."""
+    train += ["--epochs", 3, "--layers", 1, "--width", 16]
+    command(*train, "--seed", 7)
+    before, limits = contents("run"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+    try:
+        message = command.refusal(*train)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Cannot write to run" in message
+    after = contents("run")
+    assert (after.pop(CHECKPOINT.name, None) is not None) == (limit == 3000)
+    assert after == before
+    if CHECKPOINT.exists():
+        assert "--resume" in message
+        assert_resumes_to_the_same_result(command, train)
+
+
+def test_a_disk_that_fills_at_the_flush_keeps_the_earlier_model(monkeypatch):
+    graph = random_graph(20, 5, density=1)
+    NodeEmbedder(width=4, epochs=1).fit(graph).save("m")
+    before = contents("m")
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(GclfastError, match="No space left"):
+        NodeEmbedder(width=4, epochs=2).fit(graph).save("m")
+    assert contents("m") == before
+
+
+@pytest.mark.parametrize("out", ["file", "file/run", "link", "taken", "x" * 300, "small"])
+def test_an_unwritable_folder_is_reported_before_training(command, train, monkeypatch, out):
+    put("file", "keep")
+    Path("link").symlink_to("nowhere/at/all")
+    Path("taken/report.html").mkdir(parents=True)
+    if out == "small":
+        usage = shutil.disk_usage(".")._replace(free=100)
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "Cannot write to" in command.refusal(*train, *QUICK, "--out", out)
+    assert "epoch" not in command.stderr
