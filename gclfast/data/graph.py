@@ -198,22 +198,36 @@ def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: i
     if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
         stray = edges.min() if edges.min() < 0 else edges.max()
         raise InputError(f"An edge names node {stray}, but the nodes are 0 to {nodes - 1}.")
-    edges = edges.astype(np.int32)
-    low, high = np.minimum(*edges), np.maximum(*edges)
+    edges = edges.astype(np.int32, copy=False)
     if weights is None:
-        kept = np.flatnonzero(low != high)
-        values = np.ones(len(kept), dtype=bool)  # Repeats merge by "or".
-    else:
-        if weights.shape != low.shape or not (np.isfinite(weights) & (weights >= 0)).all():
-            raise InputError(
-                f"edge_weight must hold {len(low)} finite numbers of at least 0, one for each edge."
-            )
-        # Repeats keep their largest weight.
-        order = np.argsort(-weights.astype(np.float64))
-        kept = order[np.unique((low.astype(np.int64) * nodes + high)[order], return_index=True)[1]]
-        kept = kept[(low[kept] != high[kept]) & (weights[kept] > 0)]
-        values = weights[kept]
-    upper = sparse.csr_array((values, (low[kept], high[kept])), shape=(nodes, nodes))
+        # Repeats merge by "or".
+        return mirrored(np.minimum(*edges), np.maximum(*edges), edges[0] != edges[1], nodes)
+    count, largest = edges.shape[1], np.finfo(np.float32).max
+    if weights.shape != (count,) or not ((weights >= 0) & (weights <= largest)).all():
+        raise InputError(
+            f"edge_weight must hold {count} finite numbers of at least 0, one for each edge."
+        )
+    pairs, weights = heaviest_edges(edges, weights, nodes)
+    return mirrored(pairs[0], pairs[1], weights.astype(np.float32), nodes)
+
+
+def mirrored(low: np.ndarray, high: np.ndarray, values: np.ndarray, nodes: int) -> Any:
+    """The symmetric matrix with these entries above its diagonal, except those that are 0."""
+    kept = values > 0
+    upper = sparse.csr_array((values[kept], (low[kept], high[kept])), shape=(nodes, nodes))
     result = sparse.csr_array(upper + upper.T, dtype=np.float32)
     result.sort_indices()
     return result
+
+
+def heaviest_edges(
+    edges: np.ndarray, weights: np.ndarray, nodes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of different nodes once, with its largest weight, which is NaN only if all are."""
+    keys = np.minimum(*edges).astype(np.int64) * nodes + np.maximum(*edges)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    pairs = np.stack(np.divmod(keys[starts], nodes), dtype=np.int32)
+    proper = pairs[0] != pairs[1]
+    return pairs[:, proper], np.fmax.reduceat(weights[order], starts)[proper]

@@ -115,9 +115,14 @@ def _from_table(table: Table, choices: ColumnChoices, notes: list[str]) -> EdgeL
     ends = _end_columns(table, choices)
     notes.append(f"{table.path.name}: edges from {table.title(ends[0])} to {table.title(ends[1])}")
     chunks = [chunk for position in ends for chunk in table.ids(position).chunks]
-    coded = pc.dictionary_encode(pa.chunked_array(chunks, pa.large_string()).combine_chunks())
+    ids = pa.chunked_array(chunks, pa.large_string())
+    # Integers hash several times faster than text, and without leading zeros they are the same ids.
+    if pc.all(pc.match_substring_regex(ids, r"^(0|[1-9][0-9]{0,17})$")).as_py():
+        ids = ids.cast(pa.int64())
+    coded = pc.dictionary_encode(ids.combine_chunks())
     weights = _weights_of(table, ends, choices.weight_column, notes)
-    return EdgeList(coded.dictionary, coded.indices.to_numpy().reshape(2, -1), weights)
+    pairs = coded.indices.to_numpy().reshape(2, -1)
+    return EdgeList(coded.dictionary.cast(pa.large_string()), pairs, weights)
 
 
 def _from_network(network: networks.Network, choices: ColumnChoices, notes: list[str]) -> EdgeList:

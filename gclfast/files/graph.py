@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from scipy import sparse
 
-from gclfast.data.graph import Graph, undirected_adjacency
+from gclfast.data.graph import Graph, heaviest_edges, mirrored, undirected_adjacency
 from gclfast.data.limits import require_node_count
 from gclfast.data.schema import Schema, fitted_scaling
 from gclfast.data.structure import adjacency_digest
@@ -84,6 +84,7 @@ def read_graph(
     choices = given if schema is None else _with_saved_choices(given, schema)
     notes: list[str] = []
     edge_list = read_edges(Path(edges), forms["edges"], choices, notes)
+    pa.default_memory_pool().release_unused()
     files = NodeFiles(edge_list, choices, schema, notes)
     source = None if labels is None else files.labels(Path(labels), forms["labels"], edge_list.ids)
     rows = None if features is None else files.features(Path(features), forms["features"], source)
@@ -139,20 +140,13 @@ def _attribute_labels(edges: EdgeList, choices: ColumnChoices) -> LabelSource | 
     return label_source(edges.attributes, edges.ids, edges.attributes.names.index("id"), choices)
 
 
-def _scaled_weights(
-    path: Path, weights: np.ndarray, pairs: np.ndarray, nodes: int, unit: float | None
-) -> tuple[Any, float]:
+def _scaled_weights(path: Path, weights: np.ndarray, unit: float | None) -> tuple[Any, float]:
     """In units of the median weight, so that a node's own loop, of weight 1, is a typical edge."""
-    positive = weights > 0
-    if not positive.any():
+    positive = weights[weights > 0]
+    if unit is None and len(positive) == 0:
         raise InputError(f"{path}: no edge has a weight above 0. Check --weight-column.")
-    largest = weights[positive].max()
-    if unit is None:
-        # Of the merged edges, so that listing some of them twice changes nothing.
-        relative = np.where(positive, weights / largest, 0)
-        merged = undirected_adjacency(pairs, relative, nodes).data
-        unit = float(np.median(merged) if len(merged) else 1) * float(largest)
-    if not (unit > 0 and largest / unit < 1e30):
+    unit = unit or float(np.median(positive))
+    if len(positive) and not positive.max() / 1e30 < unit < positive.min() * 1e30:
         raise InputError(f"{path}: the weights span over 30 orders of magnitude. Use logarithms.")
     return np.where(np.isnan(weights), 1, weights / unit), unit
 
@@ -209,11 +203,14 @@ def _joined(
     ids = edges.ids if rows is None else pc.unique(pa.concat_arrays([edges.ids, rows.ids]))
     require_node_count(len(ids), f"{path} and its features name")
     ids = ids.take(pc.sort_indices(ids))
-    pairs, weights, unit = positions_in(edges.ids, ids)[edges.pairs], None, None
+    pairs, unit = positions_in(edges.ids, ids)[edges.pairs], None
     if edges.weights is not None and len(edges.weights):
-        unit = None if saved is None else saved.weight_unit
-        weights, unit = _scaled_weights(path, edges.weights, pairs, len(ids), unit)
-    adjacency = undirected_adjacency(pairs, weights, len(ids))
+        # Merged first, so that listing some edges twice does not move the median.
+        pairs, weights = heaviest_edges(pairs, edges.weights, len(ids))
+        weights, unit = _scaled_weights(path, weights, saved.weight_unit if saved else None)
+        adjacency = mirrored(pairs[0], pairs[1], weights.astype(np.float32), len(ids))
+    else:
+        adjacency = undirected_adjacency(pairs, None, len(ids))
     # A trained model can embed nodes that have no edges yet.
     if adjacency.nnz == 0 and (saved is None or len(ids) == 0):
         raise InputError(f"{path} has no edge between two different nodes. Check the file.")
