@@ -37,7 +37,7 @@ _FORMATS = {
     "comment": "the character that starts a comment line, or none",
     "encoding": "such as utf-8 or cp1251",
 }
-_ONLY_TRAINING = ("labels", "label_column", "split_column", "categorical")
+_ONLY_TRAINING = ("labels", "split_column", "categorical")
 _KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "row_ids")
 
 

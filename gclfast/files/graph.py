@@ -140,6 +140,13 @@ def _attribute_labels(edges: EdgeList, choices: ColumnChoices) -> LabelSource | 
     return label_source(edges.attributes, edges.ids, edges.attributes.names.index("id"), choices)
 
 
+def _saved_unit(schema: Schema | None) -> float | None:
+    if schema is None:
+        return None
+    # A model that was trained on arrays took their weights as they were.
+    return schema.weight_unit or (1.0 if schema.scale is None else None)
+
+
 def _scaled_weights(path: Path, weights: np.ndarray, unit: float | None) -> tuple[Any, float]:
     """In units of the median weight, so that a node's own loop, of weight 1, is a typical edge."""
     positive = weights[weights > 0]
@@ -174,9 +181,9 @@ def _describe_edges(edges: EdgeList, adjacency: Any, ids: Any, notes: list[str])
 def _node_features(rows: FeatureRows, ids: Any, schema: Schema, notes: list[str]) -> Any:
     matrix = rows.matrix
     if gaps := int(np.isnan(matrix.data if sparse.issparse(matrix) else matrix).sum()):
+        filling = "the column's mean, or with 0 if it is mostly 0 or only 0 and 1"
         notes.append(
-            f"filled in {counted(gaps, 'missing value')}: with the column's mean, or with 0 if it "
-            "is mostly 0 or only 0 and 1"
+            f"filled in {counted(gaps, 'missing value')} with {filling if schema.scale else 0}"
         )
     scaled, places = schema.scaled(matrix), positions_in(ids, rows.ids)
     if len(absent := np.flatnonzero(places < 0)):
@@ -207,7 +214,7 @@ def _joined(
     if edges.weights is not None and len(edges.weights):
         # Merged first, so that listing some edges twice does not move the median.
         pairs, weights = heaviest_edges(pairs, edges.weights, len(ids))
-        weights, unit = _scaled_weights(path, weights, saved.weight_unit if saved else None)
+        weights, unit = _scaled_weights(path, weights, _saved_unit(saved))
         adjacency = mirrored(pairs[0], pairs[1], weights.astype(np.float32), len(ids))
     else:
         adjacency = undirected_adjacency(pairs, None, len(ids))

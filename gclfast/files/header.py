@@ -106,6 +106,8 @@ class _Top:
                 return False
             if any(odd):
                 return True
+            if not self._looks_like_the_rest(index) and all(map(vocabulary.is_role, row[:2])):
+                return True
             return False if self._looks_like_the_rest(index) else None
         if any(odd[1:]) or (len(row) > 3 and _counts_up(row[1:]) and is_word(row[0])):
             return True

@@ -86,6 +86,19 @@ def require_overlap(what: str, ids: Any, nodes: Any, attributes: Table | None) -
         )
 
 
+def require_same_numbering(what: str, ids: Any, nodes: Any) -> None:
+    """Ids from 0 on one side and from 1 on the other nearly all match, each to the wrong node."""
+    if len(ids) != len(nodes) or len(ids) < 3 or _matching(ids, nodes) != len(ids) - 1:
+        return
+    for first in (0, 1):
+        own, theirs = numbered_ids(first, len(ids)), numbered_ids(1 - first, len(ids))
+        if _matching(ids, own) == _matching(nodes, theirs) == len(ids):
+            raise InputError(
+                f"{what} numbers the nodes from {first}, but the edges number them from {1 - first}. "
+                "Renumber one of them, or pass --id-column if the ids are right as they are."
+            )
+
+
 def _likely_id_column(table: Table, nodes: Any) -> int:
     if not table.named:
         return 0

@@ -12,7 +12,7 @@ from gclfast.files import features, matrices
 from gclfast.files.content import as_utf8, read_bytes
 from gclfast.files.edges import EdgeList
 from gclfast.files.header import Context
-from gclfast.files.ids import distinct_rows, id_column, require_overlap
+from gclfast.files.ids import distinct_rows, id_column, require_overlap, require_same_numbering
 from gclfast.files.labels import LabelSource, label_source
 from gclfast.files.options import ColumnChoices, TextFormat
 from gclfast.files.table import PARQUET, Table, read_table, text_table
@@ -50,6 +50,8 @@ class NodeFiles:
         ids = table.ids(position).combine_chunks()
         what = f"{table.path}: {table.title(position)}"
         require_overlap(what, ids, nodes, self._edges.attributes)
+        if self._choices.id_column is None:
+            require_same_numbering(what, ids, nodes)
         self._notes.append(f"{table.path.name}: ids from {table.title(position)}")
         return position, ids
 

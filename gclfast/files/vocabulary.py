@@ -15,6 +15,10 @@ SPLIT_PARTS = {
 _NOUN = (
     "(?:node|vertex|user|person|paper|author|page|item|gene|protein|account|entity|character|txid)"
 )
+_ROLES = (
+    "friend|contact|neighbou?r|colleague|partner|member|employee|manager|buyer|seller|customer|"
+    "product|caller|callee|coauthor|reference|citation|subject|object|left|right|first|second"
+)
 _SUFFIX = f"{_NOUN}?(?:id|name|index|idx|key)?"
 _ENDS = (
     "source|src|from|start|origin|sender|citing|follower",
@@ -44,6 +48,14 @@ def is_word(cell: str) -> bool:
 def is_row_index(name: str) -> bool:
     """Whether this is what pandas or R calls the row numbers that it writes."""
     return name in ("", "Unnamed: 0", "__index_level_0__")
+
+
+def is_role(name: str) -> bool:
+    """Whether this is a kind of node, such as `friend`, and so unlikely to be one node's id."""
+    return (
+        re.fullmatch(f"(?:{_NOUN}|{_ROLES}|{'|'.join(_ENDS)})(?:id|name)?[12ab]?", name_key(name))
+        is not None
+    )
 
 
 def _first(names: Sequence[str], wanted: Iterable[str]) -> int | None:

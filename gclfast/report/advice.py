@@ -11,6 +11,7 @@ from gclfast.report.geometry import Spectrum
 # With at least so many axes, an embedding has collapsed if so few hold this share of its variance.
 # On Cora, 2 of 128 axes hold 14% after training with a decorrelation term, and 78% without.
 _COLLAPSE_RULES = ((32, 2, 0.75), (16, 2, 0.9), (3, 1, 0.95), (0, 1, math.inf))
+_FEW_NODES_PER_CLASS = 3
 
 
 def _collapse(graph: Graph, spectrum: Spectrum, config: dict[str, Any]) -> str | None:
@@ -41,7 +42,8 @@ def _collapse(graph: Graph, spectrum: Spectrum, config: dict[str, Any]) -> str |
 
 def _controls(graph: Graph, metrics: dict[str, Any]) -> list[str]:
     assert graph.labels is not None
-    if len(np.unique(graph.labels[graph.labels >= 0])) < 2:
+    classes = len(np.unique(graph.labels[graph.labels >= 0]))
+    if classes < 2:
         return [
             "All labelled nodes have one class, so the accuracy says nothing. Check the labels."
         ]
@@ -63,6 +65,11 @@ def _controls(graph: Graph, metrics: dict[str, Any]) -> list[str]:
     }
     accuracy = metrics["accuracy"]
     caution = " One run is noisy: compare with --runs 5." if len(accuracy["runs"]) == 1 else ""
+    taught = (graph.labels >= 0).sum() // 10 if graph.split is None else len(graph.split.train)
+    if taught < _FEW_NODES_PER_CLASS * classes:
+        caution += (
+            f" The probe has few nodes to learn {classes} classes from, which limits all scores."
+        )
     return [
         f"The embedding ({accuracy['mean']:.1f}%) does not beat {title} ({control:.1f}%). "
         f"{remedy}{caution}"

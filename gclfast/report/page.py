@@ -22,7 +22,9 @@ p { margin: .3rem 0 } img { max-width: 100% } small, .remark { color: #55606b }
 .scroll { overflow-x: auto } table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .35rem .8rem .35rem 0; min-width: 6rem;
   border-bottom: 1px solid #dde2e7 }
-td small { display: block } summary { margin-top: 1.5rem; font-weight: 600; cursor: pointer }
+td small { display: block; max-width: 9.5rem; overflow: hidden; white-space: nowrap;
+  text-overflow: ellipsis; font-weight: normal }
+summary { margin-top: 1.5rem; font-weight: 600; cursor: pointer }
 .bar { width: 30vw; max-width: 30rem; background: #eef1f4; margin-top: .25rem }
 .bar div { height: 1rem }
 """

@@ -19,7 +19,7 @@ _LINE = "#2a6fb0"
 
 
 @contextmanager
-def _axes(picture: io.BytesIO, width: float = 5.0, height: float = 3.6) -> Iterator[Any]:
+def _axes(picture: io.BytesIO, width: float = 3.8, height: float = 3.1) -> Iterator[Any]:
     with style.context("default"):  # Whatever the user's matplotlibrc says.
         figure = Figure((width, height), dpi=144, layout="constrained")
         axes = figure.subplots()

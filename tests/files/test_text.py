@@ -138,6 +138,7 @@ def test_edge_lists_of_other_tools(text):
     ("text", "pairs"),
     [
         ("a,b\n", [("a", "b")]),
+        ("person,friend\nann,bo\n", [("ann", "bo")]),
         ("u,v\nv,w\n", [("u", "v"), ("v", "w")]),
         ("node1,node2\nnode3,node1\n", [("node1", "node2"), ("node1", "node3")]),
         ("p1,p2\np3,p4\n", [("p1", "p2"), ("p3", "p4")]),

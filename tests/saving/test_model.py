@@ -118,6 +118,16 @@ def test_python_inputs_are_scaled_like_the_files(trained):
     np.testing.assert_allclose(found.cpu(), trained, atol=1e-5)
 
 
+def test_a_model_trained_on_arrays_reads_files_unscaled():
+    graph = random_graph(9, 3, density=1, weighted=True)
+    model = NodeEmbedder(width=4, epochs=2).fit(graph)
+    entries = graph.adjacency.tocoo()
+    put("e", as_text(zip(entries.row, entries.col, entries.data, strict=True)))
+    put("f", as_text((node, *row) for node, row in enumerate(graph.features)))
+    read = read_graph("e", "f", weight_column="3", schema=model.schema)
+    torch.testing.assert_close(model.transform(read), model.transform(graph))
+
+
 def test_categories_keep_their_columns_and_unseen_ones_are_mentioned():
     put("e", "a,b\nb,c\n")
     schema = read_graph("e", put("f", "id,k\na,x\nb,y\nc,z\n"), categorical=["k"]).schema
