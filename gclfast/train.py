@@ -104,8 +104,10 @@ def _require_room(graph: Graph, config: NodeConfig, out: Path | None) -> None:
     if resolve_device(config.device).type == "cpu":
         # Two views and their gradients; the weights, their gradients and Adam's two moments.
         needed = 4 * 4 * (graph.node_count * config.width + weights)
-        subject = f"Training on {graph.node_count:,} nodes with {graph.feature_count:,} features"
-        require_memory(needed, subject, "Try a smaller --width or graph.")
+        sizes = f"{graph.node_count:,} nodes with {graph.feature_count:,} features"
+        require_memory(
+            needed, f"Out of memory: training on {sizes}", "Try a smaller --width or graph."
+        )
     if out is not None:
         size = output.least_bytes(graph.node_count, config.width) + 4 * weights
         output.require_writable(out, size=size)

@@ -94,7 +94,7 @@ def require_same_numbering(what: str, ids: Any, nodes: Any) -> None:
         own, theirs = numbered_ids(first, len(ids)), numbered_ids(1 - first, len(ids))
         if _matching(ids, own) == _matching(nodes, theirs) == len(ids):
             raise InputError(
-                f"{what} numbers the nodes from {first}, but the edges number them from {1 - first}. "
+                f"{what} counts from {first}, but the edges number the nodes from {1 - first}. "
                 "Renumber one of them, or pass --id-column if the ids are right as they are."
             )
 
