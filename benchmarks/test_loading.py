@@ -16,9 +16,10 @@ import json, sys, time
 import gclfast
 from gclfast.memory import peak_memory_mb
 
-started = time.perf_counter()
+started, cpu = time.perf_counter(), time.process_time()
 graph = gclfast.read_graph(sys.argv[1], weight_column=sys.argv[2] or None)
-print(json.dumps([graph.edge_count, time.perf_counter() - started, peak_memory_mb()]))
+times = time.perf_counter() - started, time.process_time() - cpu
+print(json.dumps([graph.edge_count, *times, peak_memory_mb()]))
 """
 
 
@@ -35,10 +36,11 @@ def test_ten_million_edges(note, tmp_path, kind):
     pairs = np.sort((ends.min(0) * NODES + ends.max(0))[ends[0] != ends[1]])
 
     busy, size = os.getloadavg()[0], path.stat().st_size
-    edges, seconds, peak = json.loads(in_fresh_process("-c", READ, path, "" if plain else "weight"))
+    printed = in_fresh_process("-c", READ, path, "" if plain else "weight")
+    edges, seconds, cpu, peak = json.loads(printed)
     path.unlink()
     assert edges == 1 + np.count_nonzero(np.diff(pairs))
     note(
         f"{EDGES:,} generated edges, {kind} ({size / 1e6:.0f} MB), with structural features: "
-        f"{seconds:.1f} s, peak {peak:,.0f} MB, at a load average of {busy:.1f}"
+        f"{seconds:.1f} s ({cpu:.1f} s of CPU), peak {peak:,.0f} MB, load average {busy:.1f}"
     )

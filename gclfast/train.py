@@ -16,7 +16,7 @@ from gclfast.commands import output, source
 from gclfast.commands.errors import Parser, exit_status
 from gclfast.commands.flags import add_setting_flags, given_settings
 from gclfast.data.graph import Graph
-from gclfast.errors import InputError, require_integer
+from gclfast.errors import DivergedError, InputError, require_integer
 from gclfast.memory import peak_memory_mb, require_memory
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.experiment import Outcome, run_experiment
@@ -170,8 +170,10 @@ def _train(arguments: argparse.Namespace) -> None:
                 raise
             remedy = f"{arguments.out} has a checkpoint: add --resume to this command to go on."
             raise KeyboardInterrupt(remedy) from None
-        if arguments.checkpoint_every is None:
-            checkpoints.remove(range(config.seed, config.seed + arguments.runs))
+        except DivergedError:
+            checkpoints.release()  # Resuming would diverge again.
+            raise
+        checkpoints.release()
         print(f"Wrote {', '.join(_FILES)} to {arguments.out}", file=sys.stderr)
     print(json.dumps(metrics) if arguments.json else _describe(metrics), flush=True)
     for warning in metrics["warnings"]:

@@ -27,6 +27,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path, graph: Graph, every: int | None, resume: bool) -> None:
         self.folder, self.every, self.resume, self._graph = folder, every, resume, graph
+        self._used: set[int] = set()
 
     @cached_property
     def _graph_digest(self) -> str:
@@ -50,6 +51,7 @@ class Checkpoints:
         }
         with staged(self.folder) as scratch:
             write_tensors(scratch / _file_name(config.seed), progress.state, record)
+        self._used.add(config.seed)
 
     def read(self, config: NodeConfig, first: bool) -> Progress | None:
         """None if this seed has none. The `first` seed of a command is the first to get one."""
@@ -83,8 +85,10 @@ class Checkpoints:
             raise InputError(
                 f"{path} is at epoch {len(history)}, past --epochs {config.epochs}. {_REMEDY}"
             )
+        self._used.add(config.seed)
         return Progress(history, state)
 
-    def remove(self, seeds: range) -> None:
-        for seed in seeds:
+    def release(self) -> None:
+        """Delete the checkpoints that this command used, unless the user asked for them."""
+        for seed in self._used if self.every is None else ():
             self.path(seed).unlink(missing_ok=True)

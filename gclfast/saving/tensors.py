@@ -5,8 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 from torch import Tensor
 
 import gclfast
@@ -29,6 +27,8 @@ def _checksum(tensors: dict[str, Tensor], record: str) -> str:
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]) -> str:
     """Return the checksum."""
+    import safetensors.torch  # A run that saves nothing does not pay for it.
+
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps(record, allow_nan=False)
     checksum = _checksum(tensors, text)
@@ -39,6 +39,8 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]
 
 def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any], str]:
     """The tensors, the record and the checksum."""
+    import safetensors
+
     try:
         with safetensors.safe_open(path, framework="pt", device="cpu") as file:
             metadata, names = file.metadata() or {}, file.keys()

@@ -99,6 +99,13 @@ def test_resume_refuses_another_run(command, train):
     assert "damaged" in command.refusal(*train)
 
 
+def test_a_diverged_run_leaves_the_folder_as_it_was(command, train):
+    command(*train, "--epochs", 1, "--no-eval")
+    before = contents("run")
+    assert "learning rate" in command.refusal(*train, "--epochs", 1, "--learning-rate", 1e30)
+    assert contents("run") == before
+
+
 def test_a_kill_at_any_step_of_a_save_leaves_a_whole_model(monkeypatch):
     graph = random_graph(20, 5, density=1)
     old, new = (NodeEmbedder(width=4, epochs=1, seed=seed).fit(graph) for seed in (0, 1))
