@@ -46,6 +46,12 @@ def _loosely(ids: Any) -> Any:
     return pc.replace_substring_regex(text, r"^'?0*(.+?)([.,]0*)?$", r"\1")
 
 
+def near_misses(strays: Any, nodes: Any) -> str:
+    """A remark on ids that name no node, but would if they were spelled a little differently."""
+    near = strays.filter(pc.is_in(_loosely(strays), _loosely(nodes)))
+    return f" (a node is spelled almost like {examples(near)})" if len(near) else ""
+
+
 def doubts_about(ids: Any) -> list[str]:
     """Ids are never changed, so say which ones look like slips."""
     doubts, loose = [], _loosely(ids)
@@ -59,6 +65,10 @@ def doubts_about(ids: Any) -> list[str]:
     words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))
     if 0 < len(words) <= len(ids) / 10:
         doubts.append(f"most ids are whole numbers, but not {examples(words)}")
+    elif len(words) < len(ids):
+        floats = words.filter(pc.match_substring_regex(words, r"^\d(\.\d+)?[eE]\+\d+$"))
+        if len(floats):
+            doubts.append(f"ids such as {examples(floats)} look reformatted by a spreadsheet")
     return doubts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gclfast.data.graph import UNLABELLED, Split
 from gclfast.errors import InputError
 from gclfast.files.categories import encode
-from gclfast.files.ids import distinct_rows, examples, positions_in
+from gclfast.files.ids import distinct_rows, examples, near_misses, positions_in
 from gclfast.files.options import ColumnChoices
 from gclfast.files.table import Table
 from gclfast.files.vocabulary import SPLIT_PARTS, counted, label_position, listed
@@ -95,7 +95,7 @@ def read_labels(source: LabelSource, node_ids: Any, notes: list[str]) -> Labels:
     if len(strays := rows[nodes < 0]):
         notes.append(
             f"{name}: ignored {counted(len(strays), 'row')} whose id is in no other file, such as "
-            f"{examples(source.ids.take(strays))}"
+            f"{examples(source.ids.take(strays))}{near_misses(source.ids.take(strays), node_ids)}"
         )
     rows, nodes = rows[nodes >= 0], nodes[nodes >= 0]
     names, codes, merged = encode(table.text(source.label).take(rows))

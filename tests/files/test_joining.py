@@ -45,6 +45,9 @@ def test_ids_that_look_like_slips_are_kept_and_mentioned():
     assert told(read_graph(put("e", "from,to\nAnn,bo\nANN,bo\n")), "'ANN', 'Ann'")
     chain = as_text([*zip(range(20), range(1, 21), strict=True), (3, "NaN")])
     assert told(read_graph(put("e", chain)), "whole numbers, but not 'NaN'")
+    assert told(read_graph(put("e", "1,2\n2,1.2E+18\n")), "reformatted by a spreadsheet")
+    labels = put("l", "id,label\na,p\nZoe\u0308,q\n")
+    assert told(read_graph(put("e", "from,to\na,Zo\u00eb\n"), None, labels), "almost like")
 
 
 def test_the_column_that_does_match_is_named():
