@@ -1,0 +1,71 @@
+"""Features for a graph that has none. Saved models recompute them, so the recipe is fixed."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.autocast import without_autocast
+from gclfast.hashing import derive_key, draws
+from gclfast.operands import Operands
+from gclfast.ops.buffers import BufferPool
+
+_SIGNALS, _SNAPSHOTS = 32, (4, 8, 16, 32)
+# On a large graph each step waits for memory, so it takes fewer.
+_LARGE_EDGES, _LARGE_SNAPSHOTS = 2_000_000, (4, 8, 12, 16)
+_VANISHED = 1e-9
+
+
+def array_digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def adjacency_digest(adjacency: Any) -> str:
+    indices = adjacency.indptr.astype("<i8"), adjacency.indices.astype("<i4", copy=False)
+    return array_digest(*indices, adjacency.data.astype("<f4", copy=False))
+
+
+def _steady_state(adjacency: Any) -> Tensor:
+    """The unit vector in which diffusion ends on the largest component."""
+    from scipy.sparse.csgraph import connected_components  # Loads scipy.linalg.
+
+    degrees = (adjacency @ np.ones(adjacency.shape[0], np.float32)).astype(np.float64) + 1
+    # On a symmetric matrix the strong components are the components, and need no transpose.
+    components = connected_components(adjacency, connection="strong")[1]
+    sizes = np.bincount(components)[components]
+    degrees[components != components[sizes.argmax()]] = 0
+    return torch.from_numpy(np.sqrt(degrees / degrees.sum())).float()
+
+
+def structural_features(adjacency: Any) -> np.ndarray:
+    """Random signals as they diffuse over the graph, which evens them out within a community.
+
+    Early steps show small communities and late steps large ones. Unlike eigenvectors, the signals
+    have no arbitrary signs or rotations, and cost a fixed number of sparse products.
+    """
+    nodes, cpu = adjacency.shape[0], torch.device("cpu")
+    steady = _steady_state(adjacency)
+    diffusion = Operands(cpu, native=True).adjacency(adjacency).normalized()
+    bits = draws(derive_key(0), torch.arange(nodes, device=cpu)).numpy()
+    octets = bits.astype("<i8").view(np.uint8).reshape(nodes, 8)
+    signs = np.unpackbits(octets, axis=1, count=_SIGNALS, bitorder="little")
+    signals = torch.from_numpy(signs).float().mul_(2).sub_(1)
+    snapshots = _LARGE_SNAPSHOTS if adjacency.nnz > 2 * _LARGE_EDGES else _SNAPSHOTS
+    features = signals.new_empty(nodes, len(snapshots), _SIGNALS)
+    with without_autocast(cpu), BufferPool().active():
+        for step in range(1, snapshots[-1] + 1):
+            signals = diffusion.propagate(signals)
+            # The steady state tells nothing about communities, and would drown the rest.
+            signals.addr_(steady, steady @ signals, alpha=-1)
+            if step in snapshots:
+                lengths = torch.linalg.vector_norm(signals, dim=1, keepdim=True) / _SIGNALS**0.5
+                # In a clique only rounding noise is left, which must not be magnified.
+                signals *= lengths > _VANISHED**2
+                torch.div(signals, lengths + _VANISHED, out=features[:, snapshots.index(step)])
+    return features.flatten(1).numpy()

@@ -1,0 +1,173 @@
+"""Node ids, which are text, and the join of a table's rows to the graph's nodes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from gclfast.errors import InputError
+from gclfast.files.table import Table
+from gclfast.files.vocabulary import counted, id_position, listed, name_key
+
+
+def as_ids(values: Any) -> Any:
+    return pa.array(values, pa.large_string())
+
+
+def numbered_ids(first: int, count: int) -> Any:
+    return pa.array(np.arange(first, first + count)).cast(pa.large_string())
+
+
+def positions_in(ids: Any, among: Any) -> np.ndarray:
+    """Where each id stands in `among`, or -1."""
+    return np.asarray(pc.fill_null(pc.index_in(ids, value_set=among), -1))
+
+
+def examples(ids: Any) -> str:
+    return listed(ids.slice(0, 3).to_pylist())
+
+
+def require_distinct(ids: Any, place: Callable[[int], str]) -> None:
+    repeats = np.flatnonzero(positions_in(ids, ids) != np.arange(len(ids)))
+    if len(repeats):
+        row = int(repeats[0])
+        raise InputError(f"{place(row)} repeats the id {ids[row].as_py()!r}. List each node once.")
+
+
+def _matching(ids: Any, nodes: Any) -> int:
+    return int((positions_in(pc.unique(ids), nodes) >= 0).sum())
+
+
+def _loosely(ids: Any) -> Any:
+    """Without the differences that a spreadsheet or a hand introduces."""
+    text = pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(ids), "NFKC"))
+    return pc.replace_substring_regex(text, r"^'?0*(.+?)([.,]0*)?$", r"\1")
+
+
+def near_misses(strays: Any, nodes: Any) -> str:
+    """A remark on ids that name no node, but would if they were spelled a little differently."""
+    near = strays.filter(pc.is_in(_loosely(strays), _loosely(nodes)))
+    return f" (a node is spelled almost like {examples(near)})" if len(near) else ""
+
+
+def doubts_about(ids: Any) -> list[str]:
+    """Ids are never changed, so say which ones look like slips."""
+    doubts, loose = [], _loosely(ids)
+    first = positions_in(loose, loose)
+    if len(later := np.flatnonzero(first != np.arange(len(ids)))):
+        pair = listed(ids.take([first[later[0]], later[0]]).to_pylist())
+        doubts.append(
+            f"kept apart ids that differ only in letter case, accents' encoding, zeros or a point, "
+            f"such as {pair} ({len(later):,} in all)"
+        )
+    words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))
+    if 0 < len(words) <= len(ids) / 10:
+        doubts.append(f"most ids are whole numbers, but not {examples(words)}")
+    elif len(words) < len(ids):
+        floats = words.filter(pc.match_substring_regex(words, r"^\d(\.\d+)?[eE]\+\d+$"))
+        if len(floats):
+            doubts.append(f"ids such as {examples(floats)} look reformatted by a spreadsheet")
+    return doubts
+
+
+def require_overlap(what: str, ids: Any, nodes: Any, attributes: Table | None) -> None:
+    """Refuse ids that name no node, or that would name far more if they were spelled alike."""
+    matching = _matching(ids, nodes)
+    if 2 * matching >= min(len(ids), len(nodes)):
+        return
+    for position in range(len(attributes.names)) if attributes else ():
+        assert attributes is not None
+        if _matching(ids, attributes.text(position).combine_chunks()) > max(2 * matching, 1):
+            name = attributes.names[position]
+            raise InputError(
+                f"{what} matches {counted(matching, 'node')} by id, but more by the node attribute "
+                f"{name!r} of {attributes.path}. Pass --id-column {name}."
+            )
+    alike = _matching(_loosely(ids), _loosely(nodes)) > 2 * matching + 1
+    if matching == 0 or alike:
+        cause = " They differ in letter case, leading zeros or a decimal point." if alike else ""
+        raise InputError(
+            f"{what} matches {counted(matching, 'node') if matching else 'no node'}: it has ids "
+            f"such as {examples(ids)}, and the edges have {examples(nodes)}.{cause} Ids are "
+            "compared as text, so write them alike, or name another column with --id-column. "
+            "Features without any ids need --row-ids."
+        )
+
+
+def require_same_numbering(what: str, ids: Any, nodes: Any) -> None:
+    """Ids from 0 on one side and from 1 on the other nearly all match, each to the wrong node."""
+    if len(ids) != len(nodes) or len(ids) < 3 or _matching(ids, nodes) != len(ids) - 1:
+        return
+    for first in (0, 1):
+        own, theirs = numbered_ids(first, len(ids)), numbered_ids(1 - first, len(ids))
+        if _matching(ids, own) == _matching(nodes, theirs) == len(ids):
+            raise InputError(
+                f"{what} counts from {first}, but the edges number the nodes from {1 - first}. "
+                "Renumber one of them, or pass --id-column if the ids are right as they are."
+            )
+
+
+def _likely_id_column(table: Table, nodes: Any) -> int:
+    if not table.named:
+        return 0
+    first = int(table.starts_with_row_numbers() and len(table.names) > 1)
+    if (named := id_position(table.names[first:])) is not None:
+        return first + named
+    # A data frame's row numbers are the ids only if the column after them is not.
+    return first if first and _fit(table, 1, nodes) * 2 >= min(len(table), len(nodes)) else 0
+
+
+def _fit(table: Table, position: int, nodes: Any) -> int:
+    """How many nodes a column names, or 0 if it repeats itself too much to hold ids."""
+    column = table.columns[position]
+    if pa.types.is_nested(column.type) or len(pc.unique(column)) < 0.9 * len(table):
+        return 0
+    return _matching(table.text(position), nodes)
+
+
+def id_column(table: Table, given: str | None, nodes: Any) -> int:
+    """The column of ids. Refuses it if another fits the graph far better, or is as likely."""
+    position = None if given is None else table.find(given)
+    chosen = position is not None
+    position = _likely_id_column(table, nodes) if position is None else position
+    matching, enough = _matching(table.text(position), nodes), min(len(table), len(nodes))
+    if chosen and matching:
+        return position
+    for other, name in enumerate(table.names):
+        called_id = name_key(name).endswith("id") or id_position([name]) is not None
+        if other == position or not (called_id or 2 * matching < enough):
+            continue
+        fit = _fit(table, other, nodes)
+        if fit > 2 * matching and 2 * fit >= enough:
+            raise InputError(
+                f"{table.path}: {table.title(position)} matches "
+                f"{counted(matching, 'node') if matching else 'no node'} of the edges, but "
+                f"{table.title(other)} matches {fit:,}. Pass --id-column {name or other + 1}."
+            )
+        if called_id and fit >= matching > 0 and not table.text(other).equals(table.text(position)):
+            raise InputError(
+                f"{table.path}: both {table.title(position)} and {table.title(other)} match the "
+                "nodes of the edges, in different ways. Name the right one with --id-column."
+            )
+    return position
+
+
+def distinct_rows(table: Table, ids: Any, used: list[int], notes: list[str]) -> np.ndarray:
+    """Each id's first row. A later one must agree with it in the columns that are `used`."""
+    first = positions_in(ids, ids)
+    repeats = np.flatnonzero(first != np.arange(len(ids)))
+    if len(repeats) == 0:
+        return first
+    for position in used:
+        cells = table.text(position)
+        differs = pc.not_equal(cells.take(repeats), cells.take(first[repeats]))
+        if (index := pc.index(differs, True).as_py()) >= 0:
+            row = int(repeats[index])
+            raise InputError(
+                f"{table.place(row)} repeats the id {ids[row].as_py()!r} with another value in "
+                f"{table.title(position)}. Keep one row for each node, or check --id-column."
+            )
+    notes.append(f"{table.path.name}: merged {counted(len(repeats), 'repeated row')}")
+    return np.unique(first)
