@@ -38,8 +38,10 @@ def test_physics_epoch(benchmark, device, name):
     measure(benchmark, f"Physics epoch, {device}", name, baseline.step, seconds=0, warm=True)
 
 
-def test_physics_peak_memory(note):
+@pytest.mark.parametrize("probes", [False, True])
+def test_physics_peak_memory(note, probes):
     physics()
     flags = ["--dataset", "physics", "--data-root", data_root(None).resolve(), "--device", "cpu"]
+    flags += [] if probes else ["--no-eval"]
     metrics = json.loads(in_fresh_process("-m", "gclfast.train", *flags, "--epochs", 10, "--json"))
-    note(f"peak memory of the Physics command, with its probes: {metrics['peak_memory_mb']:.0f} MB")
+    note(f"peak memory of the Physics command, probes {probes}: {metrics['peak_memory_mb']:.0f} MB")

@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-_COMMANDS = ("train", "embed", "info")
+_COMMANDS = ("train", "embed", "study", "info")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from gclfast import __main__, info, train
-from gclfast.commands import output
 
 SMALL = ["--dataset", "Synthetic", "--nodes", "300", "--width", "16", "--epochs", "3"]
 
@@ -85,7 +84,7 @@ def test_a_failed_run_leaves_an_earlier_out_whole(metrics, tmp_path, monkeypatch
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(output.os, "fsync", full_disk)
+    monkeypatch.setattr("os.fsync", full_disk)
     assert train.main([*flags, "--seed", "1"]) == 2
     assert "No space left" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
