@@ -88,8 +88,10 @@ def _search(arguments: argparse.Namespace) -> None:
     for dataset in datasets:
         require_choice("The search's dataset", dataset, BENCHMARKS)
     trials = Trials(arguments.out, arguments.data_root, read_test=False)
+    betas, presets = run_search(trials, datasets)
     with output.staged(arguments.out) as folder:
-        run_search(trials, datasets, folder)
+        output.write_json(folder / "default_betas.json", betas)
+        output.write_json(folder / "presets.json", presets)
     print(f"Wrote presets.json and default_betas.json to {arguments.out}")
 
 

@@ -3,10 +3,8 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from gclfast.commands.output import write_json
 from gclfast.nodes.config import READOUTS, NodeConfig
 from gclfast.nodes.presets import STORED
 from gclfast.studies.trials import Trials
@@ -31,6 +29,7 @@ _STARTS = {
     "physics": (2, 0.5, 0.5, (10, 25, 50)),
 }
 _BETA_GRIDS = {"dcd": (0.1, 0.3, 1.0, 3.0, 10.0), "sr": (0.003, 0.01, 0.03, 0.1, 0.3)}
+_STRONGER_MC_SR = 0.01
 # RV and linear HSIC are one loss.
 PAPER_LOSSES = ("mc-dcd", "mc-sr", "rv-dcd", "rv-sr", "dc-dcd", "dc-sr")
 ALL_LOSSES = (
@@ -133,6 +132,19 @@ def search_paper(trials: Trials, dataset: str) -> NodeConfig:
     return _climb(trials, dataset, start, moves)
 
 
+def paper_entry(trials: Trials, dataset: str) -> dict[str, Any]:
+    """The stored preset. MC-SR has no beta that suits all graphs, so it is checked on each."""
+    config = replace(search_paper(trials, dataset), seed=_FIRST_SEED)
+
+    def score(**settings: Any) -> float:
+        return trials.score(dataset, replace(config, **settings)).validation or 0
+
+    entry, default = _stored(config), score(decorrelation="sr", beta=None)
+    if default < score() - 1 and score(decorrelation="sr", beta=_STRONGER_MC_SR) > default + 1:
+        entry["mc-sr"] = {"beta": _STRONGER_MC_SR}
+    return entry
+
+
 def search_best(trials: Trials, dataset: str) -> NodeConfig:
     """From the paper preset on, with the options that the paper lacks."""
     start = search_paper(trials, dataset)
@@ -142,14 +154,11 @@ def search_best(trials: Trials, dataset: str) -> NodeConfig:
     return _climb(trials, dataset, start, moves, READOUTS if start.layers > 1 else READOUTS[:2])
 
 
-def run_search(trials: Trials, datasets: Sequence[str], folder: Path) -> None:
-    """Write the two files that the package ships, of which presets.json covers `datasets`."""
+def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The default betas, and the stored presets with those of `datasets` replaced."""
     # MC-DCD's default is part of the interface.
     betas = {loss: search_beta(trials, loss) for loss in ALL_LOSSES if loss != "mc-dcd"}
-    write_json(folder / "default_betas.json", {"mc-dcd": NodeConfig().loss().beta, **betas})
-    presets = {
-        name: STORED.get(name, {})
-        | {dataset: _stored(search(trials, dataset)) for dataset in datasets}
-        for name, search in (("paper", search_paper), ("best", search_best))
-    }
-    write_json(folder / "presets.json", presets)
+    paper = {dataset: paper_entry(trials, dataset) for dataset in datasets}
+    best = {dataset: _stored(search_best(trials, dataset)) for dataset in datasets}
+    presets = {"paper": STORED["paper"] | paper, "best": STORED["best"] | best}
+    return {"mc-dcd": NodeConfig().loss().beta, **betas}, presets
