@@ -1,8 +1,6 @@
 """The user's handle on node training."""
 
-import math
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,18 +9,19 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from gclfast.autocast import without_autocast
 from gclfast.backend import resolve_device, uses_native
 from gclfast.data.graph import Graph
 from gclfast.data.schema import Schema
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
-from gclfast.nodes.history import Epoch, Progress
 from gclfast.nodes.trainer import Trainer
 from gclfast.operands import Operands
 from gclfast.saving.atomic import staged
-from gclfast.saving.model import SavedModel, portable_settings, read_model, write_model
+from gclfast.saving.model import SavedModel, load_weights, read_model, write_model
+from gclfast.training.epochs import require_finite, run_epochs
+from gclfast.training.history import Epoch, Progress
+from gclfast.training.settings import portable_settings
 
 
 def _as_graph(data: Any, features: Any) -> Graph:
@@ -103,19 +102,15 @@ class NodeEmbedder:
             trainer.restore(resume.state)
         self.encoder, self.history = trainer.encoder, [] if resume is None else [*resume.history]
         self.schema = graph.schema or Schema(graph.feature_count)
-        for number in range(len(self.history) + 1, self.config.epochs + 1):
-            started = time.perf_counter()
-            with torch.enable_grad(), without_autocast(self.operands.device):
-                loss = trainer.step(number).item()
-            if not math.isfinite(loss):
-                self.encoder = None
-                raise DivergedError(
-                    f"The loss became {loss} at epoch {number}. Lower the learning rate, or "
-                    "rescale very large features."
-                )
-            self.history.append(Epoch(number, loss, time.perf_counter() - started))
-            if callback is not None:
-                callback(self.history[-1], trainer)
+        done, device = len(self.history), self.operands.device
+        try:
+            for epoch in run_epochs(trainer.step, done, self.config.epochs, device):
+                self.history.append(epoch)
+                if callback is not None:
+                    callback(epoch, trainer)
+        except DivergedError:
+            self.encoder = None
+            raise
         self.encoder.calibrate(trainer.whole_view())
         return self
 
@@ -133,11 +128,7 @@ class NodeEmbedder:
         encoder, schema = self._trained()
         graph = _as_in_training(_as_graph(data, features), schema)
         embeddings = encoder.embed(encoder.whole_view(self.operands, graph))
-        if not torch.stack(embeddings.aminmax()).isfinite().all():
-            raise DivergedError(
-                f"The embeddings are not finite after epoch {len(self.history)}. Lower the "
-                "learning rate, or rescale very large features."
-            )
+        require_finite(embeddings, len(self.history))
         return embeddings
 
     def _trained(self) -> tuple[Encoder, Schema]:
@@ -169,12 +160,7 @@ class NodeEmbedder:
         saved = read_model(Path(folder))
         model = cls(**saved.settings | {"device": device, "backend": backend})
         encoder = Encoder(saved.schema.feature_count, model.config)
-        try:
-            encoder.load_state_dict(saved.weights)
-        except RuntimeError as error:
-            raise InputError(
-                f"The weights in {folder} do not fit its configuration. Train the model again."
-            ) from error
+        load_weights(encoder, saved, folder)
         model.encoder = encoder.to(model.operands.device)
         model.schema, model.history = saved.schema, saved.history
         return model

@@ -1,5 +1,6 @@
 """A run's progress on disk, in one file for each seed."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -8,13 +9,11 @@ from scipy import sparse
 from gclfast.data.graph import Graph
 from gclfast.data.structure import adjacency_digest, array_digest
 from gclfast.errors import InputError
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.history import Epoch, Progress
 from gclfast.saving.atomic import current, staged
-from gclfast.saving.model import portable_settings
 from gclfast.saving.tensors import read_tensors, require_stamp, stamp, write_tensors
+from gclfast.training.history import Epoch, Progress
+from gclfast.training.settings import Config, portable_settings
 
-_KIND = "node-checkpoint"
 _REMEDY = "Leave out --resume to train from the start."
 
 
@@ -22,29 +21,39 @@ def _file_name(seed: object) -> str:
     return f"checkpoint-seed{seed}.safetensors"
 
 
-class Checkpoints:
-    """The checkpoints of runs on one graph. `every` is in epochs, or None for only when needed."""
+def graph_digest(graph: Graph) -> str:
+    edges, features = adjacency_digest(graph.adjacency), graph.features
+    if graph.schema is not None and graph.schema.graph_digest is not None:
+        return edges
+    if not sparse.issparse(features):
+        return edges + array_digest(features)
+    indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
+    return edges + array_digest(*indices, features.data)
 
-    def __init__(self, folder: Path, graph: Graph, every: int | None, resume: bool) -> None:
-        self.folder, self.every, self.resume, self._graph = folder, every, resume, graph
+
+class Checkpoints:
+    """The checkpoints of runs on one data set, of the `kind` "node" or "graph".
+
+    `every` is in epochs, or None for only when needed.
+    """
+
+    def __init__(
+        self, folder: Path, kind: str, digest: Callable[[], str], every: int | None, resume: bool
+    ) -> None:
+        self.folder, self.every, self.resume = folder, every, resume
+        self._kind, self._digest = f"{kind}-checkpoint", digest
         self._used: set[int] = set()
 
     @cached_property
     def _graph_digest(self) -> str:
-        edges, features = adjacency_digest(self._graph.adjacency), self._graph.features
-        if self._graph.schema is not None and self._graph.schema.graph_digest is not None:
-            return edges
-        if not sparse.issparse(features):
-            return edges + array_digest(features)
-        indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
-        return edges + array_digest(*indices, features.data)
+        return self._digest()
 
     def path(self, seed: int) -> Path:
         return current(self.folder, _file_name(seed))
 
-    def write(self, config: NodeConfig, progress: Progress) -> None:
+    def write(self, config: Config, progress: Progress) -> None:
         record = {
-            **stamp(_KIND),
+            **stamp(self._kind),
             "config": portable_settings(config),
             "graph_sha256": self._graph_digest,
             "history": progress.history,
@@ -53,7 +62,7 @@ class Checkpoints:
             write_tensors(scratch / _file_name(config.seed), progress.state, record)
         self._used.add(config.seed)
 
-    def read(self, config: NodeConfig, first: bool) -> Progress | None:
+    def read(self, config: Config, first: bool) -> Progress | None:
         """None if this seed has none. The `first` seed of a command is the first to get one."""
         path = self.path(config.seed)
         if not path.exists():
@@ -64,9 +73,9 @@ class Checkpoints:
                 )
             return None
         state, record, _ = read_tensors(path, _REMEDY)
-        require_stamp(path, record, _KIND)
+        require_stamp(path, record, self._kind)
         # An epoch does not depend on how many follow it, so a run may be made longer.
-        stored = portable_settings(NodeConfig.from_settings(record["config"]))
+        stored = portable_settings(config.from_settings(record["config"]))
         changes = [
             f"--{name.replace('_', '-')} {stored[name]} (now {value})"
             for name, value in portable_settings(config).items()

@@ -1,51 +1,54 @@
-"""A node model's folder: model.json describes it, and model.safetensors holds its weights."""
+"""A model's folder: model.json describes it, and model.safetensors holds its weights."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from gclfast.data.schema import Column, Schema
 from gclfast.errors import InputError
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.history import Epoch
 from gclfast.saving.atomic import current, write_json
 from gclfast.saving.tensors import json_digest, read_tensors, require_stamp, stamp, write_tensors
+from gclfast.training.history import Epoch
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-_KIND = "node-embedder"
 _REMEDY = "Copy the model's folder again, or train again."
+
+
+class ModelKind(NamedTuple):
+    name: str
+    config_type: Any
+    schema_type: Any  # A dataclass that says how the features are made.
+
+
+NODE_MODEL = ModelKind("node-embedder", NodeConfig, Schema)
 
 
 class SavedModel(NamedTuple):
     settings: dict[str, Any]
-    schema: Schema
+    schema: Any
     history: list[Epoch]
     weights: dict[str, Tensor]
+    kind: ModelKind = NODE_MODEL
 
 
-def portable_settings(config: NodeConfig) -> dict[str, Any]:
-    """With beta resolved, since its default may change, and without the machine's own choices."""
-    settings = asdict(config) | {"beta": config.loss().beta}
-    del settings["device"], settings["backend"]
-    # NumPy's scalars pass for numbers everywhere but in JSON.
-    return {name: getattr(value, "item", lambda v=value: v)() for name, value in settings.items()}
+def _schema_record(schema: Any) -> dict[str, Any]:
+    record = dict(vars(schema))
+    if record.get("columns") is not None:
+        record["columns"] = [column._asdict() for column in record["columns"]]
+    return record
 
 
-def _schema_record(schema: Schema) -> dict[str, Any]:
-    columns = None if schema.columns is None else [column._asdict() for column in schema.columns]
-    return vars(schema) | {"columns": columns}
-
-
-def _schema(record: dict[str, Any]) -> Schema:
+def _schema(record: dict[str, Any], schema_type: Any) -> Any:
     def frozen(value: Any) -> Any:
         if isinstance(value, dict):
             return Column(value["name"], frozen(value["categories"]))
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
-    return Schema(**{name: frozen(value) for name, value in record.items()})
+    return schema_type(**{name: frozen(value) for name, value in record.items()})
 
 
 def write_model(folder: Path, model: SavedModel) -> None:
@@ -53,7 +56,7 @@ def write_model(folder: Path, model: SavedModel) -> None:
     features = _schema_record(model.schema)
     record = {"features_sha256": json_digest(features), "config": model.settings}
     description = {
-        **stamp(_KIND),
+        **stamp(model.kind.name),
         "config": model.settings,
         "weights_sha256": write_tensors(folder / WEIGHTS, model.weights, record),
         "features": features,
@@ -85,15 +88,15 @@ def _require_known(path: Path, names: Any, owner: Any) -> None:
         )
 
 
-def read_model(folder: Path) -> SavedModel:
+def read_model(folder: Path, kind: ModelKind = NODE_MODEL) -> SavedModel:
     """A setting that the file lacks did not exist when it was written, and takes its default."""
     path, description = folder / DESCRIPTION, _description(folder)
-    require_stamp(path, description, _KIND)
+    require_stamp(path, description, kind.name)
     weights, record, checksum = read_tensors(current(folder, WEIGHTS), _REMEDY)
     try:
         settings, features = description["config"], description["features"]
-        _require_known(path, settings, NodeConfig)
-        _require_known(path, features, Schema)
+        _require_known(path, settings, kind.config_type)
+        _require_known(path, features, kind.schema_type)
         if (
             description["weights_sha256"] != checksum
             or record["features_sha256"] != json_digest(features)
@@ -104,6 +107,16 @@ def read_model(folder: Path) -> SavedModel:
                 f"another run. {_REMEDY}"
             )
         history = [Epoch(**epoch) for epoch in description["history"]]
-        return SavedModel(record["config"] | settings, _schema(features), history, weights)
+        schema = _schema(features, kind.schema_type)
+        return SavedModel(record["config"] | settings, schema, history, weights, kind)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). {_REMEDY}") from error
+
+
+def load_weights(encoder: nn.Module, saved: SavedModel, folder: object) -> None:
+    try:
+        encoder.load_state_dict(saved.weights)
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights in {folder} do not fit its configuration. Train the model again."
+        ) from error

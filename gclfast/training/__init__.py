@@ -1,0 +1,1 @@
+"""What the trainers of nodes and of whole graphs share."""

@@ -1,0 +1,32 @@
+"""The loop over epochs."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from gclfast.autocast import without_autocast
+from gclfast.errors import DivergedError
+from gclfast.training.history import Epoch
+
+_REMEDY = "Lower the learning rate, or rescale very large features."
+
+
+def run_epochs(
+    step: Callable[[int], Tensor], done: int, last: int, device: torch.device
+) -> Iterator[Epoch]:
+    """Time `step(number)` for each epoch after `done`. It returns the loss."""
+    for number in range(done + 1, last + 1):
+        started = time.perf_counter()
+        with torch.enable_grad(), without_autocast(device):
+            loss = step(number).item()
+        if not math.isfinite(loss):
+            raise DivergedError(f"The loss became {loss} at epoch {number}. {_REMEDY}")
+        yield Epoch(number, loss, time.perf_counter() - started)
+
+
+def require_finite(embeddings: Tensor, epochs: int) -> None:
+    if not torch.stack(embeddings.aminmax()).isfinite().all():
+        raise DivergedError(f"The embeddings are not finite after epoch {epochs}. {_REMEDY}")

@@ -1,0 +1,18 @@
+"""The tensors that, with the epoch's number, decide all later steps."""
+
+from torch import Tensor, nn
+
+from gclfast.errors import InputError
+from gclfast.optimizer import Adam
+
+
+def live_state(encoder: nn.Module, optimizer: Adam) -> dict[str, Tensor]:
+    parts = {"encoder": encoder.state_dict(), "adam": optimizer.state()}
+    return {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
+
+
+def restore_state(live: dict[str, Tensor], stored: dict[str, Tensor]) -> None:
+    if any(name not in stored or stored[name].shape != live[name].shape for name in live):
+        raise InputError("The checkpoint does not fit this model. Train without --resume.")
+    for name, tensor in live.items():
+        tensor.copy_(stored[name])

@@ -1,0 +1,88 @@
+"""A fit as the command runs it: with a progress bar, checkpoints, and a safe Ctrl-C."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Protocol
+
+from tqdm import tqdm
+
+from gclfast.saving.checkpoints import Checkpoints
+from gclfast.training.history import Epoch, Progress
+from gclfast.training.settings import Config
+
+
+class Embedder(Protocol):
+    history: list[Epoch]
+
+    @property
+    def config(self) -> Config: ...
+    def fit(self, data: Any, *, callback: Any, resume: Progress | None) -> Any: ...
+
+
+@contextmanager
+def _deferred_stop() -> Iterator[list[int]]:
+    """Collect the first signal, so that the epoch can finish. A second one stops at once."""
+    received: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
+
+
+def _progress_so_far(model: Embedder, checkpoints: Checkpoints, first: bool) -> Progress | None:
+    seed = model.config.seed
+    if not checkpoints.resume:
+        if checkpoints.path(seed).exists():
+            path = checkpoints.path(seed)
+            print(f"Starting afresh; --resume would continue from {path}.", file=sys.stderr)
+        return None
+    progress = checkpoints.read(model.config, first)
+    if progress is None:
+        print(f"Seed {seed} has no checkpoint yet, so it starts at epoch 1.", file=sys.stderr)
+    else:
+        print(f"Resuming seed {seed} after epoch {len(progress.history)}.", file=sys.stderr)
+    return progress
+
+
+def watched_fit(model: Embedder, data: Any, checkpoints: Checkpoints | None, first: bool) -> None:
+    config = model.config
+    progress = None if checkpoints is None else _progress_so_far(model, checkpoints, first)
+    bar = tqdm(
+        total=config.epochs,
+        initial=0 if progress is None else len(progress.history),
+        desc=f"seed {config.seed}",
+        unit="epoch",
+        disable=config.epochs == 0,
+        mininterval=0.5,
+    )
+    stopping = nullcontext(list[int]()) if checkpoints is None else _deferred_stop()
+    with bar, stopping as signals:
+
+        def advance(epoch: Epoch, trainer: Any) -> None:
+            bar.set_postfix(loss=f"{epoch.loss:.4f}", refresh=False)
+            bar.update()
+            if checkpoints is None:
+                return
+            # The last epoch's checkpoint saves the training if scoring or writing then fails.
+            stop, last = bool(signals), epoch.number == config.epochs
+            if stop or last or (checkpoints.every and epoch.number % checkpoints.every == 0):
+                checkpoints.write(config, Progress(model.history, trainer.state()))
+            if stop:
+                raise KeyboardInterrupt
+
+        model.fit(data, callback=advance, resume=progress)
