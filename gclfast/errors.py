@@ -26,6 +26,10 @@ class BackendError(GclfastError, RuntimeError):
     """The native kernels are missing or stale, or cannot do what was asked."""
 
 
+class RankError(GclfastError, RuntimeError):
+    """Another process of a distributed job has died, or cannot be reached."""
+
+
 class DivergedError(GclfastError, FloatingPointError):
     """Training produced NaN or infinity."""
 

@@ -1,25 +1,23 @@
 """The two-view objective: one consistency term and one decorrelation term."""
 
 import json
+import zlib
 from importlib import resources
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gclfast import ops, reference
 from gclfast.backend import BACKENDS, uses_native
 from gclfast.errors import InputError, require_choice, require_integer, require_number
 from gclfast.inputs import Pair, Samples, as_pair, require_temperature
-from gclfast.ops.moments import MomentOptions, moment_objective
+from gclfast.objective import PAIRWISE_TERMS, Terms, two_view_objective
+from gclfast.ranks import Batch, Ranks, Report, require_group
 
 CONSISTENCY_TERMS = ("dc", "rv", "hsic", "hsic-gaussian", "mc", "infonce", "none")
 DECORRELATION_TERMS = ("dcd", "sr", "none")
 
 _DEFAULT_BETAS = json.loads(resources.files("gclfast").joinpath("default_betas.json").read_text())
-# Folding a projection costs about as much as applying it to this many rows per channel.
-_FOLD_ROWS_PER_CHANNEL = 6
 
 
 class TwoViewLoss(nn.Module):
@@ -36,6 +34,8 @@ class TwoViewLoss(nn.Module):
         subset: Evaluate a pairwise term on this many rows, drawn anew from torch's generator on
             each call and standardised among themselves. Other terms always use all rows.
         temperature: Of "infonce".
+        group: A `torch.distributed` process group, whose ranks' rows form one batch. Every rank
+            gets that batch's loss, and gradients whose average, as DDP takes it, is the batch's.
         backend: "auto", "native" or "torch".
 
     Raises:
@@ -57,6 +57,7 @@ class TwoViewLoss(nn.Module):
         exponent: float = 1.0,
         subset: int | None = None,
         temperature: float = 0.5,
+        group: Any = None,
         backend: str = "auto",
     ) -> None:
         super().__init__()
@@ -71,7 +72,9 @@ class TwoViewLoss(nn.Module):
             require_integer("subset", subset, 2)
         self.consistency, self.decorrelation = consistency, decorrelation
         self.exponent, self.subset, self.temperature = float(exponent), subset, float(temperature)
-        self.backend = backend
+        if group is not None:
+            require_group("TwoViewLoss", group)
+        self.backend, self._ranks = backend, None if group is None else Ranks(group)
         if beta is None:
             # A term that stands alone needs no balancing.
             beta = _DEFAULT_BETAS.get(
@@ -90,7 +93,13 @@ class TwoViewLoss(nn.Module):
     @property
     def pairwise(self) -> bool:
         """Whether the consistency term visits all pairs of rows."""
-        return self.term in ("dc", "hsic-gaussian", "infonce")
+        return self.term in PAIRWISE_TERMS
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(
+            self.term, self.decorrelation, self.alpha, self.beta, self.exponent, self.temperature
+        )
 
     def samples_rows(self, rows: int) -> bool:
         """Whether `subset` takes effect on this many rows."""
@@ -114,62 +123,68 @@ class TwoViewLoss(nn.Module):
             b: The second view, row for row.
             projection: A last linear layer of shape (d, k). The loss is then that of
                 `a @ projection` and `b @ projection`, without those being formed where it pays.
-            rows: The indices that a pairwise term uses, in place of a random subset.
+            rows: The indices that a pairwise term uses, in place of a random subset. With a
+                group they count through all ranks' rows, and are the same on each rank.
         """
+        if self._ranks is not None:
+            return self._across_ranks(self._ranks, a, b, projection, rows)
+        pair, projection, rows, native = self._checked(a, b, projection, rows)
+        if rows is None and self.samples_rows(pair.x.shape[0]):
+            rows = torch.randperm(pair.x.shape[0], device=pair.x.device)[: self.subset]
+        value = two_view_objective(
+            self.terms, pair.x, pair.y, native=native, projection=projection, rows=rows, batch=None
+        )
+        return pair.result(value)
+
+    def _checked(
+        self, a: Samples, b: Samples, projection: Tensor | None, rows: Tensor | None
+    ) -> tuple[Pair, Tensor | None, Tensor | None, bool]:
         pair = as_pair("TwoViewLoss", a, b, equal_widths=True)
-        x, y, n = pair.x, pair.y, pair.x.shape[0]
-        native = uses_native("TwoViewLoss", self.backend, x.device)
-        module = ops if native else reference
-        if rows is not None:
-            rows = _checked_rows(rows, x)
-        elif self.samples_rows(n):
-            rows = torch.randperm(n, device=x.device)[: self.subset]
-        if projection is not None:
-            projection = _checked_projection(projection, pair)
-            # A GPU applies the projection faster than it does the fold's float64 products.
-            folds = native and x.is_cpu and n > _FOLD_ROWS_PER_CHANNEL * max(projection.shape)
-            if not folds or (self.pairwise and rows is None):
-                x, y = module.linear(x, projection), module.linear(y, projection)
-                projection = None
-
-        terms = []
-        if self.pairwise:
-            views = [z if rows is None else z.index_select(0, rows) for z in (x, y)]
-            views = [z if projection is None else module.linear(z, projection) for z in views]
-            terms.append(self._pairwise_term(module, *map(module.standardize, views)))
-        if not self.pairwise or self.decorrelation != "none":
-            terms.append(self._fused_terms(x, y, projection) if native else self._plain_terms(x, y))
-        return pair.result(terms[0] if len(terms) == 1 else terms[0] + terms[1])
-
-    def _pairwise_term(self, module: ModuleType, x: Tensor, y: Tensor) -> Tensor:
-        if self.consistency == "infonce":
-            return self.alpha * module.info_nce(x, y, temperature=self.temperature)
-        if self.consistency == "hsic-gaussian":
-            return -self.alpha * module.hsic(x, y, kernel="gaussian", normalized=True)
-        return -self.alpha * module.distance_statistic(
-            x, y, exponent=self.exponent, normalized=True, squared=True, unbiased=False
+        return (
+            pair,
+            None if projection is None else _checked_projection(projection, pair),
+            None if rows is None else _checked_rows(rows, pair.x),
+            uses_native("TwoViewLoss", self.backend, pair.x.device),
         )
 
-    def _fused_terms(self, x: Tensor, y: Tensor, projection: Tensor | None) -> Tensor:
-        options = MomentOptions(
-            trace=-self.alpha if self.term == "rv" else 0.0,
-            matrix_correlation=-self.alpha if self.term == "mc" else 0.0,
-            decorrelation=self.beta if self.decorrelation == "dcd" else 0.0,
-            spectral=self.beta if self.decorrelation == "sr" else 0.0,
-            standardize=True,
-        )
-        return moment_objective(x, y, options, projection=projection)
+    def _across_ranks(
+        self, ranks: Ranks, a: Samples, b: Samples, projection: Tensor | None, rows: Tensor | None
+    ) -> Any:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self._across_ranks)(ranks, a, b, projection, rows)
 
-    def _plain_terms(self, x: Tensor, y: Tensor) -> Tensor:
-        total = x.new_zeros(())
-        if self.term in ("rv", "mc"):
-            term = reference.rv_coefficient if self.term == "rv" else reference.matrix_correlation
-            total = total - self.alpha * term(reference.standardize(x), reference.standardize(y))
-        if self.decorrelation == "dcd":
-            total = total + self.beta * reference.channel_decorrelation(x, y)
-        if self.decorrelation == "sr":
-            total = total + self.beta * reference.spectral_regularization(x, y)
-        return total
+        def describe() -> Report[Any]:
+            checked = pair, weight, chosen, native = self._checked(a, b, projection, rows)
+            common = {
+                "width": pair.x.shape[1],
+                "dtype": pair.x.dtype,
+                "projection's shape": None if weight is None else tuple(weight.shape),
+                "rows": None if chosen is None else _fingerprint(chosen),
+                "need of gradients": [
+                    torch.is_grad_enabled() and z is not None and z.requires_grad
+                    for z in (pair.x, pair.y, weight)
+                ],
+                "settings": (*self.terms, self.subset, native),
+            }
+            return Report(checked, common, pair.x.shape[0])
+
+        (pair, projection, rows, native), lengths = ranks.compared(
+            "TwoViewLoss: the ranks", describe
+        )
+        batch = Batch(ranks, lengths)
+        if rows is not None and not 0 <= rows.min() <= rows.max() < batch.total:
+            raise InputError(f"TwoViewLoss: rows must index the {batch.total} rows of all ranks.")
+        if rows is None and self.samples_rows(batch.total):
+            drawn = torch.randperm(batch.total, device=pair.x.device)[: self.subset]
+            rows = ranks.stacked(drawn)[0]
+        value = two_view_objective(
+            self.terms, pair.x, pair.y, native=native, projection=projection, rows=rows, batch=batch
+        )
+        return pair.result(value)
+
+
+def _fingerprint(rows: Tensor) -> str:
+    return f"{len(rows)} with the checksum {zlib.crc32(rows.long().cpu().numpy().tobytes()):08x}"
 
 
 def _checked_rows(rows: Tensor, x: Tensor) -> Tensor:

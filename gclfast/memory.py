@@ -1,43 +1,78 @@
 """How much memory the process has used, and how much it may use."""
 
 import contextlib
-import functools
+import math
 import os
 import re
 import resource
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from gclfast.errors import InputError
+
+_ROOT = Path("/")
+
+
+def _kernel_figure(file: str, name: str) -> int | None:
+    with contextlib.suppress(OSError):
+        if found := re.search(rf"{name}:\s*(\d+) kB", (_ROOT / file).read_text()):
+            return int(found[1]) * 1024
+    return None
 
 
 def peak_memory_mb() -> float:
     """The peak resident memory of this process, in units of 10^6 bytes."""
     # Linux's getrusage carries the parent's peak over into a child, so prefer the process's own.
-    status = Path("/proc/self/status")
-    if status.exists() and (peak := re.search(r"VmHWM:\s*(\d+) kB", status.read_text())):
-        return int(peak[1]) * 1024 / 1e6
+    if peak := _kernel_figure("proc/self/status", "VmHWM"):
+        return peak / 1e6
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-@functools.cache
-def memory_limit_bytes() -> int:
-    """The machine's memory and swap, or the container's limit if that is lower."""
-    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limit = min(limit, int(Path("/sys/fs/cgroup", name).read_text()))
+def resident_bytes() -> int:
+    """What this process holds now, or 0 where the system does not say."""
+    return _kernel_figure("proc/self/status", "VmRSS") or 0
+
+
+def _control_groups() -> Iterator[Path]:
+    """This process's memory cgroups, of version 1 or 2, and all those above them."""
+    entries = ["0::/", "1:memory:/"]
     with contextlib.suppress(OSError):
-        if swap := re.search(r"SwapTotal:\s*(\d+) kB", Path("/proc/meminfo").read_text()):
-            limit += int(swap[1]) * 1024
+        entries += (_ROOT / "proc/self/cgroup").read_text().splitlines()
+    for entry in entries:
+        _, controllers, name = entry.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            own = Path(name.lstrip("/"))
+            for folder in (own, *own.parents):
+                yield _ROOT / "sys/fs/cgroup" / controllers / folder
+
+
+def _tightest(name: str) -> float:
+    limit = math.inf
+    for folder in _control_groups():
+        with contextlib.suppress(OSError, ValueError):
+            limit = min(limit, int((folder / name).read_text()))
     return limit
+
+
+def memory_limit_bytes() -> float:
+    """$GCLFAST_MEMORY_GB, or else the machine's memory and swap, within the cgroups' limits."""
+    if given := os.environ.get("GCLFAST_MEMORY_GB"):
+        with contextlib.suppress(ValueError):
+            if float(given) > 0:
+                return float(given) * 1e9
+        raise InputError(f"GCLFAST_MEMORY_GB must be a number above 0, got {given!r}.")
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = min(machine, _tightest("memory.max"), _tightest("memory.limit_in_bytes"))
+    swap = min(_kernel_figure("proc/meminfo", "SwapTotal") or 0, _tightest("memory.swap.max"))
+    return min(memory + swap, _tightest("memory.memsw.limit_in_bytes"))
 
 
 def require_memory(needed_bytes: int, subject: str, remedy: str) -> None:
     """Refuse work that cannot fit, which the system would otherwise end without a word."""
-    if needed_bytes > memory_limit_bytes():
+    if needed_bytes > (limit := memory_limit_bytes()):
         raise InputError(
             f"{subject} needs at least {needed_bytes / 1e9:,.1f} GB of memory, and this machine "
-            f"has {memory_limit_bytes() / 1e9:,.1f} GB. {remedy}"
+            f"has {limit / 1e9:,.1f} GB. {remedy}"
         )

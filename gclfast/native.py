@@ -13,6 +13,7 @@ from torch.utils.dlpack import to_dlpack
 
 from gclfast.digest import source_digest
 from gclfast.errors import BackendError
+from gclfast.ranks import Ranks
 
 
 def _load(name: str) -> ModuleType | str:
@@ -95,6 +96,20 @@ def gpu_problem(index: int) -> str | None:
     )
 
 
+def bfloat16_problem(device: torch.device) -> str | None:
+    """Why this device has no fast bfloat16 products, or None if it has."""
+    if device.type == "cpu":
+        isa = active_isa()
+        if cpu_module().bfloat16_supported(_isa_codes[isa]):
+            return None
+        return f"it needs AVX-512 BF16, which this processor's {isa} kernels lack"
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return "it needs a GPU of compute capability 8.0 or later"
+    if "dtype" not in torch.ops.aten.bmm.overloads():
+        return "float32 sums on a GPU need torch 2.8 or later"
+    return None
+
+
 def _view(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         return to_dlpack(argument)
@@ -108,13 +123,17 @@ class Kernels(NamedTuple):
     is_cuda: bool
     place: tuple[int, int, int]  # The instruction set, the threads and the CUDA stream.
     gpu: torch.device | None = None
+    share: tuple[int, int] = (0, 1)  # Which of how many shares of the pairs a sweep visits.
+
+    def shared_by(self, ranks: Ranks | None) -> "Kernels":
+        return self if ranks is None else self._replace(share=(ranks.index, ranks.count))
 
     def run(self, name: str, *arguments: Any) -> Any:
-        function = getattr(self.module, name)
+        function, place = getattr(self.module, name), self.place + self.share
         if self.gpu is None:
-            return function(self.place, *map(_view, arguments))
+            return function(place, *map(_view, arguments))
         with torch.cuda.device(self.gpu):
-            return function(self.place, *map(_view, arguments))
+            return function(place, *map(_view, arguments))
 
 
 def kernels_for(device: torch.device) -> Kernels:

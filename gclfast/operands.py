@@ -1,5 +1,6 @@
 """Puts a graph's matrices on a device, behind one interface for both backends."""
 
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,30 +13,43 @@ from gclfast.reference import sparse as reference_sparse
 
 
 class Features(Protocol):
-    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor: ...
+    def project(self, weight: Tensor) -> Tensor: ...
 
 
 class Adjacency(Protocol):
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency": ...
     def propagate(self, values: Tensor) -> Tensor: ...
-    def propagate_twice(self, values: Tensor, bias: Tensor) -> Tensor: ...
+    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor: ...
 
 
 class Operands:
-    """Makes operands for the native kernels, or for their plain-PyTorch twins."""
+    """Makes operands for the native kernels, or for their plain-PyTorch twins.
 
-    def __init__(self, device: torch.device, native: bool) -> None:
-        self.device = device
+    With a `storage` of bfloat16, the native features' projection has that type, and so has all that
+    is computed from it.
+    """
+
+    def __init__(
+        self, device: torch.device, native: bool, storage: torch.dtype | None = None
+    ) -> None:
+        self.device, self.native, self.storage = device, native, storage
         self.backend = "native" if native else "torch"
-        self._module = native_sparse if native else reference_sparse
+
+    @property
+    def _module(self) -> ModuleType:
+        return native_sparse if self.native else reference_sparse
 
     def linear(self, x: Tensor, weight: Tensor) -> Tensor:
         return self._module.linear(x, weight)
 
+    def linear_(self, x: Tensor, weight: Tensor) -> Tensor:
+        """For a square weight, without gradient. It may overwrite x."""
+        return self._module.linear_(x, weight)
+
     def features(self, matrix: Any) -> Features:
         if sparse.issparse(matrix):
-            return self._module.SparseFeatures.from_scipy(matrix, self.device)
-        return _DenseFeatures(self, torch.from_numpy(matrix).to(self.device))
+            return self._module.SparseFeatures.from_scipy(matrix, self.device, self.storage)
+        return _DenseFeatures(self, torch.from_numpy(matrix).to(self.device, self.storage))
 
     def adjacency(self, matrix: Any) -> Adjacency:
         loops = sparse.dia_array((np.ones(matrix.shape[0], matrix.dtype), 0), shape=matrix.shape)
@@ -46,8 +60,37 @@ class _DenseFeatures:
     def __init__(self, operands: Operands, values: Tensor) -> None:
         self._operands, self._values = operands, values
 
-    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
-        # Masking the weight's rows is masking the feature columns, and is far less data.
-        return self._operands.linear(
-            self._values, weight if keep is None else weight * keep[:, None]
-        )
+    def project(self, weight: Tensor) -> Tensor:
+        return self._operands.linear(self._values, weight)
+
+
+class CenteredFeatures:
+    """Features minus a row, which would make sparse ones dense if it were subtracted."""
+
+    def __init__(self, features: Features, mean: Tensor) -> None:
+        self.features, self.mean = features, mean
+
+    def project(self, weight: Tensor) -> Tensor:
+        return self.features.project(weight).add_(-self.mean @ weight)
+
+
+class _MaskedWeights:
+    """Zeroing the weight's rows is zeroing the feature columns, and is far less data."""
+
+    def __init__(self, features: Features, hidden: Tensor) -> None:
+        self._features, self._hidden = features, hidden
+
+    def project(self, weight: Tensor) -> Tensor:
+        return self._features.project(weight.index_fill(0, self._hidden, 0))
+
+
+def without_columns(features: Features, hidden: Tensor) -> Features:
+    """With zeros in the columns that `hidden` lists."""
+    if len(hidden) == 0:
+        return features
+    if isinstance(features, CenteredFeatures):
+        inner = without_columns(features.features, hidden)
+        return CenteredFeatures(inner, features.mean.index_fill(0, hidden, 0))
+    if isinstance(features, native_sparse.SparseFeatures) and features.thins(len(hidden)):
+        return features.without(hidden)
+    return _MaskedWeights(features, hidden)

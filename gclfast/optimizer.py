@@ -15,14 +15,18 @@ class Adam:
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = [p.new_zeros((), dtype=torch.float32) for p in self._parameters]
 
-    def state(self) -> dict[str, Tensor]:
-        """The live tensors: copy into them to restore a state."""
+    def entries(self) -> list[tuple[str, Tensor, Tensor]]:
+        """Each live tensor of the state, with its name and the parameter that it is for."""
         groups = {"means": self._means, "squares": self._squares, "steps": self._steps}
-        return {
-            f"{name}.{index}": tensor
+        return [
+            (f"{name}.{index}", tensor, self._parameters[index])
             for name, tensors in groups.items()
             for index, tensor in enumerate(tensors)
-        }
+        ]
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors: copy into them to restore a state."""
+        return {name: tensor for name, tensor, _ in self.entries()}
 
     @torch.no_grad()
     def step(self) -> None:

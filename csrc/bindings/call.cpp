@@ -20,9 +20,11 @@ std::string size_text(int64_t size) { return size == kAnySize ? "any" : std::to_
 }  // namespace
 
 Call::Call(const char* name, py::handle place) : name_(name) {
-  const auto [isa, threads, stream] = place.cast<std::tuple<int, int, uintptr_t>>();
-  context_ = {isa, threads, signal_raised, -1, reinterpret_cast<void*>(stream)};
+  const auto [isa, threads, stream, share, shares] =
+      place.cast<std::tuple<int, int, uintptr_t, int, int>>();
+  context_ = {isa, threads, signal_raised, {share, shares}, -1, reinterpret_cast<void*>(stream)};
   require(threads > 0, "the thread count must be positive");
+  require(0 <= share && share < shares, "no such share");
 }
 
 void Call::require(bool condition, const char* rule) const {
@@ -57,7 +59,7 @@ Matrix<char> Call::checked(const char* name, py::handle array, ElementType type,
                            int64_t rows, int64_t columns) {
   const DlTensor& tensor = open(name, array);
   if (tensor.type_code != type.code || tensor.type_bits != type.bits || tensor.type_lanes != 1) {
-    const char* kinds[] = {"int", "uint", "float"};
+    const char* kinds[] = {"int", "uint", "float", "", "bfloat"};
     reject(name, std::string("must be ") + kinds[type.code] + std::to_string(type.bits));
   }
   if (tensor.dimensions != dimensions) {

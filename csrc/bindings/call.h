@@ -23,6 +23,7 @@ struct DlTensor {
 };
 
 enum DlDevice { kDlCpu = 1, kDlCuda = 2 };
+enum DlTypeCode { kDlInt = 0, kDlUnsigned = 1, kDlFloat = 2, kDlBfloat = 4 };
 
 // Each module defines the memory that its kernels can reach.
 extern const DlDevice kModuleDevice;
@@ -31,7 +32,7 @@ constexpr int64_t kAnySize = -1;
 
 class Call {
  public:
-  // `place` is the tuple (instruction set, threads, CUDA stream).
+  // `place` is the tuple (instruction set, threads, CUDA stream, share's index, share count).
   Call(const char* name, py::handle place);
 
   // Calls body(float{}) or body(double{}), as `array` holds.
@@ -39,6 +40,14 @@ class Call {
   void with_real_type(py::handle array, const Body& body) {
     open("the first array", array).type_bits == 64 ? body(double{}) : body(float{});
   }
+
+  // The same, or body(Bfloat16{}).
+  template <class Body>
+  void with_storage_type(py::handle array, const Body& body) {
+    is_bfloat16(array) ? body(Bfloat16{}) : with_real_type(array, body);
+  }
+
+  bool is_bfloat16(py::handle array) { return open("an array", array).type_code == kDlBfloat; }
 
   template <class T>
   Matrix<T> matrix(const char* name, py::handle array, int64_t rows = kAnySize,
@@ -89,7 +98,9 @@ class Call {
 
   template <class T>
   static constexpr ElementType type_of() {
-    return {std::is_floating_point_v<T> ? 2 : std::is_unsigned_v<T> ? 1 : 0, 8 * sizeof(T)};
+    if (kIsBfloat16<T>) return {kDlBfloat, 16};
+    if (std::is_floating_point_v<T>) return {kDlFloat, 8 * sizeof(T)};
+    return {std::is_unsigned_v<T> ? kDlUnsigned : kDlInt, 8 * sizeof(T)};
   }
 
   const DlTensor& open(const char* name, py::handle array);

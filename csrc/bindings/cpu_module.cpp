@@ -16,7 +16,7 @@ using py::tuple;
 void scatter(handle place, handle x, handle y, handle frame, bool within, bool between,
              handle out) {
   Call call("scatter", place);
-  call.with_real_type(x, [&](auto real) {
+  call.with_storage_type(x, [&](auto real) {
     using T = decltype(real);
     const auto left = call.matrix<const T>("x", x);
     const auto right = call.optional_matrix<const T>("y", y, left.rows);
@@ -29,23 +29,26 @@ void scatter(handle place, handle x, handle y, handle frame, bool within, bool b
   });
 }
 
-void product(handle place, handle x, handle y, handle frame, handle right, handle out) {
+void product(handle place, handle x, handle y, handle frame, handle right, handle out,
+             handle rest) {
   Call call("product", place);
-  call.with_real_type(x, [&](auto real) {
+  call.with_storage_type(x, [&](auto real) {
     using T = decltype(real);
     const auto first = call.matrix<const T>("x", x);
     const auto second = call.optional_matrix<const T>("y", y, first.rows);
     const int64_t m = first.columns + second.columns;
-    const auto factor = call.matrix<const T>("right", right, m);
-    call.launch(Product<T>{first, second,
-                           call.optional_matrix<const double>("frame", frame, kFrameRows, m),
-                           factor, call.matrix<T>("out", out, first.rows, factor.columns)});
+    const auto factor = call.matrix<const Real<T>>("right", right, m);
+    const auto others = call.optional_matrix<T>("rest", rest, first.rows);
+    call.require(others.columns < factor.columns, "out has no columns");
+    call.launch(Product<T>{
+        first, second, call.optional_matrix<const double>("frame", frame, kFrameRows, m), factor,
+        call.matrix<T>("out", out, first.rows, factor.columns - others.columns), others});
   });
 }
 
 void cross_product(handle place, handle left, handle right, handle out) {
   Call call("cross_product", place);
-  call.with_real_type(left, [&](auto real) {
+  call.with_storage_type(left, [&](auto real) {
     using T = decltype(real);
     const auto a = call.matrix<const T>("left", left);
     const auto b = call.matrix<const T>("right", right, a.rows);
@@ -157,6 +160,7 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
 #endif
   module.attr("cuda_note") = GCLFAST_CUDA_NOTE;
   module.def("supported_isas", supported_isas);
+  module.def("bfloat16_supported", bfloat16_supported);
   module.def("advise_huge_pages", [](uintptr_t address, int64_t bytes) {
     advise_huge_pages(reinterpret_cast<void*>(address), bytes);
   });

@@ -8,7 +8,7 @@ using py::handle;
 
 void column_frame(handle place, handle x, bool center, handle partials, handle frame) {
   Call call("column_frame", place);
-  call.with_real_type(x, [&](auto real) {
+  call.with_storage_type(x, [&](auto real) {
     using T = decltype(real);
     const auto data = call.matrix<const T>("x", x);
     const auto scratch = call.matrix<double>("partials", partials, kAnySize, data.columns);
@@ -20,7 +20,7 @@ void column_frame(handle place, handle x, bool center, handle partials, handle f
 
 void apply_frame(handle place, handle x, handle frame, handle out) {
   Call call("apply_frame", place);
-  call.with_real_type(x, [&](auto real) {
+  call.with_storage_type(x, [&](auto real) {
     using T = decltype(real);
     const auto data = call.matrix<const T>("x", x);
     call.launch(ApplyFrame<T>{data,

@@ -30,20 +30,25 @@ Thinned<T> thinned_view(Call& call, const py::tuple& arrays, const Sparse<T>& so
 void sparse_product(handle place, py::tuple left, int64_t left_columns, handle right, handle bias,
                     handle active, handle partials, handle out) {
   Call call("sparse_product", place);
-  call.with_real_type(right, [&](auto real) {
-    using T = decltype(real);
+  const auto multiply = [&](auto in, auto result) {
+    using In = decltype(in);
+    using Out = decltype(result);
+    using T = Real<In>;
     const Sparse<T> matrix = sparse_view<T>(call, left);
-    const auto dense = call.matrix<const T>("right", right, left_columns);
+    const auto dense = call.matrix<const In>("right", right, left_columns);
     const int64_t n = matrix.rows, d = dense.columns;
     call.require(bias.is_none() || !active.is_none(), "a bias needs `active`");
-    call.launch(SparseProduct<T>{
+    call.launch(SparseProduct<In, Out>{
         matrix,
         dense,
         call.optional_vector<const T>("bias", bias, d),
-        call.optional_matrix<uint8_t>("active", active, n, d),
+        call.optional_matrix<int32_t>("active", active, n, ceil_div(d, 32)),
         call.optional_matrix<T>("partials", partials, matrix.capacity / kSparseChunk, d),
-        call.matrix<T>("out", out, n, d),
+        call.matrix<Out>("out", out, n, d),
     });
+  };
+  call.with_storage_type(right, [&](auto in) {
+    call.is_bfloat16(out) ? multiply(in, in) : multiply(in, Real<decltype(in)>{});
   });
 }
 

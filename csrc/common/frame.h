@@ -20,8 +20,9 @@ GCLFAST_INLINE void observe(T value, double first, T& lowest, T& highest, double
 }
 
 struct FinishFrame {
-  template <class Team, class T>
-  GCLFAST_DEVICE static void apply(Team team, const ColumnFrame<T>& job, int64_t column) {
+  template <class Team, class S>
+  GCLFAST_DEVICE static void apply(Team team, const ColumnFrame<S>& job, int64_t column) {
+    using T = Real<S>;
     double below = -INFINITY, above = -INFINITY, sum = 0;
     GCLFAST_LANES(group, team, 0, job.partials.rows / kColumnPartials) {
       below = greater(below, -job.partials[group * kColumnPartials + kLowest][column]);
@@ -45,15 +46,16 @@ struct FinishFrame {
 };
 
 struct ApplyFrameToRow {
-  template <class Team, class T>
-  GCLFAST_DEVICE static void apply(Team team, const ApplyFrame<T>& job, int64_t row) {
-    const T* x = job.x[row];
+  template <class Team, class S>
+  GCLFAST_DEVICE static void apply(Team team, const ApplyFrame<S>& job, int64_t row) {
+    using T = Real<S>;
+    const S* x = job.x[row];
     const double *shift = job.frame[kShift], *scale = job.frame[kScale];
     const double* residual = job.frame[kResidual];
-    T* out = job.out[row];
+    S* out = job.out[row];
     GCLFAST_SIMD()
     GCLFAST_LANES(j, team, 0, job.x.columns) {
-      out[j] = framed(x[j], T(shift[j]), T(scale[j]), T(residual[j]));
+      out[j] = S(framed(T(x[j]), T(shift[j]), T(scale[j]), T(residual[j])));
     }
   }
 };

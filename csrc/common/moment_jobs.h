@@ -1,5 +1,6 @@
 // Jobs of the statistics that depend on the data only through its first two moments.
 // Throughout, x is n x p, y is n x q (or absent), Z = [x y] and m = p + q.
+// The jobs that read or write the rows themselves, up to CrossProduct, also take Bfloat16 for T.
 #pragma once
 
 #include "common/dependence.h"
@@ -50,13 +51,14 @@ struct Scatter {
   Matrix<double> scatter;
 };
 
-// out = frame(Z) right. The frame may be absent.
+// [out rest] = frame(Z) right. The frame and `rest` may be absent. Unlike other jobs, this one may
+// write over its input: `out` and `rest` can be x and y.
 template <class T>
 struct Product {
   Matrix<const T> x, y;
   Frame frame;
-  Matrix<const T> right;
-  Matrix<T> out;
+  Matrix<const Real<T>> right;
+  Matrix<T> out, rest;
 };
 
 // out = left' right, summed as in Scatter.

@@ -15,15 +15,14 @@ GCLFAST_INLINE bool edge_survives(uint64_t key, uint64_t threshold, uint64_t i, 
 
 // NaN passes through, so that the trainer sees a run that has diverged.
 template <class T>
-GCLFAST_INLINE T activated(T sum, T bias, uint8_t& active) {
+GCLFAST_INLINE T activated(T sum, T bias) {
   const T value = sum + bias;
-  active = !(value <= 0);
   return value <= 0 ? T(0) : value;
 }
 
 template <class T>
-GCLFAST_INLINE T gated(T sum, uint8_t active) {
-  return active ? sum : T(0);
+GCLFAST_INLINE T gated(T sum, uint32_t active, int bit) {
+  return active >> bit & 1 ? sum : T(0);
 }
 
 // Copies the entries of one row that `keep(column)` accepts, in order, and returns their sum.

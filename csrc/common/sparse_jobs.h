@@ -25,18 +25,22 @@ struct Thinned {
 };
 
 // out = left right, followed by one of these epilogues:
-//   with `bias`:            out = relu(out + bias), and `active` receives out > 0
+//   with `bias`:            out = relu(out + bias), and `active` receives out != 0
 //   with `active` alone:    out = 0 wherever `active` is 0, which is that ReLU's backward pass
+// `active` has one bit for each value: bit j % 32 of word j / 32 for column j.
 // `partials` is scratch for CUDA, with a row for every kSparseChunk entries of capacity.
 constexpr int64_t kSparseChunk = 256;
 
-template <class T>
+template <class In, class Out = In>
 struct SparseProduct {
+  using T = Real<In>;
+
   Sparse<T> left;
-  Matrix<const T> right;
+  Matrix<const In> right;
   const T* bias;
-  Matrix<uint8_t> active;
-  Matrix<T> partials, out;
+  Matrix<int32_t> active;
+  Matrix<T> partials;
+  Matrix<Out> out;
 };
 
 // Drops each undirected edge of a symmetric adjacency with probability threshold / 2^53, keeps the

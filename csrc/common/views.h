@@ -1,7 +1,7 @@
 // Non-owning views of arrays, and the call that runs a job on them.
 #pragma once
 
-#include "common/platform.h"
+#include "common/bfloat16.h"
 
 namespace gclfast {
 
@@ -18,11 +18,17 @@ struct Matrix {
   }
 };
 
-// Where a job runs. The CPU reads the first three fields and CUDA the last two.
+// Several processes may each take a share of a sweep over the pairs, and then add up their results.
+struct Share {
+  int index, count;
+};
+
+// Where a job runs. The CPU reads the first four fields and CUDA the last three.
 struct Context {
   int isa;
   int threads;
   bool (*interrupted)();  // Call it on the calling thread only.
+  Share share;
   int device;
   void* stream;
 };

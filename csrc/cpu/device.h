@@ -35,5 +35,6 @@ void run_kernel(const Context& context, const Job& job) {
 #define GCLFAST_KERNEL(Job)                                    \
   template void run_kernel(const Context&, const Job<float>&); \
   template void run_kernel(const Context&, const Job<double>&)
+#define GCLFAST_BFLOAT16_KERNEL(...) template void run_kernel(const Context&, const __VA_ARGS__&)
 
 }  // namespace gclfast::GCLFAST_ISA

@@ -21,14 +21,29 @@ bool isa_supported(int isa) {
   return isa == kPortable;
 }
 
+bool bfloat16_supported([[maybe_unused]] int isa) {
+#if defined(__x86_64__)
+  return isa == kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+template <class Job>
+constexpr bool kUsesBfloat16 = false;
+template <template <class...> class Job, class... Types>
+constexpr bool kUsesBfloat16<Job<Types...>> = (kIsBfloat16<Types> || ...);
+
 template <class Job>
 void run(const Context& context, const Job& job) {
   if (!isa_supported(context.isa)) {
     throw std::invalid_argument("this processor lacks the instruction set that was asked for");
   }
 #if defined(__x86_64__)
-  if (context.isa == kAvx512) return avx512::run_kernel(context, job);
-  if (context.isa == kAvx2) return avx2::run_kernel(context, job);
+  if (context.isa == kAvx512 && (!kUsesBfloat16<Job> || bfloat16_supported(kAvx512))) {
+    return avx512::run_kernel(context, job);
+  }
+  if (context.isa != kPortable) return avx2::run_kernel(context, job);
 #endif
   portable::run_kernel(context, job);
 }
@@ -64,5 +79,13 @@ template void run(const Context&, const PermutedSums&);
 GCLFAST_DISPATCH(SparseProduct);
 GCLFAST_DISPATCH(DropEdges);
 GCLFAST_DISPATCH(KeepColumns);
+
+template void run(const Context&, const Product<Bfloat16>&);
+template void run(const Context&, const CrossProduct<Bfloat16>&);
+template void run(const Context&, const Scatter<Bfloat16>&);
+template void run(const Context&, const ColumnFrame<Bfloat16>&);
+template void run(const Context&, const ApplyFrame<Bfloat16>&);
+template void run(const Context&, const SparseProduct<Bfloat16>&);
+template void run(const Context&, const SparseProduct<Bfloat16, float>&);
 
 }  // namespace gclfast

@@ -9,6 +9,8 @@ enum Isa { kPortable, kAvx2, kAvx512, kIsaCount };
 constexpr const char* kIsaNames[kIsaCount] = {"portable", "avx2", "avx512"};
 
 bool isa_supported(int isa);
+// Whether bfloat16 products are instructions of this processor in that set, and not imitated.
+bool bfloat16_supported(int isa);
 
 // Runs nothing but independent multiply-adds on every thread, and counts their operations.
 template <class T>

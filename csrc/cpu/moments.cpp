@@ -6,8 +6,9 @@
 
 namespace gclfast::GCLFAST_ISA {
 
-template <class T>
-void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
+template <class S>
+void execute(Cpu, const Context& context, const ColumnFrame<S>& job) {
+  using T = Real<S>;
   // The running extremes and sums of this many columns stay in L1.
   constexpr int64_t kSpan = 1024;
   const int64_t groups = job.partials.rows / kColumnPartials, rows = job.x.rows;
@@ -15,7 +16,7 @@ void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
   parallel_for(context, groups * spans, [&](int64_t task, int) {
     const int64_t group = task / spans, column = task % spans * kSpan;
     const int64_t width = lesser(kSpan, job.x.columns - column);
-    const T* first = job.x[0] + column;
+    const S* first = job.x[0] + column;
     alignas(64) T lowest[kSpan], highest[kSpan];
     alignas(64) double origin[kSpan], sum[kSpan];
     for (int64_t j = 0; j < width; ++j) {
@@ -23,9 +24,10 @@ void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
       sum[j] = 0;
     }
     for (int64_t i = rows * group / groups; i < rows * (group + 1) / groups; ++i) {
-      const T* row = job.x[i] + column;
+      const S* row = job.x[i] + column;
       GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) observe(row[j], origin[j], lowest[j], highest[j], sum[j]);
+      for (int64_t j = 0; j < width; ++j)
+        observe(T(row[j]), origin[j], lowest[j], highest[j], sum[j]);
     }
     const Matrix<double> out =
         job.partials.block(group * kColumnPartials, column, kColumnPartials, width);
@@ -40,6 +42,8 @@ void execute(Cpu, const Context& context, const ColumnFrame<T>& job) {
 
 GCLFAST_KERNEL(ColumnFrame);
 GCLFAST_KERNEL(ApplyFrame);
+GCLFAST_BFLOAT16_KERNEL(ColumnFrame<Bfloat16>);
+GCLFAST_BFLOAT16_KERNEL(ApplyFrame<Bfloat16>);
 GCLFAST_KERNEL(MomentObjective);
 GCLFAST_KERNEL(ScaleCoefficients);
 GCLFAST_KERNEL(Cosine);

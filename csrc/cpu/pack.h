@@ -7,11 +7,13 @@
 
 namespace gclfast::GCLFAST_ISA {
 
-// A matrix with its frame in the matrix's own type. An absent frame leaves the values unchanged.
-template <class T>
+// A matrix with its frame in the type of its arithmetic. An absent frame changes nothing.
+template <class S>
 class FramedMatrix {
  public:
-  FramedMatrix(Matrix<const T> values, Frame frame, int64_t first_frame_column)
+  using T = Real<S>;
+
+  FramedMatrix(Matrix<const S> values, Frame frame, int64_t first_frame_column)
       : values(values), frame_(kResidual + 1, values.columns) {
     for (int row = kShift; row <= kResidual; ++row) {
       for (int64_t j = 0; j < round_up(values.columns, kLanes<T>); ++j) {
@@ -21,27 +23,48 @@ class FramedMatrix {
     }
   }
 
-  // Writes whole vectors: `column` is a multiple of kLanes, and the last one is padded with zeros.
-  GCLFAST_INLINE void copy_row(int64_t row, int64_t column, int64_t width, T* out) const {
-    const T *source = values[row] + column, *shift = frame_[kShift] + column;
-    const T *scale = frame_[kScale] + column, *residual = frame_[kResidual] + column;
-    const auto put = [&](int64_t j, Vector<T> value) {
-      store(out + j, framed(value, load(shift + j), load(scale + j), load(residual + j)));
-    };
-    int64_t j = 0;
-    for (; j + kLanes<T> <= width; j += kLanes<T>) put(j, load(source + j));
-    if (j < width) put(j, load_first(source + j, int(width - j)));
+  // Reads one row a vector at a time, from a multiple of kLanes. Beyond the row, lanes are 0.
+  struct Row {
+    const S* source;
+    const T *shift, *scale, *residual;
+    int64_t columns;
+
+    GCLFAST_INLINE Vector<T> at(int64_t j) const {
+      const bool whole = j + kLanes<T> <= columns;
+      if (!whole && j >= columns) return Vector<T>{};
+      const Vector<T> value = whole ? load(source + j) : load_first(source + j, int(columns - j));
+      return framed(value, load(shift + j), load(scale + j), load(residual + j));
+    }
+  };
+
+  GCLFAST_INLINE Row operator[](int64_t row) const {
+    return {values[row], frame_[kShift], frame_[kScale], frame_[kResidual], values.columns};
   }
 
-  const Matrix<const T> values;
+  // Writes a row as words, in whole vectors.
+  GCLFAST_INLINE void copy_row(int64_t row, T* out) const {
+    const Row source = (*this)[row];
+    for (int64_t j = 0; j < source.columns; j += kPerWord<S> * kLanes<T>, out += kLanes<T>) {
+      if constexpr (kIsBfloat16<S>) {
+        store(out, concatenated(source.at(j), source.at(j + kLanes<T>)));
+      } else {
+        store(out, source.at(j));
+      }
+    }
+  }
+
+  const Matrix<const S> values;
 
  private:
   Scratch<T> frame_;
 };
 
-// A block stored as panels of kPanelWidth columns, each of them contiguous.
-template <class T>
+// A block stored as panels of kPanelWidth columns, each of them contiguous. Its rows are the depth
+// of a product, in words of S.
+template <class S>
 struct Panels {
+  using T = Real<S>;
+
   T* data;
   int64_t rows, columns;
 
@@ -58,38 +81,28 @@ struct Panels {
     return {row_of_panel(0, column), rows, width, kPanelWidth<T>};
   }
 
-  // Fills the rows [begin, end) from the block of `source` whose corner is (row, column).
+  // Fills the rows from `first` on with the rows [begin, end) of `source`, from its `column` on.
   template <class Source>
-  void fill(const Source& source, int64_t row, int64_t column, int64_t begin, int64_t end) const {
+  void fill(int64_t first, const Source& source, int64_t begin, int64_t end, int64_t column) const {
     constexpr int64_t kWidth = kPanelWidth<T>;
-    for (int64_t i = begin; i < end; ++i) {
-      int64_t j = 0;
-      for (; j + kWidth <= columns; j += kWidth) {
-        source.copy_row(row + i, column + j, kWidth, row_of_panel(i, j));
+    const Panels target = *this;
+    for (int64_t i = begin; i < end; i += kPerWord<S>, ++first) {
+      const auto row = source[i];
+      auto partner = source[lesser(i + 1, end - 1)];
+      if (i + 1 == end) partner.columns = 0;
+      for (int64_t j = 0; j < target.columns; j += kWidth) {
+        T* out = target.row_of_panel(first, j);
+        GCLFAST_UNROLL
+        for (int64_t k = 0; k < kWidth; k += kLanes<T>) {
+          if constexpr (kIsBfloat16<S>) {
+            store(out + k, interleaved(row.at(column + j + k), partner.at(column + j + k)));
+          } else {
+            store(out + k, row.at(column + j + k));
+          }
+        }
       }
-      if (j < columns) source.copy_row(row + i, column + j, columns - j, row_of_panel(i, j));
     }
   }
 };
-
-// out = left panel, or +=, where the rows of `out` have no room beyond their last column.
-template <class T>
-void multiply_into(LeftOperand<T> left, Matrix<const T> panel, Matrix<T> out, bool accumulate,
-                   Lookahead& lookahead) {
-  if (out.columns % kLanes<T> == 0) return multiply_panel(left, panel, out, accumulate, lookahead);
-  constexpr int64_t kRows = 24;
-  alignas(64) T padded[kRows][kPanelWidth<T>];
-  for (int64_t first = 0; first < out.rows; first += kRows) {
-    const int64_t rows = lesser(kRows, out.rows - first);
-    multiply_panel<T>({left.data + first * left.row_step, left.row_step, left.depth_step}, panel,
-                      {padded[0], rows, out.columns, kPanelWidth<T>}, false, lookahead);
-    for (int64_t i = 0; i < rows; ++i) {
-      T* target = out[first + i];
-      for (int64_t j = 0; j < out.columns; ++j) {
-        target[j] = accumulate ? target[j] + padded[i][j] : padded[i][j];
-      }
-    }
-  }
-}
 
 }  // namespace gclfast::GCLFAST_ISA

@@ -1,59 +1,105 @@
-// out = frame([x y]) right, for a tall left factor.
+// [out rest] = frame([x y]) right, for a tall left factor.
+//
+// A block of rows is packed whole before any of it is written, so the result may replace the input.
 #include "cpu/device.h"
 #include "cpu/pack.h"
 
 namespace gclfast::GCLFAST_ISA {
+namespace {
 
-// A block of the left factor, the panel in use and the next panel share L2.
-constexpr int64_t kBlockRows = 32 * kTileRows;
-constexpr int64_t kDepthBytes = 2048;
+// A block of the left factor, the span of a panel in use and the next span share L2.
+constexpr int64_t kMostRows = 32 * kTileRows, kFewestRows = 8 * kTileRows;
+constexpr int64_t kBlockBytes = 384 << 10, kSpanBytes = 2048;
 
-template <class T>
-void execute(Cpu, const Context& context, const Product<T>& job) {
-  constexpr int64_t kDepth = kDepthBytes / sizeof(T), kWidth = kPanelWidth<T>;
-  const int64_t rows = job.out.rows, columns = job.out.columns, depth = job.right.rows;
-  const FramedMatrix<T> x(job.x, job.frame, 0), y(job.y, job.frame, job.x.columns);
+// The columns of `right` that make one output, packed. x's rows and y's each start a word.
+template <class S>
+class PackedRight {
+ public:
+  using T = Real<S>;
 
-  const Scratch<T> right_storage(1, Panels<T>::elements(depth, columns));
-  const Panels<T> right = {right_storage[0], depth, columns};
-  const FramedMatrix<T> unpacked(job.right, {}, 0);
-  const int64_t pack_rows = ceil_div(Cpu::kTaskElements, columns);
-  parallel_for(context, ceil_div(depth, pack_rows), [&](int64_t task, int) {
-    right.fill(unpacked, 0, 0, task * pack_rows, lesser(depth, (task + 1) * pack_rows));
-  });
+  PackedRight(const Context& context, const Product<S>& job, int64_t column, int64_t width)
+      : y_start(ceil_div(job.x.columns, kPerWord<S>)),
+        depth(y_start + ceil_div(job.y.columns, kPerWord<S>)),
+        storage_(1, Panels<S>::elements(depth, width)),
+        panels_{storage_[0], depth, width} {
+    if (width == 0) return;
+    const FramedMatrix<T> source(job.right.block(0, column, job.right.rows, width), {}, 0);
+    const int64_t batch = round_up(ceil_div(Cpu::kTaskElements, width), kPerWord<S>);
+    const int64_t split = job.x.columns, x_tasks = ceil_div(split, batch);
+    parallel_for(context, x_tasks + ceil_div(job.y.columns, batch), [&](int64_t task, int) {
+      const bool in_x = task < x_tasks;
+      const int64_t offset = (in_x ? task : task - x_tasks) * batch;
+      const int64_t begin = in_x ? offset : split + offset;
+      const int64_t end = lesser(begin + batch, in_x ? split : job.right.rows);
+      panels_.fill((in_x ? 0 : y_start) + offset / kPerWord<S>, source, begin, end, 0);
+    });
+  }
 
+  // out = left this. `staging` holds a panel that cannot be summed in `out` itself.
+  void multiply(LeftOperand<T> left, T* staging, Matrix<S> out) const {
+    constexpr int64_t kSpan = kSpanBytes / sizeof(T), kWidth = kPanelWidth<T>;
+    for (int64_t j = 0; j < out.columns; j += kWidth) {
+      const int64_t width = lesser(kWidth, out.columns - j);
+      Matrix<T> sums = {staging, out.rows, width, kWidth};
+      if constexpr (!kIsBfloat16<S>) {
+        if (width % kLanes<T> == 0) sums = out.block(0, j, out.rows, width);
+      }
+      for (int64_t k = 0; k < depth; k += kSpan) {
+        const bool last = k + kSpan >= depth;
+        const int64_t next_k = last ? 0 : k + kSpan, next_j = last ? j + kWidth : j;
+        Lookahead next(Matrix<T>{panels_.row_of_panel(next_k, next_j < out.columns ? next_j : 0),
+                                 lesser(kSpan, depth - next_k), kWidth, kWidth});
+        multiply_panel<T, S>({left.data + k, left.row_step, 1},
+                             panels_.panel(j).block(k, 0, lesser(kSpan, depth - k), width), sums,
+                             k > 0, next);
+      }
+      for (int64_t i = 0; i < out.rows && sums.data == staging; ++i) {
+        write_row(out[i] + j, sums[i], width, false);
+      }
+    }
+  }
+
+  const int64_t y_start, depth;  // In words.
+
+ private:
+  const Scratch<T> storage_;
+  const Panels<S> panels_;
+};
+
+}  // namespace
+
+template <class S>
+void execute(Cpu, const Context& context, const Product<S>& job) {
+  using T = Real<S>;
+  const FramedMatrix<S> x(job.x, job.frame, 0), y(job.y, job.frame, job.x.columns);
+  const PackedRight<S> first(context, job, 0, job.out.columns);
+  const PackedRight<S> second(context, job, job.out.columns, job.rest.columns);
+
+  // An odd number of cache lines, with room for the last vector's padding.
+  constexpr int64_t kLine = 64 / sizeof(T);
+  const int64_t rows = job.out.rows, stride = ((ceil_div(first.depth, kLine) + 1) | 1) * kLine;
+  const int64_t fitting = kBlockBytes / (first.depth * sizeof(T)) / kTileRows * kTileRows;
   // Equal shares for the threads, even where there are few blocks.
-  const int64_t shares = round_up(ceil_div(rows, kBlockRows), context.threads);
+  const int64_t shares =
+      round_up(ceil_div(rows, greater(kFewestRows, lesser(fitting, kMostRows))), context.threads);
   const int64_t block_rows = round_up(ceil_div(rows, shares), kTileRows);
   const int64_t blocks = ceil_div(rows, block_rows);
-  const int64_t stride = round_up(lesser(depth, kDepth), kLanes<T>) + 64 / sizeof(T);
-  const Scratch<T> left_storage(worker_count(context, blocks), block_rows * stride);
+  const Scratch<T> storage(worker_count(context, blocks), block_rows * (stride + kPanelWidth<T>));
 
   parallel_for(context, blocks, [&](int64_t block, int worker) {
-    const int64_t first = block * block_rows, height = lesser(block_rows, rows - first);
-    T* left = left_storage[worker];
-    for (int64_t k = 0; k < depth;) {
-      const bool in_x = k < job.x.columns;
-      const FramedMatrix<T>& source = in_x ? x : y;
-      const int64_t column = in_x ? k : k - job.x.columns;
-      const int64_t span = lesser(kDepth, source.values.columns - column);
-      for (int64_t i = 0; i < height; ++i) {
-        source.copy_row(first + i, column, span, left + i * stride);
-      }
-      for (int64_t j = 0; j < columns; j += kWidth) {
-        const int64_t width = lesser(kWidth, columns - j);
-        const bool last = j + kWidth >= columns;
-        const int64_t next_k = last ? (k + span) % depth : k;
-        Lookahead next(Matrix<T>{right.row_of_panel(next_k, last ? 0 : j + kWidth),
-                                 lesser(kDepth, depth - next_k), kWidth, kWidth});
-        multiply_into<T>({left, stride, 1}, right.panel(j).block(k, 0, span, width),
-                         job.out.block(first, j, height, width), k > 0, next);
-      }
-      k += span;
+    const int64_t top = block * block_rows, height = lesser(block_rows, rows - top);
+    T *left = storage[worker], *staging = left + block_rows * stride;
+    for (int64_t i = 0; i < height; ++i) {
+      x.copy_row(top + i, left + i * stride);
+      if (job.y.data) y.copy_row(top + i, left + i * stride + first.y_start);
     }
+    first.multiply({left, stride, 1}, staging, job.out.block(top, 0, height, job.out.columns));
+    if (!job.rest.data) return;
+    second.multiply({left, stride, 1}, staging, job.rest.block(top, 0, height, job.rest.columns));
   });
 }
 
 GCLFAST_KERNEL(Product);
+GCLFAST_BFLOAT16_KERNEL(Product<Bfloat16>);
 
 }  // namespace gclfast::GCLFAST_ISA

@@ -37,12 +37,16 @@ void run_tasks(const Context& context, int64_t count, TaskFunction function, con
 
 // A round-robin tournament: in each round, every block of rows meets one other. There is no barrier
 // between rounds. A tile waits only until its two blocks have played the round before.
+// A share takes every so many rounds.
 void run_tiles(const Context& context, int64_t n, int64_t edge, bool symmetric,
                TileFunction function, const void* closure) {
   const int64_t blocks = ceil_div(n, edge);
   std::vector<std::atomic<int64_t>> rounds_played(2 * blocks);
-  parallel_for(context, blocks * blocks, [&](int64_t task, int worker) {
-    const int64_t round = task / blocks, i = task % blocks, j = (round + blocks - i) % blocks;
+  const Share share = context.share;
+  const int64_t rounds = (blocks + share.count - 1 - share.index) / share.count;
+  parallel_for(context, rounds * blocks, [&](int64_t task, int worker) {
+    const int64_t round = task / blocks, i = task % blocks;
+    const int64_t j = (round * share.count + share.index + blocks - i) % blocks;
     if (symmetric && j < i) return;
     std::atomic<int64_t>&top = rounds_played[i], &left = rounds_played[symmetric ? j : blocks + j];
     while (top.load() != round || left.load() != round) std::this_thread::yield();

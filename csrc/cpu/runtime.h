@@ -33,7 +33,7 @@ struct Tile {
 
 using TileFunction = void (*)(const void* closure, const Tile& tile, int worker);
 
-// Visits the tiles of an n x n matrix: one triangle of them if `symmetric`, otherwise all.
+// Visits the tiles of an n x n matrix that fall to `context.share`: of one triangle if `symmetric`.
 // While it runs, a visit has its top rows and its left rows to itself, so it may add to their
 // results without atomics; and each row's visits come in a fixed order. In the symmetric case, top
 // and left rows are the same rows. `worker` is below `context.threads`.

@@ -10,7 +10,7 @@ constexpr int64_t kLargestBlock = 512;
 constexpr int64_t kPartialsBudget = int64_t(64) << 20;
 
 // total += left' right for one panel of each. On the diagonal, whole vectors below it are skipped.
-template <class T>
+template <class S, class T>
 void add_panel_product(Matrix<const T> left, Matrix<const T> right, bool diagonal, bool first,
                        Matrix<double> total, Lookahead& lookahead) {
   constexpr int64_t kWidth = kPanelWidth<T>;
@@ -19,8 +19,9 @@ void add_panel_product(Matrix<const T> left, Matrix<const T> right, bool diagona
   for (int64_t top = 0; top < left.columns; top += band) {
     const int64_t height = lesser(band, left.columns - top), skipped = diagonal ? top : 0;
     const int64_t width = right.columns - skipped;
-    multiply_panel<T>({left.data + top, 1, left.stride}, right.block(0, skipped, right.rows, width),
-                      {tile[0], height, width, kWidth}, false, lookahead);
+    multiply_panel<T, S>({left.data + top, 1, left.stride},
+                         right.block(0, skipped, right.rows, width),
+                         {tile[0], height, width, kWidth}, false, lookahead);
     for (int64_t i = 0; i < height; ++i) {
       double* sums = total[top + i] + skipped;
       GCLFAST_SIMD()
@@ -29,38 +30,41 @@ void add_panel_product(Matrix<const T> left, Matrix<const T> right, bool diagona
   }
 }
 
-template <class T>
-void add_chunk_product(const Panels<T>& left, const Panels<T>& right, bool first,
+template <class S>
+void add_chunk_product(const Panels<S>& left, const Panels<S>& right, bool first,
                        Matrix<double> total) {
+  using T = Real<S>;
   const bool symmetric = left.data == right.data;
   for (int64_t i = 0; i < left.columns; i += kPanelWidth<T>) {
     for (int64_t j = symmetric ? i : 0; j < right.columns; j += kPanelWidth<T>) {
       const Matrix<const T> a = left.panel(i), b = right.panel(j);
       const Matrix<double> target = total.block(i, j, a.columns, b.columns);
       Lookahead lookahead(target);
-      add_panel_product(a, b, symmetric && i == j, first, target, lookahead);
+      add_panel_product<S>(a, b, symmetric && i == j, first, target, lookahead);
     }
   }
 }
 
-// `chunk_rows` rows are summed in T before the result joins the total in double.
+// `chunk_words` words of rows are summed before the result joins the total in double.
 // A task is one block of the output over one group of rows. Groups come first, because they read
 // the input only once. If both factors are the same object, only the upper triangle is defined.
-template <class T>
-void cross_product(const Context& context, const FramedMatrix<T>& left,
-                   const FramedMatrix<T>& right, int64_t chunk_rows, Matrix<double> out) {
+template <class S>
+void cross_product(const Context& context, const FramedMatrix<S>& left,
+                   const FramedMatrix<S>& right, int64_t chunk_words, Matrix<double> out) {
+  using T = Real<S>;
+  const int64_t chunk_rows = chunk_words * kPerWord<S>;
   const bool symmetric = &left == &right;
   const int64_t rows = left.values.rows, chunks = ceil_div(rows, chunk_rows);
   const int64_t affordable = 1 + kPartialsBudget / (out.rows * out.columns * 8);
-  const int64_t groups =
-      lesser(lesser<int64_t>(context.threads, ceil_div(rows, kLargestChunk)), affordable);
+  const int64_t groups = lesser(
+      lesser<int64_t>(context.threads, ceil_div(rows, kLargestChunk * kPerWord<S>)), affordable);
   int64_t edge = kLargestBlock;
   const auto blocks = [&] { return ceil_div(out.rows, edge) * ceil_div(out.columns, edge); };
   while (edge > kPanelWidth<T> && blocks() * groups < context.threads) edge /= 2;
 
   const int64_t across = ceil_div(out.columns, edge), tasks = blocks() * groups;
   const int64_t packed =
-      Panels<T>::elements(lesser(rows, chunk_rows), lesser(edge, greater(out.rows, out.columns)));
+      Panels<S>::elements(lesser(rows, chunk_words), lesser(edge, greater(out.rows, out.columns)));
   const Scratch<T> storage(2 * worker_count(context, tasks), packed);
   const Scratch<double> partials(groups - 1, out.rows * out.columns);
   const auto total_of = [&](int64_t group) {
@@ -79,11 +83,12 @@ void cross_product(const Context& context, const FramedMatrix<T>& left,
       const bool shared = symmetric && i == j;
       const int64_t begin = done + count * group / groups;
       for (int64_t chunk = begin; chunk < done + count * (group + 1) / groups; ++chunk) {
-        const int64_t row = chunk * chunk_rows, depth = lesser(chunk_rows, rows - row);
-        const Panels<T> a = {storage[2 * worker], depth, height};
-        const Panels<T> b = {storage[2 * worker + !shared], depth, width};
-        a.fill(left, row, i, 0, depth);
-        if (!shared) b.fill(right, row, j, 0, depth);
+        const int64_t row = chunk * chunk_rows, end = lesser(row + chunk_rows, rows);
+        const int64_t depth = ceil_div(end - row, kPerWord<S>);
+        const Panels<S> a = {storage[2 * worker], depth, height};
+        const Panels<S> b = {storage[2 * worker + !shared], depth, width};
+        a.fill(0, left, row, end, i);
+        if (!shared) b.fill(0, right, row, end, j);
         add_chunk_product(a, b, done == 0 && chunk == begin,
                           total_of(group).block(i, j, height, width));
       }
@@ -125,19 +130,19 @@ void execute(Cpu, const Context& context, const Scatter<T>& job) {
   const FramedMatrix<T> x(job.x, job.frame, 0), y(job.y, job.frame, p);
   // On data with few distinct values, rounding errors grow with the chunk instead of cancelling.
   // A statistic of wide data averages them over many entries; narrow data needs short chunks.
-  const auto chunk_rows = [](int64_t width) {
+  const auto chunk_words = [](int64_t width) {
     return greater<int64_t>(32, lesser(width, kLargestChunk));
   };
   if (job.blocks.within) {
-    cross_product(context, x, x, chunk_rows(p), job.scatter.block(0, 0, p, p));
+    cross_product(context, x, x, chunk_words(p), job.scatter.block(0, 0, p, p));
     mirror(context, job.scatter, 0, p, 0, p);
   }
   if (job.blocks.within && q > 0) {
-    cross_product(context, y, y, chunk_rows(q), job.scatter.block(p, p, q, q));
+    cross_product(context, y, y, chunk_words(q), job.scatter.block(p, p, q, q));
     mirror(context, job.scatter, p, p + q, p, p + q);
   }
   if (job.blocks.between && q > 0) {
-    cross_product(context, x, y, chunk_rows(lesser(p, q)), job.scatter.block(0, p, p, q));
+    cross_product(context, x, y, chunk_words(lesser(p, q)), job.scatter.block(0, p, p, q));
     mirror(context, job.scatter, 0, p, p, p + q);
   }
 }
@@ -150,5 +155,7 @@ void execute(Cpu, const Context& context, const CrossProduct<T>& job) {
 
 GCLFAST_KERNEL(Scatter);
 GCLFAST_KERNEL(CrossProduct);
+GCLFAST_BFLOAT16_KERNEL(Scatter<Bfloat16>);
+GCLFAST_BFLOAT16_KERNEL(CrossProduct<Bfloat16>);
 
 }  // namespace gclfast::GCLFAST_ISA

@@ -6,7 +6,7 @@
 #include "common/sparse.h"
 
 #include "cpu/device.h"
-#include "cpu/vector.h"
+#include "cpu/storage.h"
 
 namespace gclfast::GCLFAST_ISA {
 namespace {
@@ -17,20 +17,22 @@ constexpr int64_t kCachedBytes = 8 << 20;
 constexpr int kEntriesAhead = 12;
 
 // One task: a range of rows over one slice of the columns.
-template <class T>
+template <class In, class Out>
 class SliceProduct {
+  using T = Real<In>;
+
  public:
-  SliceProduct(const SparseProduct<T>& job, int64_t begin, int64_t end, int64_t column)
+  SliceProduct(const SparseProduct<In, Out>& job, int64_t begin, int64_t end, int64_t column)
       : job_(job),
         end_(end),
         column_(column),
         width_(lesser<int64_t>(kSliceBytes / sizeof(T), job.out.columns - column)),
         ahead_row_(begin),
-        fetching_(job.right.rows * job.right.columns * sizeof(T) > kCachedBytes),
-        streaming_(
-            job.out.rows * job.out.columns * sizeof(T) > kCachedBytes &&
-            (uintptr_t(job.out.data) | job.out.stride * sizeof(T) | width_ * sizeof(T)) % 64 == 0) {
-  }
+        fetching_(job.right.rows * job.right.stride * sizeof(In) > kCachedBytes),
+        streaming_(job.out.rows * job.out.stride * sizeof(Out) > kCachedBytes &&
+                   (uintptr_t(job.out.data) | job.out.stride * sizeof(Out) | width_ * sizeof(Out)) %
+                           64 ==
+                       0) {}
 
   void run() {
     const int64_t begin = ahead_row_;
@@ -49,8 +51,8 @@ class SliceProduct {
       ahead_entry_ = job_.left.starts[ahead_row_];
       ahead_end_ = job_.left.ends[ahead_row_];
     }
-    const T* source = job_.right[job_.left.columns[ahead_entry_++]] + column_;
-    for (int64_t j = 0; j < width_; j += 64 / sizeof(T)) prefetch(source + j);
+    const In* source = job_.right[job_.left.columns[ahead_entry_++]] + column_;
+    for (int64_t j = 0; j < width_; j += 64 / sizeof(In)) prefetch(source + j);
   }
 
   // Sums the slice from `offset` on, `Vectors` vectors at a time and then fewer.
@@ -62,7 +64,7 @@ class SliceProduct {
       Vector<T> sums[Vectors] = {};
       for (int64_t entry = begin; entry < end; ++entry) {
         if (fetching_ && offset == 0) fetch_next();
-        const T* source = job_.right[left.columns[entry]] + column_ + offset;
+        const In* source = job_.right[left.columns[entry]] + column_ + offset;
         const Vector<T> factor = splat(left.values[entry]);
         GCLFAST_UNROLL
         for (int v = 0; v < Vectors; ++v) sums[v] += factor * load(source + v * kLanes<T>);
@@ -76,7 +78,7 @@ class SliceProduct {
     } else {
       Vector<T> sum{};
       for (int64_t entry = begin; entry < end; ++entry) {
-        const T* source = job_.right[left.columns[entry]] + column_ + offset;
+        const In* source = job_.right[left.columns[entry]] + column_ + offset;
         sum += left.values[entry] * load_first(source, int(width_ - offset));
       }
       store(sums_ + offset, sum);
@@ -85,31 +87,33 @@ class SliceProduct {
 
   GCLFAST_INLINE void finish_row(int64_t row) {
     const int64_t width = width_;
-    T *sums = sums_, *out = job_.out[row] + column_;
-    uint8_t* active = job_.active.data ? job_.active[row] + column_ : nullptr;
-    if (active && row + 2 < end_) {
-      for (int64_t j = 0; j < width; j += 64) prefetch(active + 2 * job_.active.stride + j);
-    }
+    T* sums = sums_;
+    int32_t* active = job_.active.data ? job_.active[row] + column_ / 32 : nullptr;
     if (job_.bias) {
       const T* bias = job_.bias + column_;
       GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) sums[j] = activated(sums[j], bias[j], active[j]);
+      for (int64_t j = 0; j < width; ++j) sums[j] = activated(sums[j], bias[j]);
+      for (int64_t j = 0; j < width; j += 32) {
+        uint32_t bits = 0;
+        GCLFAST_UNROLL
+        for (int k = 0; k < 32; k += kLanes<T>) bits |= nonzero_lanes<T>(load(sums + j + k)) << k;
+        active[j / 32] = int32_t(bits);
+      }
     } else if (active) {
-      GCLFAST_SIMD()
-      for (int64_t j = 0; j < width; ++j) sums[j] = gated(sums[j], active[j]);
+      for (int64_t j = 0; j < width; j += 32) {
+        const uint32_t bits = active[j / 32];
+        GCLFAST_SIMD()
+        for (int k = 0; k < 32; ++k) sums[j + k] = gated(sums[j + k], bits, k);
+      }
     }
-    if (streaming_) {
-      for (int64_t j = 0; j < width; j += kLanes<T>) stream(out + j, load(sums + j));
-    } else {
-      memcpy(out, sums, width * sizeof(T));
-    }
+    write_row(job_.out[row] + column_, sums, width, streaming_);
   }
 
-  const SparseProduct<T> job_;
+  const SparseProduct<In, Out> job_;
   const int64_t end_, column_, width_;
   int64_t ahead_row_, ahead_entry_ = 0, ahead_end_ = 0;
   const bool fetching_, streaming_;
-  alignas(64) T sums_[kSliceBytes / sizeof(T)];
+  alignas(64) T sums_[kSliceBytes / sizeof(T)] = {};
 };
 
 // The first row at which the rows and entries before it amount to `work`.
@@ -120,19 +124,21 @@ int64_t row_at(const Sparse<T>& matrix, int64_t work) {
 
 }  // namespace
 
-template <class T>
-void execute(Cpu, const Context& context, const SparseProduct<T>& job) {
-  constexpr int64_t kShare = 4096, kSlice = kSliceBytes / sizeof(T);
+template <class In, class Out>
+void execute(Cpu, const Context& context, const SparseProduct<In, Out>& job) {
+  constexpr int64_t kShare = 4096, kSlice = kSliceBytes / sizeof(Real<In>);
   const int64_t shares = ceil_div(job.left.capacity + job.left.rows, kShare);
   parallel_for(context, shares * ceil_div(job.out.columns, kSlice), [&](int64_t task, int) {
     const int64_t work = task % shares * kShare;
-    SliceProduct<T>(job, row_at(job.left, work), row_at(job.left, work + kShare),
-                    task / shares * kSlice)
+    SliceProduct<In, Out>(job, row_at(job.left, work), row_at(job.left, work + kShare),
+                          task / shares * kSlice)
         .run();
   });
 }
 
 GCLFAST_KERNEL(SparseProduct);
+GCLFAST_BFLOAT16_KERNEL(SparseProduct<Bfloat16>);
+GCLFAST_BFLOAT16_KERNEL(SparseProduct<Bfloat16, float>);
 GCLFAST_KERNEL(DropEdges);
 GCLFAST_KERNEL(KeepColumns);
 

@@ -8,7 +8,7 @@ namespace {
 // Steps of depth between two fetches of the lookahead.
 constexpr int kStepsPerFetch = 4;
 
-template <int Rows, int Vectors, class T>
+template <int Rows, int Vectors, class S, class T>
 GCLFAST_INLINE void multiply_tile(LeftOperand<T> left, Matrix<const T> right, T* out,
                                   int64_t out_stride, bool accumulate, Lookahead& lookahead) {
   Vector<T> sums[Rows][Vectors] = {};
@@ -21,7 +21,7 @@ GCLFAST_INLINE void multiply_tile(LeftOperand<T> left, Matrix<const T> right, T*
     for (int i = 0; i < Rows; ++i) {
       const Vector<T> factor = splat(a[i * left.row_step]);
       GCLFAST_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[i][v] += factor * row[v];
+      for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add<S>(sums[i][v], factor, row[v]);
     }
     a += left.depth_step;
     b += right.stride;
@@ -45,47 +45,49 @@ GCLFAST_INLINE void multiply_tile(LeftOperand<T> left, Matrix<const T> right, T*
 }
 
 // Covers the rows with tiles of `Rows`, then what is left with lower tiles.
-template <int Rows, int Vectors, class T>
+template <int Rows, int Vectors, class S, class T>
 __attribute__((noinline)) void multiply_rows(LeftOperand<T> left, Matrix<const T> right,
                                              Matrix<T> out, bool accumulate, Lookahead& lookahead) {
   Lookahead ahead = lookahead;
   for (; out.rows >= Rows; out.rows -= Rows) {
-    multiply_tile<Rows, Vectors>(left, right, out.data, out.stride, accumulate, ahead);
+    multiply_tile<Rows, Vectors, S>(left, right, out.data, out.stride, accumulate, ahead);
     left.data += Rows * left.row_step;
     out.data += Rows * out.stride;
   }
   lookahead = ahead;
   if constexpr (Rows > 1) {
     constexpr int kLower = Rows > 4 ? 4 : Rows / 2;
-    if (out.rows > 0) multiply_rows<kLower, Vectors>(left, right, out, accumulate, lookahead);
+    if (out.rows > 0) multiply_rows<kLower, Vectors, S>(left, right, out, accumulate, lookahead);
   }
 }
 
-template <int Vectors, class T>
+template <int Vectors, class S, class T>
 void multiply_vectors(LeftOperand<T> left, Matrix<const T> right, Matrix<T> out, bool accumulate,
                       Lookahead& lookahead) {
   if constexpr (Vectors > 1) {
     if (right.columns <= (Vectors - 1) * kLanes<T>) {
-      return multiply_vectors<Vectors - 1>(left, right, out, accumulate, lookahead);
+      return multiply_vectors<Vectors - 1, S>(left, right, out, accumulate, lookahead);
     }
   }
   // A narrower tile needs more rows to keep enough multiply-adds in flight.
   constexpr int kRows = Vectors == kPanelVectors ? kTileRows : 8;
-  multiply_rows<kRows, Vectors>(left, right, out, accumulate, lookahead);
+  multiply_rows<kRows, Vectors, S>(left, right, out, accumulate, lookahead);
 }
 
 }  // namespace
 
-template <class T>
+template <class T, class S>
 void multiply_panel(LeftOperand<T> left, Matrix<const T> right, Matrix<T> out, bool accumulate,
                     Lookahead& lookahead) {
-  multiply_vectors<kPanelVectors>(left, right, out, accumulate, lookahead);
+  multiply_vectors<kPanelVectors, S>(left, right, out, accumulate, lookahead);
 }
 
 template void multiply_panel(LeftOperand<float>, Matrix<const float>, Matrix<float>, bool,
                              Lookahead&);
 template void multiply_panel(LeftOperand<double>, Matrix<const double>, Matrix<double>, bool,
                              Lookahead&);
+template void multiply_panel<float, Bfloat16>(LeftOperand<float>, Matrix<const float>,
+                                              Matrix<float>, bool, Lookahead&);
 
 template <class T>
 void execute(Cpu, const Context& context, const PeakLoop<T>& job) {

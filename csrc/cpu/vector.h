@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include <type_traits>
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -20,8 +22,12 @@ constexpr int kVectorBytes = 32, kRegisters = 16;
 constexpr int kVectorBytes = 16, kRegisters = 16;
 #endif
 
+// Undefined for other types, so that they can have overloads of their own.
+template <class T, bool = std::is_arithmetic_v<T>>
+struct VectorTypes;
+
 template <class T>
-struct VectorTypes {
+struct VectorTypes<T, true> {
   typedef T Aligned __attribute__((vector_size(kVectorBytes)));
   typedef T Loose __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
 };
@@ -68,6 +74,28 @@ GCLFAST_INLINE Vector<T> load_first(const T* source, int count) {
   Vector<T> value{};
   for (int lane = 0; lane < count; ++lane) value[lane] = source[lane];
   return value;
+#endif
+}
+
+// Bit i tells whether lane i is other than 0, as NaN is.
+template <class T>
+GCLFAST_INLINE uint32_t nonzero_lanes(Vector<T> value) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_cmp_ps_mask(value, Vector<T>{}, _CMP_NEQ_UQ);
+  } else {
+    return _mm512_cmp_pd_mask(value, Vector<T>{}, _CMP_NEQ_UQ);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_movemask_ps(__m256(value != 0));
+  } else {
+    return _mm256_movemask_pd(__m256d(value != 0));
+  }
+#else
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLanes<T>; ++lane) bits |= uint32_t(value[lane] != 0) << lane;
+  return bits;
 #endif
 }
 

@@ -137,5 +137,6 @@ void run(const Context& context, const Job& job) {
 #define GCLFAST_KERNEL(Job)                             \
   template void run(const Context&, const Job<float>&); \
   template void run(const Context&, const Job<double>&)
+#define GCLFAST_BFLOAT16_KERNEL(...) template void run(const Context&, const __VA_ARGS__&)
 
 }  // namespace gclfast

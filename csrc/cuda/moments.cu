@@ -7,8 +7,9 @@
 namespace gclfast {
 
 // A block takes 32 adjacent columns over one group of rows, which its warps take in turns.
-template <class T>
-static __global__ void __launch_bounds__(Block::kThreads) column_kernel(ColumnFrame<T> job) {
+template <class S>
+static __global__ void __launch_bounds__(Block::kThreads) column_kernel(ColumnFrame<S> job) {
+  using T = Real<S>;
   __shared__ double found[Block::kWarps][kColumnPartials][kWarpSize];
   const int lane = Warp::rank(), warp = threadIdx.x / kWarpSize;
   const int64_t column = int64_t(blockIdx.x) * kWarpSize + lane;
@@ -20,7 +21,7 @@ static __global__ void __launch_bounds__(Block::kThreads) column_kernel(ColumnFr
     double sum = 0;
     const int64_t end = rows * (group + 1) / groups;
     for (int64_t i = rows * group / groups + warp; i < end; i += Block::kWarps) {
-      observe(job.x[i][column], first, lowest, highest, sum);
+      observe(T(job.x[i][column]), first, lowest, highest, sum);
     }
     found[warp][kLowest][lane] = lowest;
     found[warp][kHighest][lane] = highest;
@@ -48,6 +49,8 @@ void execute(Cuda, const Context& context, const ColumnFrame<T>& job) {
 
 GCLFAST_KERNEL(ColumnFrame);
 GCLFAST_KERNEL(ApplyFrame);
+GCLFAST_BFLOAT16_KERNEL(ColumnFrame<Bfloat16>);
+GCLFAST_BFLOAT16_KERNEL(ApplyFrame<Bfloat16>);
 GCLFAST_KERNEL(MomentObjective);
 GCLFAST_KERNEL(ScaleCoefficients);
 GCLFAST_KERNEL(Cosine);

@@ -21,17 +21,18 @@ struct Column {
 };
 
 template <class Sweep, class Job>
-static __global__ void __launch_bounds__(kRowsPerBlock, 1) narrow_kernel(Job job) {
+static __global__ void __launch_bounds__(kRowsPerBlock, 1) narrow_kernel(Job job, Share share) {
   using T = typename Sweep::Real;
   struct alignas(16) Row {
     T values[Sweep::kValues];
   };
   __shared__ Row tile[kTileRows];
   const Matrix<double> out = job.results.out;
-  const int64_t n = out.columns, split = blockIdx.y, splits = gridDim.y;
+  const int64_t n = out.columns, splits = int64_t(gridDim.y) * share.count;
+  const int64_t split = int64_t(blockIdx.y) * share.count + share.index;
   const int64_t i = int64_t(blockIdx.x) * kRowsPerBlock + threadIdx.x;
   const int64_t end = n * (split + 1) / splits;
-  const Column results = {out, split * (out.rows / splits), i};
+  const Column results = {out, blockIdx.y * (out.rows / gridDim.y), i};
 
   // Threads past the last row only help to fill the tiles.
   T own[Sweep::kValues];
@@ -242,7 +243,7 @@ struct ContrastGradientSweep : ContrastSweep<T, Width> {
 template <class Sweep, class Job>
 void launch_sweep(const Context& context, const Job& job) {
   launch(context, narrow_kernel<Sweep, Job>, ceil_div(job.results.out.columns, kRowsPerBlock),
-         job.results.splits, kRowsPerBlock, job);
+         job.results.splits, kRowsPerBlock, job, context.share);
 }
 
 constexpr int kVeryNarrow = 4;

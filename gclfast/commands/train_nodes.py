@@ -5,21 +5,30 @@ A named data set has its own preset, which replaces the defaults shown here; a f
 """
 
 import argparse
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gclfast.backend import resolve_device
+import torch
+
 from gclfast.commands import output, results, source
 from gclfast.commands.errors import Parser
 from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.launch import own_device
 from gclfast.data.graph import Graph
-from gclfast.memory import peak_memory_mb, require_memory
+from gclfast.data.synthetic import synthetic_sizes
+from gclfast.evaluation.splits import labelled_split
+from gclfast.memory import peak_memory_mb
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.experiment import Outcome, run_experiment
+from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.nodes.experiment import Outcome, assess, train_runs
+from gclfast.nodes.footprint import Sizes, require_room, weight_bytes
+from gclfast.nodes.precision import float32_note
 from gclfast.nodes.presets import PRESETS, preset_config
+from gclfast.ranks import Ranks, Report
 from gclfast.report.advice import warnings_for
 from gclfast.report.geometry import spectrum_of
-from gclfast.saving.checkpoints import Checkpoints, graph_digest
+from gclfast.saving.checkpoints import graph_digest
 
 
 def parser() -> Parser:
@@ -39,11 +48,13 @@ def parser() -> Parser:
 def _describe(metrics: dict[str, Any]) -> list[str]:
     config = metrics["config"]
     generated = " (generated data)" if metrics["dataset"] == "synthetic" else ""
+    place = metrics["device"] + (f" with {metrics['ranks']} ranks" if metrics["ranks"] > 1 else "")
+    place += "" if metrics["precision"] == "float32" else f" in {metrics['precision']}"
     lines = [
         f"{metrics['dataset']}{generated}: {metrics['nodes']:,} nodes, {metrics['edges']:,} edges, "
         f"{metrics['features']:,} features",
         f"{config['consistency']}-{config['decorrelation']}, {metrics['epochs']} epochs, "
-        f"{metrics['backend']} backend on {metrics['device']}, "
+        f"{metrics['backend']} backend on {place}, "
         f"peak memory {metrics['peak_memory_mb']:,.0f} MB",
     ]
     if metrics["subset"]:
@@ -55,18 +66,42 @@ def _describe(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _require_room(graph: Graph, config: NodeConfig, out: Path | None) -> None:
-    weights = (graph.feature_count + (config.layers - 1) * config.width) * config.width
-    if resolve_device(config.device).type == "cpu":
-        # Two views and their gradients; the weights, their gradients and Adam's two moments.
-        needed = 4 * 4 * (graph.node_count * config.width + weights)
-        sizes = f"{graph.node_count:,} nodes with {graph.feature_count:,} features"
-        require_memory(
-            needed, f"Out of memory: training on {sizes}", "Try a smaller --width or graph."
-        )
-    if out is not None:
-        size = output.least_bytes(graph.node_count, config.width) + 4 * weights
-        output.require_writable(out, size=size)
+class _Job(NamedTuple):
+    graph: Graph
+    config: NodeConfig
+    notes: list[str]
+    estimated_bytes: float
+
+
+def _prepare(arguments: argparse.Namespace, ranks: Ranks) -> Report[_Job]:
+    """Load the graph, and refuse whatever can be refused before training."""
+    if arguments.dataset is None and arguments.edges is None:
+        arguments.dataset = "karate"
+    source.require_one(arguments)
+    settings = given_settings(arguments, NodeConfig)
+    config = preset_config(arguments.dataset, arguments.preset, settings)
+    config = replace(config, device=own_device(config.device, ranks))
+    writes = ranks.leads and arguments.out is not None
+    if ranks.leads:
+        results.require_sound(arguments, config, results.FILES)
+    if writes:
+        source.require_spared(arguments, results.FILES)
+    operands, notes = NodeEmbedder(**asdict(config)).operands, []
+    if note := float32_note(operands, config.precision):
+        config, notes = replace(config, precision="float32"), [note]
+    if arguments.dataset == "synthetic" and arguments.nodes is not None:
+        sizes = Sizes(*synthetic_sizes(arguments.nodes))
+        require_room(sizes, config, operands, ranks.count, loaded=False)
+    graph = source.load(arguments)
+    estimate = require_room(Sizes.of(graph), config, operands, ranks.count)
+    if graph.labels is not None and not arguments.no_eval:
+        labelled_split(graph.labels, graph.split, config.seed)
+    if writes:
+        size = output.least_bytes(graph.node_count, config.width * config.readout_blocks)
+        output.require_writable(arguments.out, size=size + weight_bytes(Sizes.of(graph), config))
+    common = {"--runs": arguments.runs, "--checkpoint-every": arguments.checkpoint_every}
+    common["use of --out"] = arguments.out is not None
+    return Report(_Job(graph, config, notes, estimate), common)
 
 
 def _write(out: Path, graph: Graph, outcome: Outcome, metrics: dict[str, Any]) -> None:
@@ -77,34 +112,33 @@ def _write(out: Path, graph: Graph, outcome: Outcome, metrics: dict[str, Any]) -
         output.write_embeddings(folder, graph.node_ids, outcome.embeddings)
 
 
-def _run(
-    arguments: argparse.Namespace, graph: Graph, config: NodeConfig, checkpoints: Checkpoints | None
+def _assess(
+    arguments: argparse.Namespace, job: _Job, models: list[NodeEmbedder], peaks: list[float]
 ) -> dict[str, Any]:
-    outcome = run_experiment(graph, config, arguments.runs, not arguments.no_eval, checkpoints)
+    outcome = assess(job.graph, models, not arguments.no_eval)
     spectrum = spectrum_of(outcome.embeddings)
     metrics = {
-        **source.described(arguments, graph),
+        **source.described(arguments, job.graph),
         **outcome.metrics,
         "effective_rank": spectrum.effective_rank,
-        "peak_memory_mb": peak_memory_mb(),
+        "estimated_memory_mb": job.estimated_bytes / 1e6,
+        "peak_memory_mb": max(peak_memory_mb(), *peaks),
     }
-    metrics["warnings"] = warnings_for(graph, spectrum, metrics)
+    if (device := outcome.model.operands.device).type == "cuda":
+        metrics["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 1e6
+    metrics["warnings"] = job.notes + warnings_for(job.graph, spectrum, metrics)
     if arguments.out is not None:
-        _write(arguments.out, graph, outcome, metrics)
+        _write(arguments.out, job.graph, outcome, metrics)
     return metrics
 
 
-def train(arguments: argparse.Namespace) -> None:
-    if arguments.dataset is None and arguments.edges is None:
-        arguments.dataset = "karate"
-    source.require_one(arguments)
-    settings = given_settings(arguments, NodeConfig)
-    config = preset_config(arguments.dataset, arguments.preset, settings)
-    results.require_sound(arguments, config, results.FILES)
-    if arguments.out is not None:
-        source.require_spared(arguments, results.FILES)
-    graph = source.load(arguments)
-    _require_room(graph, config, arguments.out)
+def train(arguments: argparse.Namespace, ranks: Ranks) -> None:
+    job, _ = ranks.compared("The ranks", lambda: _prepare(arguments, ranks))
+    graph, config = job.graph, job.config
     with results.checkpointed(arguments, config, "node", lambda: graph_digest(graph)) as saved:
-        metrics = _run(arguments, graph, config, saved)
+        models = train_runs(graph, config, arguments.runs, saved, ranks)
+        peaks = ranks.objects(peak_memory_mb())
+        if not ranks.leads:
+            return
+        metrics = _assess(arguments, job, models, peaks)
     results.show(arguments, metrics, _describe(metrics))

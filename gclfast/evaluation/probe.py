@@ -14,6 +14,7 @@ from gclfast.optimizer import Adam
 _PENALTIES = (1e-1, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6)
 _FIXED_PENALTY = 1e-2
 _STEPS, _STEPS_PER_CHECK, _LEARNING_RATE = 500, 20, 0.05
+_TEST_ROWS_AT_ONCE = 16384
 
 
 class Accuracy(NamedTuple):
@@ -32,7 +33,8 @@ class _Scaling:
     def __init__(self, train: Any) -> None:
         self._mean = 0 if sparse.issparse(train) else train.mean(axis=0)
         values = train.data if sparse.issparse(train) else train - self._mean
-        self._norm = np.sqrt(np.square(values, dtype=np.float64).sum() / train.shape[0]) or 1
+        flat = values.reshape(-1)
+        self._norm = np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64) / train.shape[0]) or 1
 
     def __call__(self, rows: Any) -> Any:
         """Scale a copy that the caller no longer needs."""
@@ -83,9 +85,9 @@ def linear_probe(
     def rows_of(nodes: np.ndarray) -> Features:
         return operands.features(scaled(inputs[nodes]))
 
-    def accuracies(rows: Features, nodes: np.ndarray) -> Tensor:
+    def hits(rows: Features, nodes: np.ndarray) -> Tensor:
         predicted = class_labels[model.logits(rows).argmax(1)]
-        return 100 * (predicted == torch.from_numpy(labels[nodes]).to(device)).double().mean(1)
+        return (predicted == torch.from_numpy(labels[nodes]).to(device)).sum(1)
 
     tuned = len(split.validation) > 0
     penalties = torch.tensor(_PENALTIES if tuned else [_FIXED_PENALTY], dtype=torch.float32)
@@ -95,16 +97,15 @@ def linear_probe(
     for step in range(1, _STEPS + 1):
         model.step(train, one_hot)
         if validation is not None and step % _STEPS_PER_CHECK == 0:
-            score, index = accuracies(validation, split.validation).max(0)
+            most, index = hits(validation, split.validation).max(0)
+            score = 100 * int(most) / len(split.validation)
             if best is None or score >= best:
-                best, chosen, kept = (
-                    float(score),
-                    int(index),
-                    (model.weight.clone(), model.bias.clone()),
-                )
+                best, chosen, kept = score, int(index), (model.weight.clone(), model.bias.clone())
     if not read_test:
         return Accuracy(best, None)
     if kept is not None:
         model.weight.copy_(kept[0])
         model.bias.copy_(kept[1])
-    return Accuracy(best, float(accuracies(rows_of(split.test), split.test)[chosen]))
+    blocks = np.array_split(split.test, -(-len(split.test) // _TEST_ROWS_AT_ONCE))
+    right = sum(int(hits(rows_of(nodes), nodes)[chosen]) for nodes in blocks)
+    return Accuracy(best, 100 * right / len(split.test))

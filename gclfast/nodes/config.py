@@ -1,51 +1,52 @@
 """The settings of node training. The command line's flags are generated from them."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from gclfast.backend import BACKENDS
 from gclfast.errors import InputError, require_choice, require_integer, require_number
 from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS, TwoViewLoss
+from gclfast.training.settings import setting
 
 FEATURE_SCALINGS = ("none", "standardize")
+PRECISIONS = ("float32", "bf16")
 READOUTS = ("output", "output+own", "output+hidden", "output+hidden+own")
-
-
-def _setting(default: Any, group: str, description: str) -> Any:
-    return field(default=default, metadata={"group": group, "help": description})
 
 
 @dataclass(frozen=True)
 class NodeConfig:
-    consistency: str = _setting("mc", "loss", ", ".join(CONSISTENCY_TERMS))
-    decorrelation: str = _setting("dcd", "loss", ", ".join(DECORRELATION_TERMS))
-    alpha: float = _setting(1.0, "loss", "weight of the consistency term")
-    beta: float | None = _setting(
+    consistency: str = setting("mc", "loss", ", ".join(CONSISTENCY_TERMS))
+    decorrelation: str = setting("dcd", "loss", ", ".join(DECORRELATION_TERMS))
+    alpha: float = setting(1.0, "loss", "weight of the consistency term")
+    beta: float | None = setting(
         None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
     )
-    exponent: float = _setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
-    subset: int | None = _setting(
+    exponent: float = setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
+    subset: int | None = setting(
         None, "loss", "nodes that a pairwise term samples each epoch; 0 or none given means all"
     )
-    temperature: float = _setting(0.5, "loss", "of infonce")
+    temperature: float = setting(0.5, "loss", "of infonce")
 
-    width: int = _setting(512, "encoder", "channels of each layer")
-    layers: int = _setting(2, "encoder", "graph convolutions")
-    feature_scaling: str = _setting("none", "encoder", ", ".join(FEATURE_SCALINGS))
-    readout: str = _setting(
+    width: int = setting(512, "encoder", "channels of each layer")
+    layers: int = setting(2, "encoder", "graph convolutions")
+    feature_scaling: str = setting("none", "encoder", ", ".join(FEATURE_SCALINGS))
+    readout: str = setting(
         "output",
         "encoder",
         f"{', '.join(READOUTS)}: the blocks of the embedding, where `own` is the first layer "
         "before propagation",
     )
 
-    epochs: int = _setting(50, "training", "0 gives the untrained encoder")
-    learning_rate: float = _setting(1e-3, "training", "Adam's step size")
-    edge_drop: float = _setting(0.4, "training", "share of the edges that a view drops")
-    feature_mask: float = _setting(0.1, "training", "share of the features that a view zeroes")
-    seed: int = _setting(0, "training", "fixes the initial weights and every view")
-    device: str = _setting("auto", "training", "auto, cpu, cuda or cuda:N")
-    backend: str = _setting("auto", "training", ", ".join(BACKENDS))
+    epochs: int = setting(50, "training", "0 gives the untrained encoder")
+    learning_rate: float = setting(1e-3, "training", "Adam's step size")
+    edge_drop: float = setting(0.4, "training", "share of the edges that a view drops")
+    feature_mask: float = setting(0.1, "training", "share of the features that a view zeroes")
+    seed: int = setting(0, "training", "fixes the initial weights and every view")
+    precision: str = setting(
+        "float32", "training", "or bf16: bfloat16 products and activations, with float32 sums"
+    )
+    device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
+    backend: str = setting("auto", "training", ", ".join(BACKENDS))
 
     def __post_init__(self) -> None:
         if self.subset != 0 and self.subset is not None:
@@ -53,6 +54,7 @@ class NodeConfig:
         self.loss()
         require_choice("feature_scaling", self.feature_scaling, FEATURE_SCALINGS)
         require_choice("readout", self.readout, READOUTS)
+        require_choice("precision", self.precision, PRECISIONS)
         for name, lowest in (("width", 1), ("layers", 1), ("epochs", 0), ("seed", 0)):
             require_integer(name, getattr(self, name), lowest)
         require_number("learning_rate", self.learning_rate, positive=True)
@@ -63,10 +65,15 @@ class NodeConfig:
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> "NodeConfig":
-        names = [setting.name for setting in fields(cls)]
+        names = [field.name for field in fields(cls)]
         for name in settings:
             require_choice("A setting", name, names)
         return cls(**settings)
+
+    @property
+    def readout_blocks(self) -> int:
+        """How many times `width` the embedding has."""
+        return 1 + ("own" in self.readout) + ("hidden" in self.readout) * (self.layers - 1)
 
     def loss(self) -> TwoViewLoss:
         return TwoViewLoss(

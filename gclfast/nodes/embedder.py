@@ -1,6 +1,8 @@
 """The user's handle on node training."""
 
 import os
+import warnings
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,13 @@ from gclfast.data.schema import Schema
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
+from gclfast.nodes.footprint import Sizes, require_room
+from gclfast.nodes.precision import effective_precision, float32_note
 from gclfast.nodes.trainer import Trainer
 from gclfast.operands import Operands
+from gclfast.ranks import Ranks, Report, on_all_ranks, require_group
 from gclfast.saving.atomic import staged
+from gclfast.saving.checkpoints import graph_digest
 from gclfast.saving.model import SavedModel, load_weights, read_model, write_model
 from gclfast.training.epochs import require_finite, run_epochs
 from gclfast.training.history import Epoch, Progress
@@ -50,11 +56,14 @@ class NodeEmbedder:
     """Learns node embeddings without labels, by making two random views of a graph agree.
 
     Args:
+        group: A `torch.distributed` process group. Its ranks then share the work of `fit`, which
+            each must call with the same graph, and all end with the same model.
         **settings: The fields of `NodeConfig`, which are also the flags of `gclfast train`.
 
     Attributes:
         config: The settings.
         history: The number, loss and seconds of each epoch of the last `fit`.
+        sent_bytes_per_epoch: What this rank sent to the others in the last epoch.
         schema: The names and the scaling of the features that it was trained on.
 
     Example:
@@ -64,7 +73,10 @@ class NodeEmbedder:
         torch.Size([200, 16])
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, *, group: Any = None, **settings: Any) -> None:
+        if group is not None:
+            require_group("NodeEmbedder", group)
+        self.ranks, self.sent_bytes_per_epoch = Ranks(group), 0
         self.config = NodeConfig.from_settings(settings)
         device = resolve_device(str(self.config.device))
         self.operands = Operands(device, uses_native("NodeEmbedder", self.config.backend, device))
@@ -91,13 +103,10 @@ class NodeEmbedder:
             resume: The history and `trainer.state()` of an earlier fit, from which to go on.
 
         Raises:
-            ValueError: The graph is malformed.
+            ValueError: The graph is malformed, or the job cannot fit in memory.
             FloatingPointError: The loss became NaN or infinite.
         """
-        graph = _as_graph(data, features)
-        if graph.node_count < 2:
-            raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
-        trainer = Trainer(graph, self.config, self.operands)
+        (graph, trainer), _ = self.ranks.compared("The ranks", lambda: self._set_up(data, features))
         if resume is not None:
             trainer.restore(resume.state)
         self.encoder, self.history = trainer.encoder, [] if resume is None else [*resume.history]
@@ -108,11 +117,33 @@ class NodeEmbedder:
                 self.history.append(epoch)
                 if callback is not None:
                     callback(epoch, trainer)
-        except DivergedError:
+        except DivergedError as error:
             self.encoder = None
+            on_all_ranks(error)
             raise
-        self.encoder.calibrate(trainer.whole_view())
+        self.sent_bytes_per_epoch = trainer.sent_bytes
+        trainer.synchronize()
+        del trainer  # With its buffers.
+        self.encoder.calibrate(self.operands, graph)
         return self
+
+    def _set_up(self, data: Any, features: Any) -> Report[tuple[Graph, Trainer]]:
+        graph, config = _as_graph(data, features), self.config
+        if graph.node_count < 2:
+            raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
+        require_room(Sizes.of(graph), config, self.operands, self.ranks.count)
+        if config.epochs and (note := float32_note(self.operands, config.precision)):
+            warnings.warn(note, RuntimeWarning, stacklevel=5)
+        common = {}
+        if self.ranks.group is not None:
+            common = portable_settings(config) | {
+                "precision": effective_precision(self.operands, config.precision),
+                "backend": self.operands.backend,
+                "device": self.operands.device.type,
+                "graph": f"{graph.node_count} nodes, {graph.edge_count} edges",
+                "graph's checksum": zlib.crc32(graph_digest(graph).encode()),
+            }
+        return Report((graph, Trainer(graph, config, self.operands, self.ranks)), common)
 
     @torch.no_grad()
     def transform(self, data: Any, features: Any = None) -> Tensor:

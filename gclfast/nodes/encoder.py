@@ -1,5 +1,6 @@
 """The graph convolutional encoder, and the views of a graph that it reads."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 from gclfast.data.graph import Graph
 from gclfast.hashing import derive_key, sample
 from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.layout import Layout
 from gclfast.nodes.scaling import FeatureScaling
 from gclfast.operands import Adjacency, Features, Operands
 
@@ -17,16 +19,12 @@ class View(NamedTuple):
     operands: Operands
     features: Features
     adjacency: Adjacency  # Normalised.
-    keep: Tensor | None = None  # Which feature columns the view has.
+    layout: Layout
 
 
-def feature_mask(key: int, count: int, rate: float, device: torch.device) -> Tensor | None:
-    """Mark all but a share `rate` of the columns, rounded down."""
-    hidden = int(count * rate + 1e-9)
-    if hidden == 0:
-        return None
-    keep = torch.ones(count, dtype=torch.bool, device=device)
-    return keep.index_fill_(0, sample(key, count, hidden, device), False)
+def hidden_columns(key: int, count: int, rate: float, device: torch.device) -> Tensor:
+    """A share `rate` of the columns, rounded down."""
+    return sample(key, count, int(count * rate + 1e-9), device)
 
 
 class Encoder(nn.Module):
@@ -54,8 +52,8 @@ class Encoder(nn.Module):
             torch.zeros(width, dtype=torch.float32) for _ in range(layers - 1)
         )
         self.scaling = None if config.feature_scaling == "none" else FeatureScaling(feature_count)
-        blocks = 1 + ("own" in self.readout) + ("hidden" in self.readout) * (layers - 1)
-        self.register_buffer("block_means", torch.zeros(blocks, width, dtype=torch.float32))
+        means = torch.zeros(config.readout_blocks, width, dtype=torch.float32)
+        self.register_buffer("block_means", means)
 
     def features(self, operands: Operands, matrix: Any) -> Features:
         if self.scaling is None:
@@ -64,56 +62,86 @@ class Encoder(nn.Module):
 
     def whole_view(self, operands: Operands, graph: Graph) -> View:
         adjacency = operands.adjacency(graph.adjacency).normalized()
-        return View(operands, self.features(operands, graph.features), adjacency)
+        layout = Layout(graph.node_count, self.weights[0].shape[1])
+        return View(operands, self.features(operands, graph.features), adjacency, layout)
+
+    @property
+    def first_layer(self) -> list[Tensor]:
+        """Its weight, and its bias if it has one: the parameters that ranks divide by columns."""
+        return [self.weights[0], *list(self.biases)[:1]]
 
     @property
     def projection(self) -> Tensor | None:
         """The last layer's weight, which `propagate` leaves for the loss to fold in."""
         return self.weights[-1] if self.biases else None
 
-    def propagate(self, view: View) -> Tensor:
-        """The output, short of its product with `projection`."""
-        values = view.features.project(self.weights[0], view.keep)
-        if not self.biases:
-            return view.adjacency.propagate(values)
-        values = view.adjacency.propagate_twice(values, self.biases[0])
-        for layer in range(1, len(self.biases)):
-            hidden = view.operands.linear(values, self.weights[layer]) + self.biases[layer]
-            values = view.adjacency.propagate(hidden.relu_())
+    def _start(self, view: View, first_layer: Sequence[Tensor]) -> Tensor:
+        """The first layer, and the second one's propagation if there is one."""
+
+        def piece(weight: Tensor, bias: Tensor | None = None) -> Tensor:
+            values = view.features.project(weight)
+            if bias is None:
+                return view.adjacency.propagate(values)
+            return view.adjacency.propagate_twice_(values, bias)
+
+        return view.layout.to_rows(map(piece, *map(view.layout.slices_of, first_layer)))
+
+    def _hidden(self, view: View, values: Tensor, layer: int) -> Tensor:
+        return view.operands.linear(values, self.weights[layer]).add_(self.biases[layer]).relu_()
+
+    def propagate(
+        self, view: View, first_layer: Sequence[Tensor] | None = None, depth: int | None = None
+    ) -> Tensor:
+        """This rank's rows of the output, short of its product with `projection`.
+
+        `first_layer` is this rank's columns of it. With `depth`, stop before that weight.
+        """
+        values = self._start(view, first_layer or self.first_layer)
+        for layer in range(1, depth or len(self.biases)):
+            slices = view.layout.to_slices(self._hidden(view, values, layer))
+            values = view.layout.to_rows(map(view.adjacency.propagate, slices))
         return values
 
     def forward(self, view: View) -> Tensor:
         values = self.propagate(view)
-        return values if self.projection is None else view.operands.linear(values, self.projection)
+        if self.projection is None:
+            return values
+        linear = view.operands.linear if values.requires_grad else view.operands.linear_
+        return linear(values, self.projection)
 
     @torch.no_grad()
-    def blocks(self, view: View, readout: list[str]) -> list[Tensor]:
+    def blocks(self, view: View, readout: list[str]) -> Iterator[Tensor]:
         """The output, then the hidden layers and the nodes' own projection if they are named."""
-        if readout == ["output"]:
-            return [self(view)]
-        own = view.features.project(self.weights[0], view.keep)
-        values, hidden = view.adjacency.propagate(own), []
-        for layer, bias in enumerate(self.biases, 1):
-            hidden.append(values.add_(bias).relu_())
-            values = view.operands.linear(view.adjacency.propagate(values), self.weights[layer])
-        return [values, *hidden * ("hidden" in readout), *[own] * ("own" in readout)]
+        yield self(view)
+        if "hidden" in readout and self.biases:
+            yield self._start(view, [self.weights[0]]).add_(self.biases[0]).relu_()
+            for layer in range(1, len(self.biases)):
+                yield self._hidden(view, self.propagate(view, depth=layer), layer)
+        if "own" in readout:
+            yield view.features.project(self.weights[0])
 
-    def calibrate(self, view: View) -> None:
+    def calibrate(self, operands: Operands, graph: Graph) -> None:
         """Record the blocks' means on the training graph, so that any graph is centred alike."""
         if len(self.readout) > 1:
-            self.block_means.copy_(block_means(self.blocks(view, self.readout)))
+            blocks = self.blocks(self.whole_view(operands, graph), self.readout)
+            self.block_means.copy_(torch.stack(list(map(_mean_row, blocks))))
 
     def embed(self, view: View) -> Tensor:
         blocks = self.blocks(view, self.readout)
-        return blocks[0] if len(self.readout) == 1 else joined(blocks, self.block_means)
+        if len(self.readout) == 1:
+            return next(blocks)
+        result = self.block_means.new_empty((view.layout.rows.total, self.block_means.numel()))
+        for mean, place in zip(
+            self.block_means, result.chunk(len(self.block_means), 1), strict=True
+        ):
+            functional.normalize(next(blocks).sub_(mean), out=place)
+        return result
 
 
-def block_means(blocks: list[Tensor]) -> Tensor:
-    return torch.stack([block.mean(0) for block in blocks])
+def _mean_row(block: Tensor) -> Tensor:
+    return block.mean(0)
 
 
-def joined(blocks: list[Tensor], means: Tensor) -> Tensor:
-    """Side by side, each block centred and with rows of length 1, so that all weigh the same."""
-    return torch.cat(
-        [functional.normalize(block - mean) for block, mean in zip(blocks, means, strict=True)], 1
-    )
+def unit_rows(block: Tensor) -> Tensor:
+    """A block as a longer readout has it: centred, with rows of length 1, so all weigh the same."""
+    return functional.normalize(block - _mean_row(block))

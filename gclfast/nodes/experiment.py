@@ -1,7 +1,6 @@
 """Trains on a graph with several seeds, and scores each run beside the two controls."""
 
 import statistics
-from collections import defaultdict
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,8 +11,9 @@ from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.watching import watched_fit
+from gclfast.ranks import Ranks
 from gclfast.saving.checkpoints import Checkpoints
+from gclfast.training.watching import watched_fit
 
 
 class Outcome(NamedTuple):
@@ -28,52 +28,60 @@ def summary(runs: list[float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(runs), "std": statistics.pstdev(runs), "runs": runs}
 
 
-def _test_accuracies(graph: Graph, model: NodeEmbedder, embeddings: np.ndarray) -> dict[str, Any]:
+def train_runs(
+    graph: Graph, config: NodeConfig, runs: int, checkpoints: Checkpoints | None, ranks: Ranks
+) -> list[NodeEmbedder]:
+    """Use the seeds from `config.seed` on."""
+    models = []
+    for run in range(runs):
+        models.append(
+            NodeEmbedder(group=ranks.group, **asdict(config) | {"seed": config.seed + run})
+        )
+        watched_fit(models[-1], graph, checkpoints, run == 0, ranks)
+    return models
+
+
+def _embeddings(graph: Graph, model: NodeEmbedder) -> np.ndarray:
+    return model.transform(graph).cpu().numpy()
+
+
+def _scored(graph: Graph, model: NodeEmbedder) -> tuple[dict[str, Any], np.ndarray]:
+    """The seed also draws the split, if the graph has none."""
     assert graph.labels is not None
     labels, split = graph.labels, labelled_split(graph.labels, graph.split, model.config.seed)
-    untrained = NodeEmbedder(**asdict(model.config) | {"epochs": 0}).fit(graph)
 
     def score(inputs: Any) -> float | None:
         return linear_probe(inputs, labels, split, model.operands).test
 
-    return {
-        "trained": score(embeddings),
-        "untrained": score(untrained.transform(graph).cpu().numpy()),
+    untrained = NodeEmbedder(**asdict(model.config) | {"epochs": 0}).fit(graph)
+    controls = {
+        "untrained": score(_embeddings(graph, untrained)),
         "raw_features": score(graph.features),
     }
+    embeddings = _embeddings(graph, model)
+    return {"trained": score(embeddings), **controls}, embeddings
 
 
-def run_experiment(
-    graph: Graph,
-    config: NodeConfig,
-    runs: int,
-    evaluate: bool,
-    checkpoints: Checkpoints | None = None,
-) -> Outcome:
-    """Use the seeds from `config.seed` on. Each also draws the split, if the graph has none."""
+def assess(graph: Graph, models: list[NodeEmbedder], evaluate: bool) -> Outcome:
+    """Only one set of embeddings exists at a time, so the first run's comes last."""
+    model, config = models[0], models[0].config
     evaluate = evaluate and graph.labels is not None
     if evaluate:
-        assert graph.labels is not None
-        labelled_split(graph.labels, graph.split, config.seed)  # Too few labels fail at once.
-    scores, seconds, curves = defaultdict(list), [], []
-    for run in range(runs):
-        model = NodeEmbedder(**asdict(config) | {"seed": config.seed + run})
-        watched_fit(model, graph, checkpoints, first=run == 0)
-        curves.append([epoch.loss for epoch in model.history])
-        seconds += [epoch.seconds for epoch in model.history]
-        embeddings = model.transform(graph).cpu().numpy()
-        if run == 0:
-            losses, first_embeddings, first_model = curves[0], embeddings, model
-        if evaluate:
-            for name, accuracy in _test_accuracies(graph, model, embeddings).items():
-                scores[name].append(accuracy)
-
+        later = [_scored(graph, other)[0] for other in models[1:]]
+        first, embeddings = _scored(graph, model)
+        scores = {name: [run[name] for run in (first, *later)] for name in first}
+    else:
+        embeddings = _embeddings(graph, model)
+    curves = [[epoch.loss for epoch in run.history] for run in models]
+    losses, seconds = curves[0], [epoch.seconds for run in models for epoch in run.history]
     metrics = {
         "nodes": graph.node_count,
         "edges": graph.edge_count,
         "features": graph.feature_count,
         "backend": model.operands.backend,
         "device": str(model.operands.device),
+        "precision": config.precision,
+        "ranks": model.ranks.count,
         "subset": config.subset if config.loss().samples_rows(graph.node_count) else None,
         "epochs": config.epochs,
         "epoch_seconds": statistics.median(seconds) if seconds else None,
@@ -81,7 +89,9 @@ def run_experiment(
         "loss_curve": losses,
         "config": asdict(config) | {"beta": config.loss().beta},
     }
+    if model.ranks.group is not None and config.epochs:
+        metrics["sent_mb_per_epoch"] = model.sent_bytes_per_epoch / 1e6
     if evaluate:
         metrics["accuracy"] = summary(scores.pop("trained"))
         metrics["baselines"] = {name: summary(values) for name, values in scores.items()}
-    return Outcome(metrics, first_embeddings, first_model, curves)
+    return Outcome(metrics, embeddings, model, curves)

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from gclfast.operands import Features, Operands
+from gclfast.operands import CenteredFeatures, Features, Operands
 
 
 class FeatureScaling(nn.Module):
@@ -42,13 +42,4 @@ class FeatureScaling(nn.Module):
             return operands.features((matrix - mean) * scale)
         scaled = matrix.copy()
         scaled.data *= scale[scaled.indices]
-        return _Centered(operands.features(scaled), self.mean * self.scale)
-
-
-class _Centered:
-    def __init__(self, features: Features, mean: Tensor) -> None:
-        self._features, self._mean = features, mean
-
-    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
-        mean = self._mean if keep is None else self._mean * keep
-        return self._features.project(weight, keep).add_(-mean @ weight)
+        return CenteredFeatures(operands.features(scaled), self.mean * self.scale)

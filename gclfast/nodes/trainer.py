@@ -1,74 +1,128 @@
-"""One step of full-graph training."""
+"""One step of full-graph training, in one process or as one of several ranks."""
 
+import torch
 from torch import Tensor
 
 from gclfast.data.graph import Graph
-from gclfast.errors import InputError
 from gclfast.hashing import derive_key, sample
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.encoder import Encoder, View, feature_mask
-from gclfast.operands import Operands
+from gclfast.nodes.encoder import Encoder, View, hidden_columns
+from gclfast.nodes.layout import Layout
+from gclfast.nodes.precision import training_operands
+from gclfast.objective import two_view_objective
+from gclfast.operands import Operands, without_columns
 from gclfast.ops.buffers import BufferPool
 from gclfast.optimizer import Adam
+from gclfast.ranks import Ranks
+from gclfast.training.state import restore_state
 
 _EDGES, _FEATURES, _ROWS = range(3)
 
 
 class Trainer:
-    """An epoch's views depend on the seed and the epoch's number alone."""
+    """An epoch's views depend on the seed and the epoch's number alone.
 
-    def __init__(self, graph: Graph, config: NodeConfig, operands: Operands) -> None:
-        self.config = config
+    Among ranks, each trains its own columns of the first layer. That layer of `encoder` is then
+    current only after `synchronize` or `state`, which every rank must call.
+    """
+
+    def __init__(
+        self, graph: Graph, config: NodeConfig, operands: Operands, ranks: Ranks | None = None
+    ) -> None:
+        self.config, self.layout = config, Layout(graph.node_count, config.width, ranks)
         self.encoder = Encoder(graph.feature_count, config)
         if self.encoder.scaling is not None:
             self.encoder.scaling.fit(graph.features)
         self.encoder.to(operands.device)
-        self._operands, self._node_count = operands, graph.node_count
-        self._features = self.encoder.features(operands, graph.features)
+        self._graph, self._exact_operands = graph, operands
+        self._operands = training_operands(operands, config.precision)
+        self._features = self.encoder.features(self._operands, graph.features)
         self._adjacency = operands.adjacency(graph.adjacency)
-        self._loss = config.loss()
-        self._loss.backend = operands.backend
-        self._optimizer = Adam(self.encoder.parameters(), config.learning_rate)
-        self._pool = BufferPool()
+        self._loss, self._pool = config.loss(), BufferPool()
+        self.sent_bytes = 0  # To other ranks, in the last step.
+        self._divided = self.layout.ranks.group is not None
+        self._first_layer = self.encoder.first_layer
+        if self._divided:
+            self._first_layer = [self._own(p).clone().requires_grad_() for p in self._first_layer]
+        trained = dict(zip(self.encoder.first_layer, self._first_layer, strict=True))
+        self._parameters = [trained.get(p, p) for p in self.encoder.parameters()]
+        self._optimizer = Adam(self._parameters, config.learning_rate)
+
+    def _own(self, whole: Tensor) -> Tensor:
+        return whole.detach()[..., self.layout.columns.own].contiguous()
+
+    def _is_divided(self, parameter: Tensor) -> bool:
+        return self._divided and any(parameter is own for own in self._first_layer)
+
+    def _adam_state(self) -> list[tuple[str, Tensor, bool]]:
+        """Each live tensor with its name, and whether it holds only this rank's columns."""
+        return [
+            (f"adam.{name}", value, value.dim() > 0 and self._is_divided(parameter))
+            for name, value, parameter in self._optimizer.entries()
+        ]
+
+    @torch.no_grad()
+    def synchronize(self) -> None:
+        if self._divided:
+            for whole, own in zip(self.encoder.first_layer, self._first_layer, strict=True):
+                whole.copy_(self.layout.all_columns(own))
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors that, with the epoch's number, decide all later steps."""
-        parts = {"encoder": self.encoder.state_dict(), "adam": self._optimizer.state()}
-        return {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
+        """What decides all later steps, with the epoch's number. Any number of ranks can use it."""
+        self.synchronize()
+        state = {f"encoder.{name}": value for name, value in self.encoder.state_dict().items()}
+        for name, value, divided in self._adam_state():
+            state[name] = self.layout.all_columns(value) if divided else value
+        return state
 
+    @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> None:
-        own = self.state()
-        if any(name not in state or state[name].shape != own[name].shape for name in own):
-            raise InputError("The checkpoint does not fit this model. Train without --resume.")
-        for name, tensor in own.items():
-            tensor.copy_(state[name])
+        restored = self.state()  # Live tensors, but for Adam's of the divided layer.
+        restore_state(restored, state)
+        for whole, own in zip(self.encoder.first_layer, self._first_layer, strict=True):
+            own.copy_(self._own(whole))
+        for name, value, divided in self._adam_state():
+            if divided:
+                value.copy_(self._own(restored[name]))
 
     def whole_view(self) -> View:
-        return View(self._operands, self._features, self._adjacency.normalized())
+        """The unchanged graph, in float32 and with all rows."""
+        return self.encoder.whole_view(self._exact_operands, self._graph)
 
     def view(self, epoch: int, side: int) -> View:
         config, device = self.config, self._operands.device
         edges, columns = (derive_key(config.seed, epoch, side, use) for use in (_EDGES, _FEATURES))
+        hidden = hidden_columns(columns, self.encoder.feature_count, config.feature_mask, device)
         return View(
             self._operands,
-            self._features,
+            without_columns(self._features, hidden),
             self._adjacency.normalized(edges, config.edge_drop),
-            feature_mask(columns, self.encoder.feature_count, config.feature_mask, device),
+            self.layout,
         )
 
     def step(self, epoch: int) -> Tensor:
         """Train on two fresh views and return the loss, without waiting for the device."""
-        config, rows = self.config, None
-        if config.subset is not None and self._loss.samples_rows(self._node_count):
+        config, nodes, rows = self.config, self._graph.node_count, None
+        if config.subset is not None and self._loss.samples_rows(nodes):
             key = derive_key(config.seed, epoch, 0, _ROWS)
-            rows = sample(key, self._node_count, config.subset, self._operands.device)
+            rows = sample(key, nodes, config.subset, self._operands.device)
+        sent_before = self.layout.ranks.sent_bytes
         with self._pool.active():
             # Unnamed, the outputs are freed as soon as the backward pass has used them.
-            loss = self._loss(
-                *(self.encoder.propagate(self.view(epoch, side)) for side in range(2)),
+            loss = two_view_objective(
+                self._loss.terms,
+                *(self.encoder.propagate(self.view(epoch, k), self._first_layer) for k in range(2)),
+                native=self._operands.native,
                 projection=self.encoder.projection,
                 rows=rows,
+                batch=self.layout.rows if self._divided else None,
+                overwrite=True,
             )
-            loss.backward()
+            # Summing the ranks' gradients then averages them, as a loss of a batch expects.
+            (loss / self.layout.ranks.count if self._divided else loss).backward()
+        for parameter in self._parameters if self._divided else ():
+            if parameter.grad is not None and not self._is_divided(parameter):
+                self.layout.ranks.sum_(parameter.grad)
         self._optimizer.step()
+        self.sent_bytes = self.layout.ranks.sent_bytes - sent_before
         return loss.detach()

@@ -1,6 +1,7 @@
 """The native kernels as differentiable functions of checked tensors.
 
-The names here have the same signatures in `gclfast.reference`.
+The names here have the same signatures in `gclfast.reference`, but for `ranks`: processes
+that all have the same inputs, and share the work on the pairs.
 """
 
 from gclfast.ops.contrast import info_nce

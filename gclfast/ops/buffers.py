@@ -63,6 +63,11 @@ def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None)
     return _fresh(shape, dtype) if pool is None else pool.take(shape, dtype)
 
 
+def real_type(stored: Tensor) -> torch.dtype:
+    """The type of a tensor's arithmetic."""
+    return torch.float32 if stored.dtype == torch.bfloat16 else stored.dtype
+
+
 def row_major(matrix: Tensor) -> Tensor:
     """The matrix in a layout that the kernels read: itself if possible, otherwise a copy."""
     if matrix.is_neg():

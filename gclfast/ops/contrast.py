@@ -10,16 +10,25 @@ from gclfast import native
 from gclfast.ops.buffers import buffer
 from gclfast.ops.cuda import contrast as cuda
 from gclfast.ops.operator import Operator, Tensors
+from gclfast.ranks import Ranks
 
 _CONTRAST_ROWS = 4
 
 
 class ContrastOptions(NamedTuple):
     temperature: float
+    ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
 
 
 def _views(inputs: Tensors, state: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     return [inputs[0], *state[:3]], [inputs[1], *state[3:]]
+
+
+def _merge_masses(table: Tensor, ranks: Ranks) -> None:
+    peaks, masses = table[cuda.PEAK], table[cuda.MASS]
+    highest = ranks.max_(peaks.clone())
+    ranks.sum_(masses.mul_((peaks - highest).exp_()))
+    peaks.copy_(highest)
 
 
 class _InfoNce(Operator[ContrastOptions]):
@@ -36,12 +45,15 @@ class _InfoNce(Operator[ContrastOptions]):
 
     def forward(self, inputs: Tensors, options: ContrastOptions, outputs: Sequence[Tensor]) -> None:
         value, (x, y) = outputs[0], _views(inputs, outputs[1:])
-        kernels = native.kernels_for(value.device)
+        kernels = native.kernels_for(value.device).shared_by(options.ranks)
         kernels.run("prepare_contrast", x, y, options.temperature)
         if kernels.is_cuda:
             cuda.sum_contrast(kernels, x, y, options.temperature)
         else:
             kernels.run("sum_contrast", x, y, options.temperature)
+        if options.ranks is not None:
+            for view in (x, y):
+                _merge_masses(view[cuda.TABLE], options.ranks)
         losses = value.new_empty(x[0].shape[0], dtype=torch.float64)
         kernels.run("finish_contrast", x, y, options.temperature, losses, value)
 
@@ -53,13 +65,17 @@ class _InfoNce(Operator[ContrastOptions]):
         upstream: Tensor,
         gradients: Tensors,
     ) -> None:
-        kernels, views = native.kernels_for(upstream.device), _views(inputs, state)
+        kernels = native.kernels_for(upstream.device).shared_by(options.ranks)
+        views = _views(inputs, state)
         wanted = {side: g.zero_() for side, g in enumerate(gradients) if g is not None}
         sums = upstream.new_zeros((2, inputs[0].shape[0]), dtype=torch.float64)
         if kernels.is_cuda:
             cuda.add_gradients(kernels, *views, options.temperature, sums, gradients)
         else:
             kernels.run("contrast_gradients", *views, options.temperature, sums, *gradients)
+        if options.ranks is not None:
+            for partial in (sums, *wanted.values()):
+                options.ranks.sum_(partial)
         for side, gradient in wanted.items():
             ordered = views[side], views[1 - side], options.temperature
             kernels.run("finish_contrast_gradient", *ordered, sums[side], upstream, gradient)
@@ -68,5 +84,5 @@ class _InfoNce(Operator[ContrastOptions]):
 INFO_NCE = _InfoNce()
 
 
-def info_nce(x: Tensor, y: Tensor, *, temperature: float) -> Tensor:
-    return INFO_NCE((x, y), ContrastOptions(temperature))
+def info_nce(x: Tensor, y: Tensor, *, temperature: float, ranks: Ranks | None = None) -> Tensor:
+    return INFO_NCE((x, y), ContrastOptions(temperature, ranks))

@@ -6,6 +6,7 @@ from torch import Tensor
 from gclfast.ops.moments import MomentOptions, moment_objective
 from gclfast.ops.pairwise import PairOptions, pair_statistic
 from gclfast.ops.sides import EUCLIDEAN, GAUSSIAN, LINEAR, POWER
+from gclfast.ranks import Ranks
 
 
 def _linear(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
@@ -33,13 +34,26 @@ def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True) -> Tensor:
 
 
 def distance_statistic(
-    x: Tensor, y: Tensor, *, exponent: float, normalized: bool, squared: bool, unbiased: bool
+    x: Tensor,
+    y: Tensor,
+    *,
+    exponent: float,
+    normalized: bool,
+    squared: bool,
+    unbiased: bool,
+    ranks: Ranks | None = None,
 ) -> Tensor:
     # A centred squared distance is -2 times the centred inner product.
     factor = 4.0 if exponent == 2 else 1.0
     kernel = LINEAR if exponent == 2 else EUCLIDEAN if exponent == 1 else POWER
     options = PairOptions(
-        kernel, exponent, normalized=normalized, root=not squared, unbiased=unbiased, factor=factor
+        kernel,
+        exponent,
+        normalized=normalized,
+        root=not squared,
+        unbiased=unbiased,
+        factor=factor,
+        ranks=ranks,
     )
     return _linear(x, y, options) if kernel == LINEAR else pair_statistic(x, y, options)
 
@@ -52,6 +66,7 @@ def hsic(
     bandwidths: tuple[float | None, float | None] = (None, None),
     normalized: bool = False,
     unbiased: bool = False,
+    ranks: Ranks | None = None,
 ) -> Tensor:
     options = PairOptions(
         LINEAR if kernel == "linear" else GAUSSIAN,
@@ -60,5 +75,6 @@ def hsic(
         normalized=normalized,
         unbiased=unbiased,
         lost_rows=1,
+        ranks=ranks,
     )
     return _linear(x, y, options) if kernel == "linear" else pair_statistic(x, y, options)

@@ -9,14 +9,16 @@ from torch import Tensor
 from gclfast import native
 from gclfast.native import Kernels
 from gclfast.ops import dense
-from gclfast.ops.buffers import buffer
+from gclfast.ops.buffers import buffer, real_type
 from gclfast.ops.dense import FRAME_ROWS, SCALE, UNIT
 from gclfast.ops.fold import Fold
 from gclfast.ops.form import dependence_form
 from gclfast.ops.operator import Operator, Tensors
+from gclfast.ranks import Batch, Ranks
 
 # As in csrc/common/moment_jobs.h.
 _SCRATCH_ROWS, _TOTALS = 8, 7
+_ROWS_PROMOTED_AT_ONCE = 16384
 
 
 class MomentOptions(NamedTuple):
@@ -33,6 +35,8 @@ class MomentOptions(NamedTuple):
     unbiased: bool = False
     factor: float = 1.0
     lost_rows: int = 0
+    batch: Batch | None = None  # Needs `standardize`.
+    overwrite: bool = False  # Put the gradients of x and y in their place. Needs `standardize`.
 
     def blocks(self) -> tuple[bool, bool]:
         """Whether the terms read the covariances within a view, and those between the views."""
@@ -71,6 +75,14 @@ class _RowNorms:
                 gradient.add_(extra).sub_(extra.mean(0))
 
 
+def _promoted_scatter(kernels: Kernels, x: Tensor, y: Tensor, frame: Tensor) -> Tensor:
+    """With products in float64, but no float64 copy of the whole input."""
+    total = frame.new_zeros((frame.shape[1], frame.shape[1]))
+    for a, b in zip(*(z.split(_ROWS_PROMOTED_AT_ONCE) for z in (x, y)), strict=True):
+        total += dense.scatter_matrix(kernels, a.double(), b.double(), frame, True, True)
+    return total
+
+
 class _MomentObjective(Operator[MomentOptions]):
     name, options_type = "moment_objective", MomentOptions
     input_names = ("x", "y", "projection", "mask")
@@ -83,7 +95,10 @@ class _MomentObjective(Operator[MomentOptions]):
         shapes = [(FRAME_ROWS, size), (_TOTALS,)]
         if differentiate:
             shapes += [(size, size)] if projection is None else [(size, size), projection.shape]
-        return [x.new_empty(()), *(buffer(x, shape, torch.float64) for shape in shapes)]
+        return [
+            x.new_empty((), dtype=real_type(x)),
+            *(buffer(x, shape, torch.float64) for shape in shapes),
+        ]
 
     def forward(self, inputs: Tensors, options: MomentOptions, outputs: Sequence[Tensor]) -> None:
         x, y, projection, mask = inputs
@@ -92,14 +107,18 @@ class _MomentObjective(Operator[MomentOptions]):
         dense.fill_frame(kernels, x, frame[:, :split], options.center)
         if y is not None:
             dense.fill_frame(kernels, y, frame[:, split:], options.center)
+        batch = options.batch or Batch(Ranks(), [x.shape[0]])
+        if options.batch is not None:
+            dense.merge_frames(frame, batch, value.dtype)
         blocks = options.blocks() if projection is None else (True, True)
-        scatter = dense.scatter_matrix(kernels, x, y, frame, *blocks)
+        scatter = batch.ranks.sum_(dense.scatter_matrix(kernels, x, y, frame, *blocks))
         units, coefficients = frame[UNIT], derivatives[0] if derivatives else None
         if projection is not None:
             fold = Fold(kernels, scatter, frame, projection)
             scatter, split = fold.scatter(), projection.shape[1]
-            if x.dtype != torch.float64 and fold.cancels(scatter):
-                exact = dense.scatter_matrix(kernels, x.double(), y.double(), frame, *blocks)
+            # bfloat16 has rounded the inputs by more than any sum loses.
+            if x.dtype == torch.float32 and batch.ranks.any(fold.cancels(scatter), x.device):
+                exact = batch.ranks.sum_(_promoted_scatter(kernels, x, y, frame))
                 fold = Fold(kernels, exact, frame, projection)
                 scatter = fold.scatter()
             units = frame.new_ones(2 * split)
@@ -110,12 +129,12 @@ class _MomentObjective(Operator[MomentOptions]):
             units,
             mask,
             _RowNorms(kernels, x, y, frame).corrections() if options.unbiased else None,
-            x.shape[0],
+            batch.total,
             split,
             options.standardize,
             blocks,
             (options.trace, options.matrix_correlation, options.decorrelation, options.spectral),
-            dependence_form(options, x.shape[0]),
+            dependence_form(options, batch.total),
             frame.new_empty(_SCRATCH_ROWS, scatter.shape[0]),
             totals,
             value,
@@ -123,6 +142,14 @@ class _MomentObjective(Operator[MomentOptions]):
         )
         if projection is not None and coefficients is not None:
             fold.pull_back(coefficients, *derivatives)
+
+    def gradient_buffers(
+        self, inputs: Tensors, options: MomentOptions, wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        if not options.overwrite:
+            return super().gradient_buffers(inputs, options, wanted)
+        others = super().gradient_buffers(inputs[2:], options, wanted[2:])
+        return [inputs[0].detach(), inputs[1].detach(), *others]
 
     def backward(
         self,
@@ -137,20 +164,25 @@ class _MomentObjective(Operator[MomentOptions]):
         kernels, split = native.kernels_for(x.device), x.shape[1]
         scales = frame[SCALE] if projection is None else torch.ones_like(frame[SCALE])
         within, between = options.blocks() if projection is None else (True, True)
-        views = slice(0, split), slice(split, None)
-        for side, gradient in enumerate(gradients[:2]):
-            if gradient is None:
-                continue
-            # Where a block is unused, one view alone makes the gradient.
-            first, second, rows, part = x, y, slice(None), frame
-            if not (within and between):
+        if options.batch is not None:
+            scales = scales * options.batch.ranks.count
+
+        def multiply(views: Tensors, rows: slice, columns: slice, outs: Tensors) -> None:
+            block = coefficients[rows, columns]
+            right = buffer(upstream, block.shape)
+            kernels.run("scale_coefficients", block, scales[columns], upstream, right)
+            dense.framed_product(kernels, views[0], views[1], frame[:, rows], right, outs)
+
+        parts, both = (slice(0, split), slice(split, None)), slice(None)
+        wanted = [side for side in range(2) if gradients[side] is not None]
+        if within and between and wanted:
+            columns = both if len(wanted) == 2 else parts[wanted[0]]
+            multiply((x, y), both, columns, [gradients[side] for side in wanted])
+        else:
+            # Where a block is unused, one view alone makes each gradient.
+            for side in wanted:
                 source = side if within else 1 - side
-                first, second, rows = inputs[source], None, views[source]
-                part = frame[:, rows]
-            block = coefficients[rows, views[side]]
-            right = buffer(x, block.shape)
-            kernels.run("scale_coefficients", block, scales[views[side]], upstream, right)
-            dense.framed_product(kernels, first, second, part, right, gradient)
+                multiply((inputs[source], None), parts[source], parts[side], [gradients[side]])
         if gradients[2] is not None:
             gradients[2].copy_(projection_derivative[0] * upstream)
         if options.unbiased:

@@ -6,6 +6,7 @@ Compiled code goes through `torch.library` custom ops. Eager code calls the same
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, ClassVar, Generic, NoReturn, TypeVar
 
 import torch
@@ -17,6 +18,7 @@ from gclfast.ops.buffers import buffer, row_major
 
 Options = TypeVar("Options", bound=tuple[Any, ...])
 Tensors = Sequence[Any]  # Of Tensor, or None for an absent input or an unwanted gradient.
+_PLAIN_TYPES = (bool, int, float, str)
 
 
 def _refuse(feature: str) -> NoReturn:
@@ -57,7 +59,11 @@ def _gradient_buffers(inputs: Tensors, wanted: Sequence[bool]) -> list[Tensor | 
 
 
 class Operator(ABC, Generic[Options]):
-    """A function of matrices, whose options are a NamedTuple of bool, int, float and str."""
+    """A function of matrices, whose options are a NamedTuple.
+
+    Compiled code passes on the options of type bool, int, float and str. From the first of
+    any other type on, they have defaults and take effect only in eager code.
+    """
 
     name: ClassVar[str]
     input_names: ClassVar[tuple[str, ...]]
@@ -84,15 +90,25 @@ class Operator(ABC, Generic[Options]):
     ) -> None:
         """Fill the gradients that are not None."""
 
+    def gradient_buffers(
+        self, inputs: Tensors, options: Options, wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        return _gradient_buffers(inputs, wanted)
+
     def __init__(self) -> None:
+        kinds = self.options_type.__annotations__.items()
+        self._plain_options = dict(takewhile(lambda entry: entry[1] in _PLAIN_TYPES, kinds))
         self.custom_op = self._register()
+
+    def plain(self, options: Options) -> tuple[Any, ...]:
+        return options[: len(self._plain_options)]
 
     def __call__(self, inputs: Tensors, options: Options) -> Tensor:
         differentiate = torch.is_grad_enabled() and any(
             matrix is not None and matrix.requires_grad for matrix in inputs
         )
         if torch.compiler.is_compiling():
-            return self.custom_op(*inputs, differentiate, *options)[0]
+            return self.custom_op(*inputs, differentiate, *self.plain(options))[0]
         try:
             return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))
         except RuntimeError as error:
@@ -118,27 +134,27 @@ class Operator(ABC, Generic[Options]):
         wanted: Sequence[bool],
     ) -> list[Tensor | None]:
         with torch.no_grad(), without_autocast(upstream.device):
-            gradients = _gradient_buffers(inputs, wanted)
+            gradients = self.gradient_buffers(inputs, options, wanted)
             self.backward(inputs, options, state, upstream.resolve_neg(), gradients)
         return gradients
 
     def _register(self) -> Any:
-        count, make_options = len(self.input_names), self.options_type._make
+        count = len(self.input_names)
         tensors = ", ".join(f"Tensor? {name}" for name in self.input_names)
         settings = "".join(
-            f", {kind.__name__} {name}" for name, kind in self.options_type.__annotations__.items()
+            f", {kind.__name__} {name}" for name, kind in self._plain_options.items()
         )
 
         def forward(*arguments: Any) -> list[Tensor]:
-            options = make_options(arguments[count + 1 :])
+            options = self.options_type(*arguments[count + 1 :])
             return self.evaluate(_matrices(arguments[:count]), options, arguments[count])
 
         def forward_shapes(*arguments: Any) -> list[Tensor]:
-            options = make_options(arguments[count + 1 :])
+            options = self.options_type(*arguments[count + 1 :])
             return self.allocate(arguments[:count], options, arguments[count])
 
         def backward(state: Any, upstream: Any, wanted: Any, *arguments: Any) -> list[Tensor]:
-            inputs, options = _matrices(arguments[:count]), make_options(arguments[count:])
+            inputs, options = _matrices(arguments[:count]), self.options_type(*arguments[count:])
             gradients = self.gradients(inputs, options, state, upstream, wanted)
             return [gradient for gradient in gradients if gradient is not None]
 

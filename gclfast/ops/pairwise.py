@@ -14,6 +14,7 @@ from gclfast.ops.cuda import pairwise as cuda
 from gclfast.ops.form import dependence_form
 from gclfast.ops.operator import Operator, Tensors
 from gclfast.ops.sides import GAUSSIAN, PAIR_SUMS, PAIR_WEIGHTS, PILOT_ROWS, Side
+from gclfast.ranks import Ranks
 
 
 class PairOptions(NamedTuple):
@@ -26,6 +27,7 @@ class PairOptions(NamedTuple):
     unbiased: bool = False
     factor: float = 1.0
     lost_rows: int = 0  # The biased estimator divides by (n - lost_rows)^2.
+    ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
 
 
 def sides_of(inputs: Tensors, state: Sequence[Tensor]) -> tuple[Side, Side]:
@@ -50,11 +52,14 @@ def sweep(
     kernels: Kernels, x: Side, y: Side, options: PairOptions, weights: Tensor, value: Tensor
 ) -> None:
     """Fill the value, and the weights of the backward pass, from two prepared sides."""
+    kernels = kernels.shared_by(options.ranks)
     if kernels.is_cuda:
         sums = cuda.sum_pairs(kernels, x, y, options.kernel)
     else:
         sums = weights.new_zeros((PAIR_SUMS, x.x.shape[0]))
         kernels.run("sum_pairs", [*x], [*y], options.kernel, sums)
+    if options.ranks is not None:
+        options.ranks.sum_(sums)
     form = dependence_form(options, x.x.shape[0])
     kernels.run(
         "finish_pairs", [*x], [*y], options.kernel, sums, options.unbiased, form, weights, value
@@ -84,13 +89,16 @@ class _PairStatistic(Operator[PairOptions]):
         upstream: Tensor,
         gradients: Tensors,
     ) -> None:
-        kernels, (x, y) = native.kernels_for(upstream.device), sides_of(inputs, state)
+        kernels = native.kernels_for(upstream.device).shared_by(options.ranks)
+        x, y = sides_of(inputs, state)
         wanted = {side: g.zero_() for side, g in enumerate(gradients) if g is not None}
         if kernels.is_cuda:
             cuda.add_gradients(kernels, x, y, options.kernel, state[0], gradients)
         else:
             kernels.run("pair_gradients", [*x], [*y], options.kernel, state[0], *gradients)
         for side, gradient in wanted.items():
+            if options.ranks is not None:
+                options.ranks.sum_(gradient)
             kernels.run("apply_gain", state[0], side, upstream, gradient)
 
 

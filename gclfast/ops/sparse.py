@@ -1,5 +1,7 @@
 """Sparse features and adjacency on the native kernels. `gclfast.reference.sparse` is the twin."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +10,10 @@ from torch import Tensor
 
 from gclfast import native
 from gclfast.ops.buffers import buffer, row_major
-from gclfast.ops.dense import linear
+from gclfast.ops.dense import column_sums, linear, linear_
 from gclfast.ops.operator import FirstOrderFunction, final_gradients
 
-__all__ = ["Adjacency", "SparseFeatures", "linear"]
+__all__ = ["Adjacency", "SparseFeatures", "linear", "linear_"]
 
 
 class _Csr(NamedTuple):
@@ -27,7 +29,7 @@ class _Csr(NamedTuple):
     def from_scipy(cls, matrix: Any, device: torch.device) -> "_Csr":
         # The kernels trust the indices.
         matrix.check_format(full_check=True)
-        offsets = torch.from_numpy(matrix.indptr.astype(np.int64)).to(device)
+        offsets = torch.from_numpy(matrix.indptr.astype(np.int64, copy=False)).to(device)
         columns = torch.from_numpy(matrix.indices.astype(np.int32, copy=False)).to(device)
         values = torch.from_numpy(matrix.data).to(device)
         return cls(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
@@ -40,68 +42,107 @@ class _Csr(NamedTuple):
         return _Csr(self.starts, ends, columns, values, self.width)
 
     def times(
-        self, right: Tensor, bias: Tensor | None = None, active: Tensor | None = None
+        self,
+        right: Tensor,
+        bias: Tensor | None = None,
+        active: Tensor | None = None,
+        out: Tensor | None = None,
     ) -> Tensor:
-        out = buffer(right, (len(self.starts), right.shape[1]))
+        if out is None:
+            out = buffer(right, (len(self.starts), right.shape[1]))
         kernels = native.kernels_for(right.device)
         chunks = len(self.columns) // kernels.module.sparse_chunk if kernels.is_cuda else 0
-        partials = right.new_empty((chunks, right.shape[1])) if chunks else None
+        partials = self.values.new_empty((chunks, right.shape[1])) if chunks else None
         operands = self.arrays(), self.width, row_major(right)
         kernels.run("sparse_product", *operands, bias, active, partials, out)
         return out
 
 
 class _Product(FirstOrderFunction):
+    """The product is stored as `storage`, and the gradient as `right` is."""
+
     @staticmethod
-    def forward(ctx: Any, right: Tensor, matrix: _Csr, transpose: _Csr) -> Tensor:
-        ctx.transpose = transpose
+    def forward(
+        ctx: Any, right: Tensor, matrix: _Csr, transpose: Callable[[], _Csr], storage: torch.dtype
+    ) -> Tensor:
+        ctx.transpose, ctx.shape, ctx.dtype = transpose, right.shape, right.dtype
+        if right.dtype != storage:
+            right = buffer(right, right.shape, storage).copy_(right)
         return matrix.times(right)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
-        return *final_gradients([ctx.transpose.times(upstream[0])], *upstream), None, None
+        gradient = ctx.transpose().times(upstream[0], out=buffer(upstream[0], ctx.shape, ctx.dtype))
+        return *final_gradients([gradient], *upstream), None, None, None
 
 
 class _PropagateTwice(FirstOrderFunction):
-    """Keeps one byte per hidden value for the backward pass, not the hidden layer itself."""
+    """Keeps one bit per hidden value for the backward pass, not the hidden layer itself."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr) -> Tensor:
-        active = buffer(values, values.shape, torch.uint8)
+        active = buffer(values, (len(values), -(-values.shape[1] // 32)), torch.int32)
         ctx.matrix = matrix
         ctx.save_for_backward(active)
-        return matrix.times(matrix.times(values, bias.contiguous(), active))
+        ctx.mark_dirty(values)
+        return matrix.times(matrix.times(values, bias.contiguous(), active), out=values)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         hidden = ctx.matrix.times(upstream[0], None, *ctx.saved_tensors)
-        return *final_gradients([ctx.matrix.times(hidden), hidden.sum(0)], *upstream), None
+        gradients = [ctx.matrix.times(hidden), column_sums(hidden)]
+        return *final_gradients(gradients, *upstream), None
+
+
+def thinning_pays(entries: int, columns: int, hidden: int) -> bool:
+    """Whether to copy the features without their hidden columns, rather than mask the weight.
+
+    A few hidden columns do not save enough time to be worth a large copy's memory.
+    """
+    return 4 * hidden >= columns or entries < 1000 * columns
 
 
 class SparseFeatures:
-    """A CSR matrix of features, with its transpose for the backward pass."""
+    """A CSR matrix of features. Its transpose is made when a backward pass first needs it."""
 
-    def __init__(self, matrix: _Csr, transpose: _Csr) -> None:
-        self._matrix, self._transpose = matrix, transpose
+    def __init__(
+        self, matrix: _Csr, transpose: Callable[[], _Csr], storage: torch.dtype | None
+    ) -> None:
+        self._matrix, self._transpose, self._storage = matrix, transpose, storage
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device) -> "SparseFeatures":
-        return cls(_Csr.from_scipy(matrix, device), _Csr.from_scipy(matrix.T.tocsr(), device))
+    def from_scipy(
+        cls, matrix: Any, device: torch.device, storage: torch.dtype | None = None
+    ) -> "SparseFeatures":
+        transpose = cache(lambda: _Csr.from_scipy(matrix.T.tocsr(), device))
+        return cls(_Csr.from_scipy(matrix, device), transpose, storage)
 
-    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
-        """features @ weight, with only the feature columns in the boolean mask `keep`."""
-        matrix, transpose = self._matrix, self._transpose
-        if keep is not None:
-            matrix = matrix.blank()
-            native.kernels_for(weight.device).run(
-                "keep_columns",
-                self._matrix.arrays(),
-                matrix.width,
-                keep.view(torch.uint8),
-                matrix.arrays(),
-            )
-            transpose = transpose._replace(ends=torch.where(keep, transpose.ends, transpose.starts))
-        return _Product.apply(weight, matrix, transpose)
+    def thins(self, hidden: int) -> bool:
+        return thinning_pays(len(self._matrix.columns), self._matrix.width, hidden)
+
+    def without(self, hidden: Tensor) -> "SparseFeatures":
+        """With zeros in the columns that `hidden` lists."""
+        keep = torch.ones(self._matrix.width, dtype=torch.bool, device=hidden.device)
+        keep.index_fill_(0, hidden, False)
+        matrix, whole_transpose = self._matrix.blank(), self._transpose
+        native.kernels_for(keep.device).run(
+            "keep_columns",
+            self._matrix.arrays(),
+            matrix.width,
+            keep.view(torch.uint8),
+            matrix.arrays(),
+        )
+
+        @cache
+        def transpose() -> _Csr:
+            whole = whole_transpose()
+            return whole._replace(ends=torch.where(keep, whole.ends, whole.starts))
+
+        return SparseFeatures(matrix, transpose, self._storage)
+
+    def project(self, weight: Tensor) -> Tensor:
+        """features @ weight."""
+        return _Product.apply(weight, self._matrix, self._transpose, self._storage or weight.dtype)
 
 
 class Adjacency:
@@ -129,8 +170,8 @@ class Adjacency:
 
     def propagate(self, values: Tensor) -> Tensor:
         """A @ values."""
-        return _Product.apply(values, self._matrix, self._matrix)
+        return _Product.apply(values, self._matrix, lambda: self._matrix, values.dtype)
 
-    def propagate_twice(self, values: Tensor, bias: Tensor) -> Tensor:
-        """A @ relu(A @ values + bias)."""
+    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
+        """A @ relu(A @ values + bias), in the place of `values`."""
         return _PropagateTwice.apply(values, bias, self._matrix)

@@ -10,7 +10,9 @@ from gclfast.hashing import draws
 from gclfast.reference.safe import power
 from gclfast.reference.safe import product as linear
 
-__all__ = ["Adjacency", "SparseFeatures", "linear"]
+__all__ = ["Adjacency", "SparseFeatures", "linear", "linear_"]
+
+linear_ = linear
 
 
 def _coo(indices: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -28,11 +30,13 @@ class SparseFeatures:
         self._matrix = matrix
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device) -> "SparseFeatures":
+    def from_scipy(
+        cls, matrix: Any, device: torch.device, storage: None = None
+    ) -> "SparseFeatures":
         return cls(_from_scipy(matrix, device))
 
-    def project(self, weight: Tensor, keep: Tensor | None = None) -> Tensor:
-        return torch.sparse.mm(self._matrix, weight if keep is None else weight * keep[:, None])
+    def project(self, weight: Tensor) -> Tensor:
+        return torch.sparse.mm(self._matrix, weight)
 
 
 class Adjacency:
@@ -55,5 +59,5 @@ class Adjacency:
     def propagate(self, values: Tensor) -> Tensor:
         return torch.sparse.mm(self._matrix, values)
 
-    def propagate_twice(self, values: Tensor, bias: Tensor) -> Tensor:
+    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
         return self.propagate(torch.relu(self.propagate(values) + bias))

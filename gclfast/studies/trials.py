@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import torch
 from scipy.sparse import issparse
 
 from gclfast.data.catalog import load_dataset
@@ -15,7 +16,7 @@ from gclfast.evaluation.probe import Accuracy, linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import Epoch, NodeEmbedder
-from gclfast.nodes.encoder import block_means, joined
+from gclfast.nodes.encoder import unit_rows
 from gclfast.nodes.trainer import Trainer
 
 _graph = lru_cache(maxsize=2)(load_dataset)
@@ -52,7 +53,9 @@ class Trials:
         def probe(count: int, trainer: Trainer) -> None:
             for readout in (readout for epoch, readout in missing if epoch == count):
                 blocks = trainer.encoder.blocks(trainer.whole_view(), readout.split("+"))
-                inputs = blocks[0] if readout == "output" else joined(blocks, block_means(blocks))
+                inputs = (
+                    next(blocks) if readout == "output" else torch.cat([*map(unit_rows, blocks)], 1)
+                )
                 self._probe(keys[count, readout], dataset, model, inputs.cpu().numpy())
 
         def after_epoch(epoch: Epoch, trainer: Trainer) -> None:

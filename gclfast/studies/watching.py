@@ -48,7 +48,9 @@ def panels(title: str, rows: int, columns: int, width: float = 3.6) -> tuple[Fig
 
 def two_views(trainer: Trainer) -> tuple[Tensor, Tensor]:
     """Standardised outputs on the views of epoch 0, which training never uses."""
-    first, second = (standardize(trainer.encoder(trainer.view(0, side))) for side in range(2))
+    first, second = (
+        standardize(trainer.encoder(trainer.view(0, side)).float()) for side in range(2)
+    )
     return first, second
 
 

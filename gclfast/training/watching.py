@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
+from gclfast.ranks import Ranks, on_all_ranks
 from gclfast.saving.checkpoints import Checkpoints
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.settings import Config
@@ -59,9 +60,17 @@ def _progress_so_far(model: Embedder, checkpoints: Checkpoints, first: bool) -> 
     return progress
 
 
-def watched_fit(model: Embedder, data: Any, checkpoints: Checkpoints | None, first: bool) -> None:
-    config = model.config
-    progress = None if checkpoints is None else _progress_so_far(model, checkpoints, first)
+def watched_fit(
+    model: Embedder,
+    data: Any,
+    checkpoints: Checkpoints | None,
+    first: bool,
+    ranks: Ranks | None = None,
+) -> None:
+    """Of several ranks, only rank 0 reads and writes the checkpoints."""
+    config, ranks, progress = model.config, ranks or Ranks(), None
+    if checkpoints is not None:
+        progress = ranks.from_leader(lambda: _progress_so_far(model, checkpoints, first))
     bar = tqdm(
         total=config.epochs,
         initial=0 if progress is None else len(progress.history),
@@ -79,10 +88,11 @@ def watched_fit(model: Embedder, data: Any, checkpoints: Checkpoints | None, fir
             if checkpoints is None:
                 return
             # The last epoch's checkpoint saves the training if scoring or writing then fails.
-            stop, last = bool(signals), epoch.number == config.epochs
+            stop, last = any(ranks.objects(bool(signals))), epoch.number == config.epochs
             if stop or last or (checkpoints.every and epoch.number % checkpoints.every == 0):
-                checkpoints.write(config, Progress(model.history, trainer.state()))
+                reached = Progress(model.history, trainer.state())
+                ranks.from_leader(lambda: checkpoints.write(config, reached))
             if stop:
-                raise KeyboardInterrupt
+                raise on_all_ranks(KeyboardInterrupt())
 
         model.fit(data, callback=advance, resume=progress)

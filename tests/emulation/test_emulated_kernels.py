@@ -7,8 +7,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import gclfast
 from emulation import emulator
 from gclfast.nodes.trainer import Trainer
+from support.bfloat16 import Bfloat16Suite
 from support.compare import STATISTICS, assert_matches_reference
 from support.inputs import dependent, hard, random_graph
+from support.processes import run_rank_checks
 from support.suites import GraphSuite, StatisticSuite
 
 
@@ -29,6 +31,15 @@ class TestStatistics(StatisticSuite):
 
 class TestGraphs(GraphSuite):
     widths = (1, 129)
+
+
+class TestBfloat16(Bfloat16Suite):
+    pass
+
+
+def test_ranks_share_the_sweeps(module, tmp_path):
+    outcomes = run_rank_checks(2, tmp_path, "--emulated", module.__file__)
+    assert list(outcomes.values()) == [None] * 6
 
 
 @pytest.mark.parametrize(

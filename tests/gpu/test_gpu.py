@@ -9,8 +9,10 @@ import gclfast
 from gclfast import native, train
 from gclfast.nodes.trainer import Trainer
 from gclfast.operands import Operands
+from support.bfloat16 import Bfloat16Suite
 from support.compare import STATISTICS, assert_matches_reference, evaluate
 from support.inputs import dependent, random_graph
+from support.processes import run_rank_checks
 from support.suites import GraphSuite, StatisticSuite
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -28,6 +30,24 @@ class TestStatistics(StatisticSuite):
 
 class TestGraphs(GraphSuite):
     pass
+
+
+class TestBfloat16(Bfloat16Suite):
+    pass
+
+
+@pytest.mark.parametrize("backend", ["gloo", "cpu:gloo,cuda:nccl"])
+def test_ranks(tmp_path, backend):
+    # Only gloo lets two ranks share one GPU.
+    ranks = 2 if backend == "gloo" else min(torch.cuda.device_count(), 3)
+    outcomes = run_rank_checks(ranks, tmp_path, "--device", "cuda", "--backend", backend)
+    assert {name: fault for name, fault in outcomes.items() if fault} == {}
+
+
+def test_a_job_too_large_for_the_gpu_is_refused(capsys, monkeypatch):
+    monkeypatch.setenv("GCLFAST_MEMORY_GB", "1e6")
+    assert train.main(["--dataset", "synthetic", "--nodes", "500000000"]) == 2
+    assert "the GPU allows" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -54,7 +74,7 @@ def test_work_follows_the_current_stream(name, width):
         if name == "sparse":
             value = (
                 adjacency.normalized(1, 0.5)
-                .propagate_twice(z.requires_grad_(), y[0])
+                .propagate_twice_(z.requires_grad_().clone(), y[0])
                 .square()
                 .sum()
             )

@@ -6,9 +6,9 @@ from torch_geometric.nn import GCNConv
 
 from gclfast.data.graph import Graph
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.encoder import Encoder, feature_mask
+from gclfast.nodes.encoder import Encoder, hidden_columns
 from gclfast.nodes.scaling import FeatureScaling
-from gclfast.operands import Operands
+from gclfast.operands import Operands, without_columns
 from support.inputs import noise, random_graph
 
 CPU = torch.device("cpu")
@@ -43,9 +43,10 @@ def test_values_and_gradients_equal_pygs_gcn(isa, layers, density, weighted):
 
 
 def test_a_feature_mask_hides_an_exact_share_of_random_columns():
-    masks = torch.stack([feature_mask(key, 100, 0.29, CPU) for key in range(300)])
-    assert (masks.sum(1) == 71).all()
-    assert (masks.float().mean(0) - 0.71).abs().max() < 0.1
+    hidden = [hidden_columns(key, 100, 0.29, CPU).bincount(minlength=100) for key in range(300)]
+    masks = torch.stack(hidden) > 0
+    assert (masks.sum(1) == 29).all()
+    assert (masks.float().mean(0) - 0.29).abs().max() < 0.1
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -54,8 +55,8 @@ def test_scaling_standardises_sparse_and_dense_features_alike(storage):
     values[:, 4:] = 0, 0.1
     scaling = FeatureScaling(6)
     scaling.fit(storage(values))
-    keep = torch.arange(6) != 1
-    seen = scaling.features(Operands(CPU, True), storage(values)).project(torch.eye(6), keep)
+    features = scaling.features(Operands(CPU, True), storage(values))
+    seen = without_columns(features, torch.tensor([1])).project(torch.eye(6))
     np.testing.assert_allclose(seen.mean(0), 0, atol=1e-6)
     np.testing.assert_allclose(seen.std(0, correction=0), [1, 0, 1, 1, 0, 0], atol=1e-6)
 
@@ -64,7 +65,7 @@ def test_a_joined_readout_centres_new_graphs_as_it_did_the_training_graph():
     graph, operands = random_graph(50, 7, 1.0), Operands(CPU, True)
     encoder = Encoder(7, NodeConfig(width=5, readout="output+hidden+own"))
     view = encoder.whole_view(operands, graph)
-    encoder.calibrate(view)
+    encoder.calibrate(operands, graph)
     blocks = encoder.embed(view).split(5, 1)
     own = torch.from_numpy(graph.features) @ encoder.weights[0]
     for block, raw in ((blocks[0], encoder(view)), (blocks[2], own)):

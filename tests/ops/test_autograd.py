@@ -54,7 +54,7 @@ def test_opcheck(name, dtype):
         "linear": (dense.LINEAR, (x, weight), ()),
         "standardize": (scaling.STANDARDIZE, (x,), ()),
     }[name]
-    results = torch.library.opcheck(operator.custom_op, (*inputs, True, *options))
+    results = torch.library.opcheck(operator.custom_op, (*inputs, True, *operator.plain(options)))
     assert set(results.values()) == {"SUCCESS"}
 
 

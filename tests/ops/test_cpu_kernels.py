@@ -91,7 +91,7 @@ def test_a_sparse_product_larger_than_the_cache(device):
         Operands(torch.device("cpu"), native)
         .adjacency(graph.adjacency)
         .normalized(1, 0.5)
-        .propagate_twice(values, values[0])
+        .propagate_twice_(values.clone(), values[0])
         for native in (True, False)
     )
     torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)

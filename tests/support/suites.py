@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import gclfast
-from gclfast.operands import Operands
+from gclfast.nodes import layout
+from gclfast.operands import Operands, without_columns
 from support.compare import STATISTICS, Statistic, assert_matches_reference, evaluate
 from support.inputs import HARD, dependent, hard, noise, random_graph
 
@@ -158,10 +159,11 @@ class GraphSuite:
         graph, kind = random_graph(1100, 29, weighted=True), noise(1, dtype=dtype).numpy().dtype
 
         def layers(operands, weight, bias):
-            keep = (torch.arange(29) % 3 > 0).to(operands.device)
+            hidden = torch.arange(0, 29, 3, device=operands.device)
             adjacency = operands.adjacency(graph.adjacency.astype(kind)).normalized(2**63 + 5, 0.3)
-            values = operands.features(graph.features.astype(kind)).project(weight, keep)
-            out = adjacency.propagate(adjacency.propagate_twice(values, bias))
+            features = operands.features(graph.features.astype(kind))
+            values = without_columns(features, hidden).project(weight)
+            out = adjacency.propagate(adjacency.propagate_twice_(values, bias))
             return (out * noise(*out.shape, seed=3, dtype=dtype).to(out.device)).sum()
 
         tolerance = 1e-4 if dtype == torch.float32 else 1e-11
@@ -203,6 +205,16 @@ class GraphSuite:
             _, exact = evaluate(lambda x, w: (x @ w).square().sum(), *(z.double() for z in inputs))
             for gradient, wanted in zip(gradients, exact, strict=True):
                 assert (gradient - wanted).norm() <= 20 * torch.finfo(dtype).eps * wanted.norm()
+
+    @pytest.mark.parametrize("layers", [1, 2, 3])
+    def test_column_slices_change_nothing(self, device, layers, monkeypatch):
+        graph = random_graph(60, 30)
+        settings = {"width": 97, "layers": layers, "readout": "output+hidden", "device": device}
+        whole = gclfast.NodeEmbedder(epochs=3, **settings).fit(graph).transform(graph)
+        monkeypatch.setattr(layout, "UNSLICED_VALUES", 0)
+        assert layout.Layout(60, 97).slice_widths == [32, 32, 33]
+        sliced = gclfast.NodeEmbedder(epochs=3, **settings).fit(graph).transform(graph)
+        torch.testing.assert_close(sliced, whole, atol=1e-5, rtol=1e-4)
 
     @pytest.mark.parametrize(
         "settings",

@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from gclfast.native import Kernels
-from gclfast.ops.cuda.panels import Partials, is_narrow, narrow_results, panel_height, panel_of
+from gclfast.ops.cuda.panels import (
+    Partials,
+    is_narrow,
+    narrow_results,
+    panel_height,
+    panel_of,
+    panel_starts,
+)
 from gclfast.ops.operator import Tensors
 from gclfast.ops.sides import LINEAR, PAIR_SUMS, SIDE_SCALE, Side
 
@@ -20,12 +27,14 @@ def _centered(side: Side) -> Tensor:
     return (side.x - side.center).mul_(side.parameters[SIDE_SCALE].to(side.x.dtype))
 
 
-def _triangle(inputs: Sequence[Tensor]) -> Iterator[tuple[int, int, list[Tensor]]]:
+def _triangle(
+    kernels: Kernels, inputs: Sequence[Tensor]
+) -> Iterator[tuple[int, int, list[Tensor]]]:
     """For each range of rows, every input's inner products with the rows from that range on."""
     n = len(inputs[0])
-    height = panel_height(n, n)
+    height = panel_height(-(-n // kernels.share[1]), n)
     rooms = [z.new_empty(height * n) for z in inputs]
-    for first in range(0, n, height):
+    for first in panel_starts(kernels, n, height):
         end = min(first + height, n)
         products = [
             panel_of(room, z[first:end], z[first:]) for room, z in zip(rooms, inputs, strict=True)
@@ -50,7 +59,7 @@ def all_squares(kernels: Kernels, side: Side) -> Tensor:
 
 def smallest_square(kernels: Kernels, side: Side) -> Tensor:
     smallest = side.x.new_full((1,), math.inf)
-    for first, _, (panel,) in _triangle([_centered(side)]):
+    for first, _, (panel,) in _triangle(kernels, [_centered(side)]):
         kernels.run("panel_squares", [*side], first, panel)
         panel.diagonal().fill_(math.inf)
         smallest = torch.minimum(smallest, panel.amin())
@@ -63,7 +72,7 @@ def sum_pairs(kernels: Kernels, x: Side, y: Side, kernel: int) -> Tensor:
         kernels.run("narrow_pairs", [*x], [*y], kernel, None, parts.flatten(0, 1))
         return parts.sum(0)
     sums = x.parameters.new_zeros((PAIR_SUMS, len(x.x)))
-    for first, end, panels in _triangle([_centered(x), _centered(y)]):
+    for first, end, panels in _triangle(kernels, [_centered(x), _centered(y)]):
         partials = Partials(kernels, panels[0], 2)
         products = sums.new_empty((partials.tiles, 3))
         kernels.run("panel_sums", [*x], [*y], kernel, first, panels, partials.arrays, products)
@@ -85,7 +94,7 @@ def add_gradients(
             gradient.add_(both[side].T)
         return
     inputs, sums = [_centered(x), _centered(y)], weights.new_zeros((2, len(x.x)))
-    for first, end, panels in _triangle(inputs):
+    for first, end, panels in _triangle(kernels, inputs):
         height, width = panels[0].shape
         partials = Partials(kernels, panels[0], 2)
         near = weights.new_empty((2 * height, -(-width // 32)), dtype=torch.int32)

@@ -19,6 +19,13 @@ def panel_height(rows: int, width: int) -> int:
     return min(rows, max(PANEL_ELEMENTS // width, 32))
 
 
+def panel_starts(kernels: Kernels, rows: int, height: int) -> list[int]:
+    """Those of this share. They are dealt back and forth, since a triangle's panels shrink."""
+    index, count = kernels.share
+    turns = index, 2 * count - 1 - index
+    return [first for k, first in enumerate(range(0, rows, height)) if k % (2 * count) in turns]
+
+
 def panel_of(room: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """left @ right.T, at the start of a flat buffer."""
     out = room[: len(left) * len(right)].view(len(left), len(right))

@@ -1,0 +1,76 @@
+"""Runs a command in one process, or as one of the ranks that torchrun has started."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
+
+import torch
+from torch import distributed
+
+from gclfast.commands.errors import exit_status
+from gclfast.errors import InputError, RankError
+from gclfast.ranks import Ranks, is_on_all_ranks
+
+
+def own_device(name: str, ranks: Ranks) -> str:
+    """Under torchrun, "auto" and "cuda" mean one GPU for each rank of a machine."""
+    if ranks.group is None or name == "cpu" or not torch.cuda.is_available():
+        return name
+    needed, present = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if name not in ("auto", "cuda"):
+        raise InputError(f"Under torchrun, --device is auto, cpu or cuda; got {name!r}.")
+    if needed > present:
+        raise InputError(
+            f"Each rank needs its own GPU, and this machine has {present} for {needed} ranks. "
+            "Lower --nproc-per-node, or pass --device cpu."
+        )
+    index = int(os.environ.get("LOCAL_RANK", 0))
+    torch.cuda.set_device(index)
+    return f"cuda:{index}"
+
+
+def _join() -> None:
+    with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
+    try:
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo")
+    except (RuntimeError, ValueError) as error:
+        raise RankError(f"The ranks could not join. Check torchrun's options. ({error})") from error
+
+
+def _as_rank(command: Callable[[Ranks], None], ranks: Ranks) -> int:
+    known_to_all = False
+
+    def run() -> None:
+        nonlocal known_to_all
+        try:
+            with ExitStack() as silence:
+                for redirect in () if ranks.leads else (redirect_stdout, redirect_stderr):
+                    silence.enter_context(redirect(io.StringIO()))
+                command(ranks)
+        except BaseException as error:
+            known_to_all = is_on_all_ranks(error)
+            if ranks.leads or not known_to_all:
+                raise
+            # Rank 0 will say it, and exit with the status.
+
+    status = exit_status(run)
+    if known_to_all:
+        # torchrun ends the other ranks when one exits, so wait until rank 0 has spoken.
+        sys.stderr.flush()
+        with suppress(RankError):
+            status = ranks.objects(status)[0]
+    return status
+
+
+def on_ranks(command: Callable[[Ranks], None]) -> int:
+    """Return the exit status. Only rank 0 prints, but for an error that it cannot know of."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return exit_status(lambda: command(Ranks()))
+    if status := exit_status(_join):
+        return status
+    try:
+        return _as_rank(command, Ranks(distributed.group.WORLD))
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,172 @@
+"""Estimates a job's memory before it starts. benchmarks/test_scale.py checks the estimate."""
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from scipy import sparse
+
+from gclfast.data.graph import Graph
+from gclfast.errors import InputError
+from gclfast.memory import memory_limit_bytes, resident_bytes
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.layout import slice_count
+from gclfast.nodes.precision import effective_precision
+from gclfast.objective import folds
+from gclfast.operands import Operands
+from gclfast.ops.cuda.panels import PANEL_ELEMENTS
+from gclfast.ops.sparse import thinning_pays
+
+_ENTRY, _OFFSET = 8, 8  # Bytes of a sparse matrix's entry, and of a row's start or end.
+# Measured: activations' worth that the plain-PyTorch backend holds for each layer.
+_TORCH_ACTIVATIONS = 8
+
+
+class Sizes(NamedTuple):
+    nodes: int
+    edges: int  # Undirected.
+    features: int
+    feature_entries: int | None  # None if they are dense.
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Sizes":
+        entries = graph.features.nnz if sparse.issparse(graph.features) else None
+        return cls(graph.node_count, graph.edge_count, graph.feature_count, entries)
+
+    @property
+    def adjacency_bytes(self) -> int:
+        return _ENTRY * (2 * self.edges + self.nodes) + 2 * _OFFSET * self.nodes
+
+    @property
+    def feature_bytes(self) -> int:
+        if self.feature_entries is None:
+            return 4 * self.nodes * self.features
+        return _ENTRY * self.feature_entries + _OFFSET * self.nodes
+
+
+class Footprint(NamedTuple):
+    """Bytes on the training device, beyond the graph as it was loaded."""
+
+    training: float  # Of each rank.
+    scoring: float  # Of rank 0, after the others have finished: the embeddings and the probe.
+
+
+def weight_bytes(sizes: Sizes, config: NodeConfig) -> int:
+    return 4 * (sizes.features + (config.layers - 1) * config.width) * config.width
+
+
+def _copied_features(sizes: Sizes, config: NodeConfig, operands: Operands) -> float:
+    copies = operands.device.type != "cpu" or config.feature_scaling != "none"
+    return sizes.feature_bytes * copies
+
+
+def _loss_bytes(sizes: Sizes, config: NodeConfig, operands: Operands, share: float) -> float:
+    """`share` is the bytes of one rank's part of an activation."""
+    loss, width = config.loss(), config.width
+    sampled = loss.samples_rows(sizes.nodes)
+    all_pairs = loss.pairwise and not sampled
+    total = 7.0 * 8 * (2 * width) ** 2  # Covariances and coefficients, in float64.
+    if config.layers > 1 and (all_pairs or not folds(operands.device, sizes.nodes, width)):
+        total += 3 * share
+    if loss.pairwise:
+        rows = (config.subset or 0) if sampled else sizes.nodes
+        total += 4 * rows * width * (7 + 2 * (loss.term == "infonce"))
+        total += 0 if operands.native else 14 * 4 * rows**2
+    if operands.device.type != "cpu":
+        total += 3 * 4 * min(PANEL_ELEMENTS, sizes.nodes * max(sizes.nodes, 2 * width))
+    return total
+
+
+def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int = 1) -> Footprint:
+    whole = 4 * sizes.nodes * config.width
+    halved = effective_precision(operands, config.precision) == "bf16"
+    share = whole / ranks / (1 + halved)
+    slices = slice_count(sizes.nodes, config.width, ranks)
+    copied = _copied_features(sizes, config, operands)
+
+    graph = copied + 3 * sizes.adjacency_bytes
+    if sizes.feature_entries is not None:
+        hidden = int(sizes.features * config.feature_mask)
+        thins = hidden > 0 and thinning_pays(sizes.feature_entries, sizes.features, hidden)
+        graph += sizes.feature_bytes * (1 + thins)
+    elif halved:
+        graph += sizes.feature_bytes / 2
+    if operands.native:
+        middle = max(config.layers - 2, 0)
+        temporaries = (1 if slices == ranks == 1 else 2) / slices
+        activations = 2 + temporaries + 4 * middle + 2 * (middle > 0)
+        held = activations * share + whole / ranks / 16  # And a bit for each hidden value.
+    else:
+        held = _TORCH_ACTIVATIONS * config.layers * whole + 2 * graph
+    # The weights, Adam's two moments, and each view's gradient.
+    weights = weight_bytes(sizes, config) * (1 + 5 / ranks)
+    training = graph + held + weights + _loss_bytes(sizes, config, operands, share)
+
+    blocks = config.readout_blocks
+    working = (blocks > 1) + (config.layers > 2) + (operands.device.type != "cpu")
+    embedding = whole * (blocks + working + 2 / slice_count(sizes.nodes, config.width, 1))
+    scoring = copied + 2 * sizes.adjacency_bytes + embedding + 2 * weight_bytes(sizes, config)
+    return Footprint(training if config.epochs else 0, scoring)
+
+
+def _free_on_gpu(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def _options(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int) -> str:
+    """The changes that would lower the need, each with the share that would be left."""
+    changes: dict[str, dict[str, object]] = {
+        f"--width {max(config.width // 2, 1)}": {"width": max(config.width // 2, 1)},
+        "--precision bf16": {"precision": "bf16"},
+        "--subset 4096": {"subset": 4096},
+        "--layers 2": {"layers": min(config.layers, 2)},
+        "--readout output": {"readout": "output"},
+    }
+    needs = {
+        flag: footprint(sizes, replace(config, **change), operands, ranks)  # type: ignore[arg-type]
+        for flag, change in changes.items()
+    }
+    needs["--backend native"] = footprint(sizes, config, Operands(operands.device, True), ranks)
+    places = "machines" if operands.device.type == "cpu" else "GPUs"
+    needs[f"twice the ranks on more {places}, with torchrun"] = footprint(
+        sizes, config, operands, 2 * ranks
+    )
+    now = max(footprint(sizes, config, operands, ranks))
+    useful = [
+        f"{flag} ({max(need) / now:.0%})" for flag, need in needs.items() if max(need) < 0.95 * now
+    ]
+    return (
+        f"Options, with the share of the training's memory that each leaves: {', '.join(useful)}."
+    )
+
+
+def require_room(
+    sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int = 1, *, loaded: bool = True
+) -> float:
+    """Return the bytes that this process will peak at on its device, or refuse a job too large."""
+    need = footprint(sizes, config, operands, ranks)
+    held = resident_bytes() + (0 if loaded else sizes.feature_bytes + sizes.adjacency_bytes)
+    neighbors = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if ranks > 1 else 1
+    on_cpu = operands.device.type == "cpu"
+    if on_cpu:
+        on_host = max(neighbors * (held + need.training), held + need.scoring)
+    else:
+        embeddings = 4 * sizes.nodes * config.width * config.readout_blocks
+        on_host = max(neighbors * (held + sizes.feature_bytes), held + embeddings)
+    checks = [
+        (on_host, memory_limit_bytes(), "this machine", " GCLFAST_MEMORY_GB overrides that limit.")
+    ]
+    if not on_cpu:
+        checks.append(
+            (max(need), _free_on_gpu(operands.device), "the GPU", " Or use --device cpu.")
+        )
+    for needed, limit, place, last_resort in checks:
+        if needed > limit:
+            raise InputError(
+                f"Out of memory: training on {sizes.nodes:,} nodes with {sizes.features:,} "
+                f"features needs about {needed / 1e9:,.1f} GB, and {place} allows "
+                f"{limit / 1e9:,.1f} GB. {_options(sizes, config, operands, ranks)}{last_resort}"
+            )
+    return held * on_cpu + max(need)

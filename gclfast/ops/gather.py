@@ -1,0 +1,67 @@
+"""Picks and gathers the rows that a pairwise term visits."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gclfast.ops.buffers import buffer
+from gclfast.ops.operator import FirstOrderFunction, final_gradients
+from gclfast.ranks import Batch
+
+
+class _Gather(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, batch: Batch) -> Tensor:
+        ctx.batch = batch
+        return batch.ranks.concatenated(values, batch.lengths)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> Any:
+        own = upstream[0][ctx.batch.own] * ctx.batch.ranks.count
+        return *final_gradients([own], *upstream), None
+
+
+def gathered(values: Tensor, batch: Batch) -> Tensor:
+    """The whole batch. What is made of it must have the same gradient on every rank."""
+    return _Gather.apply(values, batch)
+
+
+class Sample(NamedTuple):
+    """Rows chosen from a batch."""
+
+    own: Tensor  # Among this rank's rows.
+    batch: Batch
+    order: Tensor  # Restores the order of the choice, on which the median heuristic depends.
+
+    @classmethod
+    def of(cls, rows: Tensor, batch: Batch) -> "Sample":
+        ends = torch.tensor(batch.lengths, device=rows.device).cumsum(0)
+        owners = torch.bucketize(rows, ends, right=True)
+        lengths = owners.bincount(minlength=batch.ranks.count).tolist()
+        own = rows[owners == batch.ranks.index] - batch.own.start
+        return cls(own, Batch(batch.ranks, lengths), owners.argsort(stable=True).argsort())
+
+
+class _Tap(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.rows, ctx.shape = rows, values.shape
+        ctx.set_materialize_grads(False)
+        return values.view_as(values), values.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> Any:
+        whole, chosen = upstream
+        if whole is None:
+            whole = buffer(chosen, ctx.shape).zero_()
+        return whole.index_add_(0, ctx.rows, chosen), None
+
+
+def tapped(values: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """`values` and `values[rows]`, where the second's gradient is added into the first's.
+
+    Plain indexing would make two more gradients of the full size. Whatever reads the first result
+    must not keep the gradient that it returns.
+    """
+    return _Tap.apply(values, rows)

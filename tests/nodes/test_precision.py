@@ -1,0 +1,33 @@
+import json
+
+import pytest
+import torch
+
+import gclfast
+from gclfast import train
+from support.bfloat16 import Bfloat16Suite
+from support.inputs import random_graph
+
+
+@pytest.fixture
+def device(isa):
+    return "cpu"
+
+
+class TestKernels(Bfloat16Suite):
+    pass
+
+
+def test_without_the_instructions_it_says_that_it_uses_float32(monkeypatch, capsys):
+    monkeypatch.setenv("GCLFAST_ISA", "portable")
+    graph, settings = random_graph(40, 9), {"width": 8, "epochs": 2, "device": "cpu"}
+    with pytest.warns(RuntimeWarning, match="Using float32 instead of bf16"):
+        model = gclfast.NodeEmbedder(precision="bf16", **settings).fit(graph)
+    exact = gclfast.NodeEmbedder(**settings).fit(graph)
+    assert torch.equal(model.transform(graph), exact.transform(graph))
+
+    flags = "--dataset synthetic --nodes 50 --width 8 --epochs 1 --device cpu --no-eval --json"
+    assert train.main([*flags.split(), "--precision", "bf16"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["precision"] == "float32"
+    assert "Using float32 instead of bf16" in printed.err

@@ -1,0 +1,96 @@
+"""The `train` command under torchrun."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gclfast import train
+from gclfast.saving.atomic import current
+from gclfast.saving.tensors import read_tensors
+from support.processes import run_ranks, torchrun
+
+JOB = ["--dataset", "synthetic", "--nodes", "501", "--width", "21", "--device", "cpu", "--json"]
+
+
+def alone(capsys, *flags):
+    assert train.main([*JOB, *map(str, flags)]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def assert_same_embeddings(first, second):
+    a, b = (np.load(folder / "embeddings.npz")["embeddings"] for folder in (first, second))
+    assert np.linalg.norm(a - b) <= 1e-3 * np.linalg.norm(b)
+
+
+def test_two_ranks_resume_one_process_and_only_one_speaks(tmp_path, capsys):
+    expected = alone(capsys, "--epochs", 10, "--runs", 2, "--out", tmp_path / "one")
+    out = ["--out", tmp_path / "two", "--runs", 2]
+    alone(capsys, "--epochs", 4, "--checkpoint-every", 4, "--no-eval", *out)
+    finished = run_ranks(2, "-m", "gclfast.train", *JOB, "--epochs", 10, "--resume", *out)
+    assert finished.returncode == 0, finished.stderr
+    metrics = json.loads(finished.stdout)
+    assert metrics["ranks"] == 2
+    assert metrics["loss"] == pytest.approx(expected["loss"], rel=1e-5)
+    assert metrics["accuracy"]["runs"] == pytest.approx(expected["accuracy"]["runs"], abs=1)
+    assert finished.stderr.count("Resuming seed 0 after epoch 4") == 1
+    assert finished.stderr.count("Wrote") == 1
+    assert_same_embeddings(tmp_path / "one", tmp_path / "two")
+
+
+def test_bad_input_on_one_rank_is_reported_once(tmp_path):
+    (tmp_path / "edges0.txt").write_text("1 2\n2 3\n")
+    script = tmp_path / "job.py"
+    script.write_text(
+        "import os, sys\nfrom gclfast import train\n"
+        f"edges = os.path.join({str(tmp_path)!r}, 'edges' + os.environ['RANK'] + '.txt')\n"
+        "sys.exit(train.main(['--edges', edges, '--device', 'cpu']))\n"
+    )
+    finished = run_ranks(2, script)
+    assert finished.returncode != 0
+    (message,) = (line for line in finished.stderr.splitlines() if line.startswith("error:"))
+    assert "Rank 1" in message
+    assert "edges1.txt" in message
+    assert "gclfast/" not in finished.stderr  # No traceback of ours.
+
+
+def _rank_processes(launcher):
+    children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+    return sorted(map(int, children))
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux")
+@pytest.mark.parametrize("ending", ["a rank is killed", "Ctrl-C"])
+def test_an_ended_job_leaves_a_checkpoint_that_one_process_resumes(tmp_path, capsys, ending):
+    out = ["--out", tmp_path / "two", "--checkpoint-every", 1, "--no-eval"]
+    command, environment = torchrun(2, "-m", "gclfast.train", *JOB, "--epochs", 10**6, *out)
+    with open(tmp_path / "log", "w") as log:
+        launcher = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + 300
+        while not (tmp_path / "two" / "checkpoint-seed0.safetensors").exists():
+            assert launcher.poll() is None and time.monotonic() < deadline
+            time.sleep(0.01)
+        if ending == "Ctrl-C":
+            launcher.send_signal(signal.SIGINT)
+        else:
+            os.kill(_rank_processes(launcher)[-1], signal.SIGKILL)
+        assert launcher.wait(120) != 0
+    finally:
+        launcher.terminate()
+    said = (tmp_path / "log").read_text()
+    assert said.count("add --resume" if ending == "Ctrl-C" else "lost touch with the others") == 1
+
+    stored = stored_epochs(tmp_path / "two")
+    alone(capsys, "--epochs", stored + 2, "--resume", *out)
+    alone(capsys, "--epochs", stored + 2, "--no-eval", "--out", tmp_path / "one")
+    assert_same_embeddings(tmp_path / "one", tmp_path / "two")
+
+
+def stored_epochs(folder):
+    return len(read_tensors(current(folder, "checkpoint-seed0.safetensors"), "")[1]["history"])

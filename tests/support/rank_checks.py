@@ -1,0 +1,238 @@
+"""Checks that every rank of one torchrun job runs, since starting ranks takes seconds."""
+
+import argparse
+import copy
+import json
+import traceback
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import distributed, nn
+
+import gclfast
+from gclfast import native
+from gclfast.nodes import layout
+from gclfast.nodes.trainer import Trainer
+from gclfast.ranks import Ranks
+from gclfast.training.history import Progress
+from support.inputs import dependent, hard, noise, random_graph
+
+CONSISTENCIES = ("mc", "rv", "dc", "hsic-gaussian", "infonce", "none")
+CHECKS = {}
+
+
+def _own(n):
+    """Uneven shares: the first rank has one row."""
+    rank, count = distributed.get_rank(), distributed.get_world_size()
+    bounds = [0, *np.linspace(1, n, count).astype(int)] if count > 1 else [0, n]
+    return slice(bounds[rank], bounds[rank + 1])
+
+
+def _assert_near(found, wanted, tolerance):
+    assert (found - wanted).norm() <= tolerance * wanted.norm()
+
+
+class _TwoLayers(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.first = nn.Parameter(noise(5, width, seed=7))
+        self.last = nn.Parameter(noise(width, width, seed=8))
+
+    def forward(self, x, y):
+        return (x @ self.first).tanh(), (y @ self.first).tanh(), self.last * 1
+
+
+def ddp_gradient(device, terms, n=301, width=20, rows=None, backend="native", compiled=False):
+    """After DDP's averaging, the gradient is that of the reference on the whole batch."""
+    x, y = (z.to(device) for z in dependent(n, 5, 5))
+    alone = _TwoLayers(width).to(device)
+    shared = nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
+    a, b, last = alone(x, y)
+    expected = gclfast.TwoViewLoss(*terms, backend="torch")(a @ last, b @ last, rows=rows)
+    loss = copy.deepcopy(
+        gclfast.TwoViewLoss(*terms, group=distributed.group.WORLD, backend=backend)
+    )
+    a, b, last = shared(x[_own(n)], y[_own(n)])
+    value = (torch.compile(loss, backend="eager") if compiled else loss)(
+        a, b, projection=last, rows=rows
+    )
+    (2 * (value + expected)).backward()
+    assert value.item() == pytest.approx(expected.item(), abs=1e-11)
+    for found, wanted in zip(shared.parameters(), alone.parameters(), strict=True):
+        _assert_near(found.grad, wanted.grad, 1e-8)
+
+
+for _term in CONSISTENCIES:
+    for _other in ("dcd", "sr", "none")[: 2 + (_term != "none")]:
+        CHECKS[f"ddp-{_term}-{_other}"] = partial(ddp_gradient, terms=(_term, _other))
+for _term in ("dc", "infonce"):
+    CHECKS[f"ddp-narrow-{_term}"] = partial(ddp_gradient, terms=(_term, "dcd"), width=3)
+    CHECKS[f"ddp-few-rows-{_term}"] = partial(ddp_gradient, terms=(_term, "dcd"), n=5)
+CHECKS["ddp-torch"] = partial(ddp_gradient, terms=("dc", "dcd"), backend="torch")
+CHECKS["ddp-compiled"] = partial(ddp_gradient, terms=("mc", "dcd"), compiled=True)
+# No row is the first rank's, and the median heuristic reads a sample that depends on the order.
+CHECKS["ddp-chosen-rows"] = partial(
+    ddp_gradient, terms=("hsic-gaussian", "dcd"), n=1200, rows=torch.arange(1199, 99, -1)
+)
+
+
+def hard_float32(device, kind):
+    x, y = (z.to(device) for z in hard(kind, 150, 12))
+    whole, own = x.double().requires_grad_(), x[_own(150)].requires_grad_()
+    expected = gclfast.TwoViewLoss(backend="torch")(whole, y.double())
+    value = gclfast.TwoViewLoss(group=distributed.group.WORLD)(own, y[_own(150)])
+    (value + expected).backward()
+    assert value.item() == pytest.approx(expected.item(), abs=2e-6)
+    _assert_near(own.grad.double() / distributed.get_world_size(), whole.grad[_own(150)], 1e-4)
+
+
+for _kind in ("offset", "tiny", "huge", "collapsed", "uneven-columns", "constant-column"):
+    CHECKS[f"hard-{_kind}"] = partial(hard_float32, kind=_kind)
+
+
+def check(function):
+    CHECKS[function.__name__] = function
+    return function
+
+
+@check
+def nan_on_one_rank_reaches_all(device):
+    x = noise(9, 4).to(device)
+    x[0, 0] = float("nan") if distributed.get_rank() == 0 else 0
+    assert gclfast.TwoViewLoss(group=distributed.group.WORLD)(x, x).isnan()
+
+
+@check
+def all_ranks_draw_one_subset(device):
+    torch.manual_seed(distributed.get_rank())
+    x, y = (z.to(device)[_own(99)] for z in dependent(99, 4, 4))
+    value = gclfast.TwoViewLoss("dc", subset=20, group=distributed.group.WORLD)(x, y)
+    assert len(set(Ranks(distributed.group.WORLD).objects(value.item()))) == 1
+
+
+@check
+def bad_input_on_one_rank_raises_on_all(device):
+    if distributed.get_world_size() == 1:
+        return
+    loss, odd = gclfast.TwoViewLoss(group=distributed.group.WORLD), distributed.get_rank() == 1
+    x = noise(9, 4).to(device)
+    with pytest.raises(ValueError, match=r"Rank 1: .* is empty"):
+        loss(x[: 9 * (not odd)], x)
+    with pytest.raises(ValueError, match="width: rank 0 has 4, and rank 1 has 3"):
+        loss(x[:, odd:], x[:, odd:])
+    with pytest.raises(ValueError, match="need of gradients"):
+        loss(x.clone().requires_grad_(odd), x)
+    with pytest.raises(ValueError, match="rows must index"):
+        loss(x, x, rows=torch.tensor([0, 999]))
+    fit = partial(gclfast.NodeEmbedder, group=distributed.group.WORLD, device=device)
+    with pytest.raises(ValueError, match="differ in their graph"):
+        fit(width=8).fit(random_graph(30, 5, seed=int(odd)))
+    with pytest.raises(ValueError, match="differ in their seed"):
+        fit(width=8, seed=int(odd)).fit(random_graph(30, 5))
+    with pytest.raises(ValueError, match="Start fewer ranks"):
+        fit(width=1).fit(random_graph(30, 5))
+
+
+def training(device, density=0.15, sliced=False, tolerance=1.0, **settings):
+    graph = random_graph(251, 30, density)
+    settings = {"width": 20, "epochs": 10, "device": device} | settings
+    alone = gclfast.NodeEmbedder(**settings).fit(graph)
+    with pytest.MonkeyPatch.context() as patch:
+        if sliced:
+            patch.setattr(layout, "UNSLICED_VALUES", 0)
+        shared = gclfast.NodeEmbedder(group=distributed.group.WORLD, **settings).fit(graph)
+    curves = [[epoch.loss for epoch in model.history] for model in (shared, alone)]
+    np.testing.assert_allclose(*curves, rtol=1e-5 * tolerance, atol=1e-7)
+    _assert_near(shared.transform(graph), alone.transform(graph), 1e-3 * tolerance)
+
+
+for _term in CONSISTENCIES:
+    CHECKS[f"training-{_term}-dcd"] = partial(training, consistency=_term)
+for _name, _settings in {
+    "sr-one-layer": {"decorrelation": "sr", "layers": 1},
+    "subset": {"consistency": "dc", "subset": 40},
+    "subset-alone": {"consistency": "infonce", "decorrelation": "none", "subset": 4},
+    "dense-joined": {"density": 1.0, "readout": "output+hidden+own"},
+    "standardized": {"feature_scaling": "standardize"},
+    "three-layers-sliced": {"layers": 3, "width": 200, "sliced": True, "epochs": 4},
+    "torch": {"backend": "torch", "layers": 3},
+}.items():
+    CHECKS[f"training-{_name}"] = partial(training, **_settings)
+
+
+@check
+def training_in_bfloat16(device):
+    with pytest.MonkeyPatch.context() as patch:
+        if device == "cpu":
+            patch.setattr(native, "bfloat16_problem", lambda _: None)
+        training(device, precision="bf16", tolerance=100)
+
+
+@check
+def a_state_resumes_on_another_number_of_ranks(device):
+    graph, world = random_graph(90, 30), distributed.group.WORLD
+    model = partial(gclfast.NodeEmbedder, width=13, device=device)
+    expected = model(epochs=6).fit(graph).transform(graph)
+    for before, after in ((None, world), (world, None)):
+        states = []
+        first = model(epochs=3, group=before)
+        first.fit(graph, callback=lambda _, trainer, s=states: s.append(trainer.state()))
+        resumed = model(epochs=6, group=after).fit(
+            graph, resume=Progress(first.history, states[-1])
+        )
+        _assert_near(resumed.transform(graph), expected, 1e-4)
+
+
+@check
+def a_rank_holds_its_share_of_the_rows(device):
+    model, count = gclfast.NodeEmbedder(width=12, device=device), distributed.get_world_size()
+    trainer = Trainer(random_graph(100, 9), model.config, model.operands)
+    divided = Trainer(
+        random_graph(100, 9), model.config, model.operands, Ranks(distributed.group.WORLD)
+    )
+    own = [p[..., divided.layout.columns.own] for p in divided.encoder.first_layer]
+    rows = divided.encoder.propagate(divided.view(1, 0), own)
+    assert len(rows) <= -(-100 // count)
+    torch.testing.assert_close(
+        rows, trainer.encoder.propagate(trainer.view(1, 0))[divided.layout.rows.own]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("outcomes", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--backend", default="gloo")
+    parser.add_argument("--emulated", help="the emulated CUDA module, for the DDP checks alone")
+    arguments = parser.parse_args()
+    distributed.init_process_group(arguments.backend)
+    device, names = arguments.device, list(CHECKS)
+    if device == "cuda":
+        torch.cuda.set_device(distributed.get_rank() % torch.cuda.device_count())
+    if arguments.emulated:
+        from emulation import emulator
+
+        emulator.route(pytest.MonkeyPatch(), emulator.load(arguments.emulated))
+        names = [
+            name
+            for name in names
+            if name.endswith(("-dc", "-infonce", "dc-dcd", "nce-dcd")) and "ddp" in name
+        ]
+    outcomes = {}
+    for name in names:
+        fault = None
+        try:
+            CHECKS[name](device)
+        except (AssertionError, pytest.fail.Exception):
+            fault = traceback.format_exc()
+        outcomes[name] = next(filter(None, Ranks(distributed.group.WORLD).objects(fault)), None)
+    if distributed.get_rank() == 0:
+        arguments.outcomes.write_text(json.dumps(outcomes))
+    distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
