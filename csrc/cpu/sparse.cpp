@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kSliceVectors = kRegisters / 2;
 constexpr int64_t kSliceBytes = 1024;
-constexpr int64_t kCachedBytes = 8 << 20;
+// What stays in a core's own cache, and what is still in the shared one when it is next read.
+constexpr int64_t kPrivateBytes = 4 << 20, kCachedBytes = 16 << 20;
 constexpr int kEntriesAhead = 12;
 
 // One task: a range of rows over one slice of the columns.
@@ -28,7 +29,7 @@ class SliceProduct {
         column_(column),
         width_(lesser<int64_t>(kSliceBytes / sizeof(T), job.out.columns - column)),
         ahead_row_(begin),
-        fetching_(job.right.rows * job.right.stride * sizeof(In) > kCachedBytes),
+        fetching_(job.right.rows * job.right.stride * sizeof(In) > kPrivateBytes),
         streaming_(job.out.rows * job.out.stride * sizeof(Out) > kCachedBytes &&
                    (uintptr_t(job.out.data) | job.out.stride * sizeof(Out) | width_ * sizeof(Out)) %
                            64 ==

@@ -62,7 +62,7 @@ class Encoder(nn.Module):
 
     def whole_view(self, operands: Operands, graph: Graph) -> View:
         adjacency = operands.adjacency(graph.adjacency).normalized()
-        layout = Layout(graph.node_count, self.weights[0].shape[1])
+        layout = Layout(graph, self.weights[0].shape[1], operands.device)
         return View(operands, self.features(operands, graph.features), adjacency, layout)
 
     @property

@@ -82,7 +82,11 @@ def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int =
     whole = 4 * sizes.nodes * config.width
     halved = effective_precision(operands, config.precision) == "bf16"
     share = whole / ranks / (1 + halved)
-    slices = slice_count(sizes.nodes, config.width, ranks)
+    dense = sizes.feature_entries is None
+    slices, slices_alone = (
+        slice_count(sizes.nodes, config.width, count, operands.device, dense)
+        for count in (ranks, 1)
+    )
     copied = _copied_features(sizes, config, operands)
 
     graph = copied + 3 * sizes.adjacency_bytes
@@ -105,7 +109,7 @@ def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int =
 
     blocks = config.readout_blocks
     working = (blocks > 1) + (config.layers > 2) + (operands.device.type != "cpu")
-    embedding = whole * (blocks + working + 2 / slice_count(sizes.nodes, config.width, 1))
+    embedding = whole * (blocks + working + 2 / slices_alone)
     scoring = copied + 2 * sizes.adjacency_bytes + embedding + 2 * weight_bytes(sizes, config)
     return Footprint(training if config.epochs else 0, scoring)
 

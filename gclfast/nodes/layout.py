@@ -2,33 +2,41 @@
 
 Propagation treats each column on its own, and the dense layers and the losses each row. So a rank
 propagates its columns of all nodes, a slice at a time, and holds all columns of its nodes between
-propagations. The slices bound the temporaries, which is what a single process gains.
+propagations. A single process gains too: slices bound the temporaries, and keep the gathered
+rows in cache.
 """
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from gclfast.data.graph import Graph
 from gclfast.errors import InputError
 from gclfast.ops.buffers import buffer
 from gclfast.ops.operator import FirstOrderFunction
 from gclfast.ranks import Batch, Ranks, even_shares, spans
 
-# An activation of up to this many values is not worth slicing.
-UNSLICED_VALUES = 32 << 20
-_MOST_SLICES, _NARROWEST_SLICE = 8, 32
+# From these numbers of values on, an activation is sliced. Slices of dense features each read them
+# again, and on a GPU cost launches, so there they only save memory.
+SLICED_FROM = {"for speed": 6 << 20, "for memory": 64 << 20}
+_WIDE_SLICES_UP_TO_NODES = 1 << 16
 
 
-def slice_count(nodes: int, width: int, ranks: int) -> int:
+def slice_count(nodes: int, width: int, ranks: int, device: torch.device, dense: bool) -> int:
     """Into how many slices each rank divides its columns."""
-    wanted = _MOST_SLICES if nodes * width > UNSLICED_VALUES else 1
-    return max(min(wanted, width // ranks // _NARROWEST_SLICE), 1)
+    if nodes * width < SLICED_FROM["for memory" if dense or device.type != "cpu" else "for speed"]:
+        return 1
+    return max(width // ranks // (128 if nodes <= _WIDE_SLICES_UP_TO_NODES else 64), 1)
 
 
 class Layout:
-    def __init__(self, nodes: int, width: int, ranks: Ranks | None = None) -> None:
+    def __init__(
+        self, graph: Graph, width: int, device: torch.device, ranks: Ranks | None = None
+    ) -> None:
+        nodes, dense = graph.node_count, not sparse.issparse(graph.features)
         self.ranks = ranks = ranks or Ranks()
         if min(nodes, width) < ranks.count:
             raise InputError(
@@ -38,7 +46,7 @@ class Layout:
         self._nodes, self._width = nodes, width
         self.rows = Batch(ranks, even_shares(nodes, ranks.count))
         self.columns = Batch(ranks, even_shares(width, ranks.count))
-        count = slice_count(nodes, width, ranks.count)
+        count = slice_count(nodes, width, ranks.count, device, dense)
         by_rank = [
             spans(even_shares(share.stop - share.start, count), share.start)
             for share in spans(self.columns.lengths)
@@ -90,12 +98,12 @@ class Layout:
 
     def take(self, rows: Tensor, index: int) -> Tensor:
         if self.ranks.group is None:
-            return rows[:, self._slices[index][0]]
+            # Left in place, a slice would fall into only a few of the cache's sets.
+            view = rows[:, self._slices[index][0]]
+            return buffer(view, view.shape).copy_(view)
         of_slice, of_rows = self._sizes(index)
-        sent, piece = (
-            buffer(rows, (sum(of_rows),)),
-            buffer(rows, (self._nodes, self.slice_widths[index])),
-        )
+        sent = buffer(rows, (sum(of_rows),))
+        piece = buffer(rows, (self._nodes, self.slice_widths[index]))
         for block, columns in zip(sent.split(of_rows), self._slices[index], strict=True):
             block.view(len(rows), -1).copy_(rows[:, columns])
         self.ranks.exchange(sent, of_rows, piece.view(-1), of_slice)

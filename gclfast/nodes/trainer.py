@@ -29,7 +29,8 @@ class Trainer:
     def __init__(
         self, graph: Graph, config: NodeConfig, operands: Operands, ranks: Ranks | None = None
     ) -> None:
-        self.config, self.layout = config, Layout(graph.node_count, config.width, ranks)
+        self.config = config
+        self.layout = Layout(graph, config.width, operands.device, ranks)
         self.encoder = Encoder(graph.feature_count, config)
         if self.encoder.scaling is not None:
             self.encoder.scaling.fit(graph.features)

@@ -66,7 +66,7 @@ class _Product(FirstOrderFunction):
         ctx: Any, right: Tensor, matrix: _Csr, transpose: Callable[[], _Csr], storage: torch.dtype
     ) -> Tensor:
         ctx.transpose, ctx.shape, ctx.dtype = transpose, right.shape, right.dtype
-        if right.dtype != storage:
+        if right.dtype != storage or not right.is_contiguous():
             right = buffer(right, right.shape, storage).copy_(right)
         return matrix.times(right)
 
@@ -90,7 +90,8 @@ class _PropagateTwice(FirstOrderFunction):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         hidden = ctx.matrix.times(upstream[0], None, *ctx.saved_tensors)
-        gradients = [ctx.matrix.times(hidden), column_sums(hidden)]
+        room = upstream[0].detach() if upstream[0].is_contiguous() else None
+        gradients = [ctx.matrix.times(hidden, out=room), column_sums(hidden)]
         return *final_gradients(gradients, *upstream), None
 
 
@@ -173,5 +174,5 @@ class Adjacency:
         return _Product.apply(values, self._matrix, lambda: self._matrix, values.dtype)
 
     def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
-        """A @ relu(A @ values + bias), in the place of `values`."""
+        """A @ relu(A @ values + bias), in the place of `values`; likewise for the gradients."""
         return _PropagateTwice.apply(values, bias, self._matrix)

@@ -1,8 +1,9 @@
 """Chooses the default betas and the presets, on validation accuracy alone."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from gclfast.nodes.config import READOUTS, NodeConfig
@@ -18,6 +19,14 @@ _SUBSET, _SUBSET_ABOVE = 4096, ("pubmed", "computers", "cs", "physics")
 # In points. One standard error of these validation sets is 0.4 or more.
 _WORTH_MORE_EPOCHS = 0.3
 
+# `best` ranks more candidates, so it averages over random splits until it has some 3,000
+# validation nodes. A move must then gain about one standard error of a difference. The public
+# splits have 500.
+_SPLITS = {"computers": 3, "photo": 4, "cs": 2, "physics": 1}
+_CLEAR_ON_RANDOM_SPLITS, _CLEAR_ON_PUBLIC_SPLITS = 0.25, 1.0
+# Twice the width is four times the work, so it is tried below 15,000 nodes.
+_WIDENED = ("cora", "citeseer", "computers", "photo")
+
 # Layers, edge drop, feature mask, and the epochs after which a run is scored.
 _STARTS = {
     "cora": (2, 0.4, 0.1, (20, 35, 50, 75)),
@@ -28,14 +37,13 @@ _STARTS = {
     "cs": (1, 0.5, 0.2, (10, 25, 50)),
     "physics": (2, 0.5, 0.5, (10, 25, 50)),
 }
+# With the lower beta that CiteSeer prefers, MC-DCD is still improving at the last of those.
+_LATER_STOPS = {"citeseer": (50, 75)}
 _BETA_GRIDS = {"dcd": (0.1, 0.3, 1.0, 3.0, 10.0), "sr": (0.003, 0.01, 0.03, 0.1, 0.3)}
-_STRONGER_MC_SR = 0.01
 # RV and linear HSIC are one loss.
-PAPER_LOSSES = ("mc-dcd", "mc-sr", "rv-dcd", "rv-sr", "dc-dcd", "dc-sr")
-ALL_LOSSES = (
-    *PAPER_LOSSES,
-    *(f"{term}-{other}" for term in ("hsic-gaussian", "infonce") for other in _BETA_GRIDS),
-)
+_TERMS = ("mc", "rv", "dc", "hsic-gaussian", "infonce")
+ALL_LOSSES = tuple(f"{term}-{other}" for term in _TERMS for other in _BETA_GRIDS)
+OWN_SETTINGS = ("mc-sr", "rv-dcd", "rv-sr")
 
 
 class _Choice(NamedTuple):
@@ -59,36 +67,45 @@ def _margin(dataset: str) -> float:
     return 0.3 if dataset in (*_NOISY, "pubmed") else 0.1
 
 
-def _best_stop(
-    trials: Trials, dataset: str, config: NodeConfig, readouts: Sequence[str] = ("output",)
-) -> _Choice:
-    """The shortest training that is as good as any, with its best readout."""
-    seeds = range(_FIRST_SEED, _FIRST_SEED + 1 + (dataset in _NOISY))
-    runs = [
-        trials.sweep(dataset, replace(config, seed=seed), _STARTS[dataset][3], readouts)
-        for seed in seeds
-    ]
-    means = {
-        point: statistics.fmean(run[point].validation or 0 for run in runs) for point in runs[0]
-    }
-    top = max(means.values())
-    good = [point for point, mean in means.items() if mean >= top - _WORTH_MORE_EPOCHS]
-    epochs, readout = min(good, key=lambda point: (point[0], -means[point]))
-    return _Choice(replace(config, epochs=epochs, readout=readout), top)
-
-
-def _climb(
+def _validation(
     trials: Trials,
     dataset: str,
     config: NodeConfig,
-    moves: Sequence[dict[str, Any]],
+    epochs: Sequence[int],
     readouts: Sequence[str] = ("output",),
+    splits: int = 1,
+    least_seeds: int = 1,
+) -> dict[tuple[int, str], float]:
+    seeds = range(_FIRST_SEED, _FIRST_SEED + max(least_seeds, 1 + (dataset in _NOISY)))
+    runs = [
+        trials.sweep(dataset, replace(config, seed=seed), epochs, readouts, splits)
+        for seed in seeds
+    ]
+    return {
+        point: statistics.fmean(run[point].validation or 0 for run in runs) for point in runs[0]
+    }
+
+
+def _best_stop(
+    trials: Trials, dataset: str, config: NodeConfig, later: Sequence[int] = (), seeds: int = 1
+) -> _Choice:
+    """The shortest training that is as good as any."""
+    means = _validation(trials, dataset, config, [*_STARTS[dataset][3], *later], least_seeds=seeds)
+    top = max(means.values())
+    epochs = min(count for (count, _), mean in means.items() if mean >= top - _WORTH_MORE_EPOCHS)
+    return _Choice(replace(config, epochs=epochs), top)
+
+
+def _climb(
+    score: Callable[[NodeConfig], _Choice],
+    best: _Choice,
+    moves: Sequence[dict[str, Any]],
+    margin: float,
 ) -> NodeConfig:
     """Try each move once, and keep those that pay."""
-    best = _best_stop(trials, dataset, config, readouts)
     for move in moves:
-        candidate = _best_stop(trials, dataset, replace(best.config, **move), readouts)
-        if candidate.accuracy > best.accuracy + _margin(dataset):
+        candidate = score(replace(best.config, **move))
+        if candidate.accuracy > best.accuracy + margin:
             best = candidate
     return best.config
 
@@ -129,36 +146,69 @@ def search_paper(trials: Trials, dataset: str) -> NodeConfig:
             {"feature_mask": round(start.feature_mask + 0.2, 1)},
             {"beta": 0.1},
         ]
-    return _climb(trials, dataset, start, moves)
+    score = partial(_best_stop, trials, dataset)
+    return _climb(score, score(start), moves, _margin(dataset))
 
 
-def paper_entry(trials: Trials, dataset: str) -> dict[str, Any]:
-    """The stored preset. MC-SR has no beta that suits all graphs, so it is checked on each."""
-    config = replace(search_paper(trials, dataset), seed=_FIRST_SEED)
+def own_settings(trials: Trials, dataset: str, shared: NodeConfig, loss: str) -> dict[str, Any]:
+    """The beta and the epochs of a loss that needs other ones than the graph's shared settings."""
+    start = replace(shared, **terms_of(loss), beta=None)
+    default, grid = start.loss().beta, _BETA_GRIDS[start.decorrelation]
+    at = grid.index(default)
+    moves = [{"beta": beta} for beta in grid[max(at - 1, 0) : at + 2] if beta != default]
 
-    def score(**settings: Any) -> float:
-        return trials.score(dataset, replace(config, **settings)).validation or 0
+    def as_it_is(config: NodeConfig) -> _Choice:
+        return _Choice(config, *_validation(trials, dataset, config, [config.epochs]).values())
 
-    entry, default = _stored(config), score(decorrelation="sr", beta=None)
-    if default < score() - 1 and score(decorrelation="sr", beta=_STRONGER_MC_SR) > default + 1:
-        entry["mc-sr"] = {"beta": _STRONGER_MC_SR}
-    return entry
-
-
-def search_best(trials: Trials, dataset: str) -> NodeConfig:
-    """From the paper preset on, with the options that the paper lacks."""
-    start = search_paper(trials, dataset)
-    moves: list[dict[str, Any]] = [{"feature_scaling": "standardize"}]
     if dataset in _NOISY:
-        moves += [{"consistency": "rv", "beta": None}, {"width": 1024}]
-    return _climb(trials, dataset, start, moves, READOUTS if start.layers > 1 else READOUTS[:2])
+        score = partial(_best_stop, trials, dataset)
+        score(start)  # One run gives all the stops.
+        chosen = _climb(score, as_it_is(start), [{}, *moves], 2 * _margin(dataset))
+    elif loss == "mc-sr" and as_it_is(start).accuracy < as_it_is(shared).accuracy - 1:
+        # On the larger graphs, only the loss whose default beta is known not to suit them all.
+        chosen = _climb(as_it_is, as_it_is(start), moves, 1)
+    else:
+        chosen = start
+    changed = (name for name in ("beta", "epochs") if getattr(chosen, name) != getattr(start, name))
+    return {name: getattr(chosen, name) for name in changed}
+
+
+def longer_mc_dcd(trials: Trials, dataset: str, shared: NodeConfig) -> NodeConfig:
+    if dataset not in _LATER_STOPS:
+        return shared
+    return _best_stop(trials, dataset, shared, _LATER_STOPS[dataset], seeds=5).config
+
+
+def search_best(trials: Trials, dataset: str, paper: NodeConfig) -> NodeConfig:
+    """From the paper preset on, with the options that the paper lacks."""
+    splits = _SPLITS.get(dataset, 1)
+    margin = _CLEAR_ON_RANDOM_SPLITS if dataset in _SPLITS else _CLEAR_ON_PUBLIC_SPLITS
+
+    def score(config: NodeConfig, readouts: Sequence[str] = ()) -> _Choice:
+        means = _validation(
+            trials, dataset, config, [config.epochs], readouts or [config.readout], splits
+        )
+        (_, readout), top = max(means.items(), key=lambda entry: entry[1])
+        return _Choice(replace(config, readout=readout), top)
+
+    every_readout = partial(score, readouts=READOUTS if paper.layers > 1 else READOUTS[:2])
+    every_readout(paper)  # One run gives them all.
+    chosen = _climb(every_readout, score(paper), [{}, {"feature_scaling": "standardize"}], margin)
+    moves = [{"epochs": min(4 * paper.epochs, 100)}] + [{"width": 1024}] * (dataset in _WIDENED)
+    return _climb(score, score(chosen), moves, margin)
 
 
 def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The default betas, and the stored presets with those of `datasets` replaced."""
     # MC-DCD's default is part of the interface.
     betas = {loss: search_beta(trials, loss) for loss in ALL_LOSSES if loss != "mc-dcd"}
-    paper = {dataset: paper_entry(trials, dataset) for dataset in datasets}
-    best = {dataset: _stored(search_best(trials, dataset)) for dataset in datasets}
-    presets = {"paper": STORED["paper"] | paper, "best": STORED["best"] | best}
+    presets = {name: dict(entries) for name, entries in STORED.items()}
+    for dataset in datasets:
+        shared = search_paper(trials, dataset)
+        entry, mc_dcd = _stored(shared), longer_mc_dcd(trials, dataset, shared)
+        if mc_dcd != shared:
+            entry.setdefault("mc-dcd", {})["epochs"] = mc_dcd.epochs
+        own = {loss: own_settings(trials, dataset, shared, loss) for loss in OWN_SETTINGS}
+        presets["paper"][dataset] = entry | {loss: own[loss] for loss in own if own[loss]}
+        presets["best"][dataset] = _stored(search_best(trials, dataset, mc_dcd))
     return {"mc-dcd": NodeConfig().loss().beta, **betas}, presets

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -39,11 +40,19 @@ class Trials:
         ]
 
     def sweep(
-        self, dataset: str, config: NodeConfig, epochs: Sequence[int], readouts: Sequence[str]
+        self,
+        dataset: str,
+        config: NodeConfig,
+        epochs: Sequence[int],
+        readouts: Sequence[str],
+        splits: int = 1,
     ) -> dict[tuple[int, str], Accuracy]:
-        """Score one run after several numbers of epochs, and with several readouts."""
+        """Score one run after several numbers of epochs, and with several readouts.
+
+        A score is the mean over `splits` random splits, drawn by the seeds from the run's on.
+        """
         keys = {
-            (count, readout): _key(dataset, replace(config, epochs=count, readout=readout))
+            (count, readout): _key(dataset, replace(config, epochs=count, readout=readout), splits)
             for count in epochs
             for readout in readouts
         }
@@ -56,7 +65,7 @@ class Trials:
                 inputs = (
                     next(blocks) if readout == "output" else torch.cat([*map(unit_rows, blocks)], 1)
                 )
-                self._probe(keys[count, readout], dataset, model, inputs.cpu().numpy())
+                self._probe(keys[count, readout], dataset, model, inputs.cpu().numpy(), splits)
 
         def after_epoch(epoch: Epoch, trainer: Trainer) -> None:
             probe(epoch.number, trainer)
@@ -86,11 +95,24 @@ class Trials:
             self._probe(key, dataset, NodeEmbedder(**asdict(config)), features)
         return self._read()[key]
 
-    def _probe(self, key: str, dataset: str, model: NodeEmbedder, inputs: Any) -> None:
+    def _probe(
+        self, key: str, dataset: str, model: NodeEmbedder, inputs: Any, splits: int = 1
+    ) -> None:
         graph = _graph(dataset, self._data_root)
         assert graph.labels is not None
-        split = labelled_split(graph.labels, graph.split, model.config.seed)
-        score = linear_probe(inputs, graph.labels, split, model.operands, read_test=self._read_test)
+        scores = [
+            linear_probe(
+                inputs,
+                graph.labels,
+                labelled_split(graph.labels, graph.split, model.config.seed + offset),
+                model.operands,
+                read_test=self._read_test,
+            )
+            for offset in range(splits)
+        ]
+        score = Accuracy(
+            *(None if None in runs else fmean(runs) for runs in zip(*scores, strict=True))
+        )
         with open(self._log, "a", encoding="utf-8") as log:
             # The leading newline ends a line that a killed process may have left unfinished.
             log.write("\n" + json.dumps([json.loads(key), *score]))
@@ -109,12 +131,14 @@ class Trials:
         return known
 
 
-def _key(dataset: str, config: NodeConfig) -> str:
+def _key(dataset: str, config: NodeConfig, splits: int) -> str:
     """Settings that give the same run have the same key."""
     loss = config.loss()
     settings = asdict(config) | {"consistency": loss.term, "beta": loss.beta}
     if not loss.pairwise:
         settings["subset"] = None
+    if splits > 1:
+        settings["splits"] = splits
     del settings["device"], settings["backend"]
     return json.dumps({"dataset": dataset, **settings})
 

@@ -92,7 +92,7 @@ def test_a_sweep_scores_what_separate_runs_would(tmp_path):
 def test_the_search_follows_validation_on_its_own_seeds(tmp_path, monkeypatch):
     seeds = set()
 
-    def sweep(self, dataset, config, epochs, readouts):
+    def sweep(self, dataset, config, epochs, readouts, splits=1):
         assert not self._read_test
         seeds.add(config.seed)
         base = 80 + (config.learning_rate > 0.002) - abs(config.loss().beta - 0.3)

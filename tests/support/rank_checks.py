@@ -142,7 +142,7 @@ def training(device, density=0.15, sliced=False, tolerance=1.0, **settings):
     alone = gclfast.NodeEmbedder(**settings).fit(graph)
     with pytest.MonkeyPatch.context() as patch:
         if sliced:
-            patch.setattr(layout, "UNSLICED_VALUES", 0)
+            patch.setattr(layout, "slice_count", lambda *_: 3)
         shared = gclfast.NodeEmbedder(group=distributed.group.WORLD, **settings).fit(graph)
     curves = [[epoch.loss for epoch in model.history] for model in (shared, alone)]
     np.testing.assert_allclose(*curves, rtol=1e-5 * tolerance, atol=1e-7)
@@ -157,7 +157,7 @@ for _name, _settings in {
     "subset-alone": {"consistency": "infonce", "decorrelation": "none", "subset": 4},
     "dense-joined": {"density": 1.0, "readout": "output+hidden+own"},
     "standardized": {"feature_scaling": "standardize"},
-    "three-layers-sliced": {"layers": 3, "width": 200, "sliced": True, "epochs": 4},
+    "three-layers-sliced": {"layers": 3, "sliced": True},
     "torch": {"backend": "torch", "layers": 3},
 }.items():
     CHECKS[f"training-{_name}"] = partial(training, **_settings)

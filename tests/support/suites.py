@@ -209,10 +209,10 @@ class GraphSuite:
     @pytest.mark.parametrize("layers", [1, 2, 3])
     def test_column_slices_change_nothing(self, device, layers, monkeypatch):
         graph = random_graph(60, 30)
-        settings = {"width": 97, "layers": layers, "readout": "output+hidden", "device": device}
+        settings = {"width": 257, "layers": layers, "readout": "output+hidden", "device": device}
         whole = gclfast.NodeEmbedder(epochs=3, **settings).fit(graph).transform(graph)
-        monkeypatch.setattr(layout, "UNSLICED_VALUES", 0)
-        assert layout.Layout(60, 97).slice_widths == [32, 32, 33]
+        monkeypatch.setattr(layout, "SLICED_FROM", dict.fromkeys(layout.SLICED_FROM, 0))
+        assert layout.Layout(graph, 257, torch.device(device)).slice_widths == [128, 129]
         sliced = gclfast.NodeEmbedder(epochs=3, **settings).fit(graph).transform(graph)
         torch.testing.assert_close(sliced, whole, atol=1e-5, rtol=1e-4)
 
