@@ -18,14 +18,17 @@ from gclfast.statistics import (
 )
 
 if TYPE_CHECKING:
-    from gclfast.data.catalog import load_dataset
+    from gclfast.data.catalog import load_collection, load_dataset
+    from gclfast.data.tu import read_collection
     from gclfast.files.graph import read_graph
     from gclfast.files.options import TextFormat
+    from gclfast.graphs.embedder import GraphEmbedder
     from gclfast.nodes.embedder import NodeEmbedder
 
 __version__ = "0.1.0"
 __all__ = [
     "GclfastError",
+    "GraphEmbedder",
     "NodeEmbedder",
     "TextFormat",
     "TwoViewLoss",
@@ -35,8 +38,10 @@ __all__ = [
     "hsic",
     "independence_test",
     "info_nce",
+    "load_collection",
     "load_dataset",
     "matrix_correlation",
+    "read_collection",
     "read_graph",
     "rv_coefficient",
     "spectral_regularization",
@@ -44,9 +49,12 @@ __all__ = [
 
 # Loaded on first use, so that users of the losses do not pay for the trainer's imports.
 _LAZY = {
+    "GraphEmbedder": "gclfast.graphs.embedder",
     "NodeEmbedder": "gclfast.nodes.embedder",
     "TextFormat": "gclfast.files.options",
+    "load_collection": "gclfast.data.catalog",
     "load_dataset": "gclfast.data.catalog",
+    "read_collection": "gclfast.data.tu",
     "read_graph": "gclfast.files.graph",
 }
 

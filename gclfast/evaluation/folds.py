@@ -1,0 +1,37 @@
+"""Stratified folds of the labelled graphs."""
+
+import warnings
+
+import numpy as np
+
+from gclfast.errors import InputError
+
+FOLDS = 10
+Fold = tuple[np.ndarray, np.ndarray]  # The indices to train on, and those to test on.
+
+
+def stratified_folds(labels: np.ndarray, count: int, seed: int | None) -> list[Fold]:
+    """Without a seed, the graphs are not shuffled."""
+    from sklearn.model_selection import StratifiedKFold
+
+    state = None if seed is None else seed % 2**32
+    with warnings.catch_warnings():
+        # A rare class is merely absent from some test folds.
+        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+        splitter = StratifiedKFold(count, shuffle=seed is not None, random_state=state)
+        return list(splitter.split(labels, labels))
+
+
+def labelled_folds(labels: np.ndarray, seed: int) -> list[Fold]:
+    """Negative labels mean "no label"."""
+    graphs = np.flatnonzero(labels >= 0)
+    sizes = np.sort(np.unique(labels[graphs], return_counts=True)[1])[::-1]
+    if len(sizes) < 2 or sizes[1] < FOLDS:
+        found = " and ".join(map(str, sizes[:2]))
+        found = f"the two largest have {found}" if len(sizes) > 1 else "there is only one class"
+        raise InputError(
+            f"Too few graphs for {FOLDS} folds: scoring needs two classes of at least {FOLDS} "
+            f"labelled graphs each, and {found}. Label more graphs, or pass --no-eval."
+        )
+    folds = stratified_folds(labels[graphs], FOLDS, seed)
+    return [(graphs[train], graphs[test]) for train, test in folds]

@@ -1,0 +1,1 @@
+"""DGCL: disentangled embeddings of whole graphs."""

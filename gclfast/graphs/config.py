@@ -1,0 +1,108 @@
+"""The settings of DGCL. The command line's flags are generated from them."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from gclfast.backend import BACKENDS
+from gclfast.errors import InputError, require_choice, require_integer, require_number
+from gclfast.graphs.augment import AUGMENTATIONS, Rates
+from gclfast.graphs.encoding import SOURCES
+from gclfast.graphs.objective import Objective
+from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS
+from gclfast.training.settings import setting
+
+POOLINGS = ("sum", "mean")
+_USUAL_WIDTH = 128
+
+
+def _nearest_multiple(number: int, factors: int) -> int:
+    return max((2 * number + factors) // (2 * factors), 1) * factors
+
+
+@dataclass(frozen=True)
+class GraphConfig:
+    factors: int = setting(4, "encoder", "K, the latent factors; each has its own channel")
+    width: int | None = setting(
+        None, "encoder", "of the embedding (default: the multiple of --factors nearest to 128)"
+    )
+    layers: int = setting(4, "encoder", "GIN layers that the channels share")
+    pooling: str = setting("sum", "encoder", f"of a graph's nodes: {', '.join(POOLINGS)}")
+    node_features: str = setting(
+        "auto",
+        "encoder",
+        f"{', '.join(SOURCES)}; auto takes the labels and attributes given, or else the degree",
+    )
+
+    temperature: float = setting(0.2, "loss", "of the prototypes and of the contrast")
+    elbo_weight: float = setting(1.0, "loss", "0 leaves the other terms to train alone")
+    consistency: str = setting("none", "loss", f"an added term: {', '.join(CONSISTENCY_TERMS)}")
+    decorrelation: str = setting("none", "loss", f"an added term: {', '.join(DECORRELATION_TERMS)}")
+    alpha: float = setting(1.0, "loss", "weight of the consistency term")
+    beta: float | None = setting(
+        None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
+    )
+    exponent: float = setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
+    factor_penalty: float = setting(
+        0.0, "loss", "weight of the distance correlation between each factor and the others"
+    )
+
+    augmentations: str = setting(
+        ",".join(AUGMENTATIONS), "views", "those from which each graph draws one"
+    )
+    node_drop: float = setting(0.2, "views", "nodes: share of the nodes dropped")
+    edge_drop: float = setting(0.2, "views", "edges: chance that an edge is cut")
+    edge_add: float = setting(0.2, "views", "edges: random pairs joined, as a share of the edges")
+    feature_mask: float = setting(0.2, "views", "features: share of the nodes that get noise")
+    subgraph_share: float = setting(0.2, "views", "subgraph: share of the nodes kept")
+
+    epochs: int = setting(30, "training", "0 gives the untrained encoder")
+    batch_size: int = setting(128, "training", "the most graphs in a step")
+    learning_rate: float = setting(1e-3, "training", "Adam's step size")
+    seed: int = setting(0, "training", "fixes the initial weights, the batches and every view")
+    device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
+    backend: str = setting("auto", "training", ", ".join(BACKENDS))
+
+    def __post_init__(self) -> None:
+        lowest = {"factors": 1, "layers": 1, "epochs": 0, "batch_size": 2, "seed": 0}
+        for name, value in lowest.items():
+            require_integer(name, getattr(self, name), value)
+        if self.width is None:
+            object.__setattr__(self, "width", _nearest_multiple(_USUAL_WIDTH, self.factors))
+        require_integer("width", self.width, 1)
+        if self.channels % self.factors:
+            raise InputError(
+                f"The width must be a multiple of the factors, which share it equally, but "
+                f"{self.factors} does not divide {self.width}. Use the width "
+                f"{_nearest_multiple(self.channels, self.factors)}, or leave it out."
+            )
+        require_choice("pooling", self.pooling, POOLINGS)
+        require_choice("node_features", self.node_features, SOURCES)
+        require_number("learning_rate", self.learning_rate, positive=True)
+        for name in Rates._fields:
+            require_number(name, getattr(self, name), highest=1)
+        for name in self.augmentation_names:
+            require_choice("Each of the augmentations", name, AUGMENTATIONS)
+        self.loss()
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> "GraphConfig":
+        for name in settings:
+            require_choice("A setting", name, [known.name for known in fields(cls)])
+        return cls(**settings)
+
+    @property
+    def channels(self) -> int:
+        """The width, which is never None once the settings have been checked."""
+        assert self.width is not None
+        return self.width
+
+    @property
+    def augmentation_names(self) -> list[str]:
+        return [name.strip() for name in str(self.augmentations).split(",")]
+
+    @property
+    def rates(self) -> Rates:
+        return Rates(*(getattr(self, name) for name in Rates._fields))
+
+    def loss(self, backend: str | None = None) -> Objective:
+        return Objective(self, backend or self.backend)

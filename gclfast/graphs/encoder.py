@@ -1,0 +1,131 @@
+"""The disentangled GIN encoder."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.views import View, Viewer
+from gclfast.hashing import derive_key
+
+_EMBEDDING_NODES = 8192
+
+
+class Linear(nn.Module):
+    """`groups` independent layers side by side, initialised like `nn.Linear`."""
+
+    def __init__(self, inputs: int, outputs: int, groups: int, generator: torch.Generator) -> None:
+        super().__init__()
+        bound = (inputs // groups) ** -0.5
+
+        def drawn(*shape: int) -> nn.Parameter:
+            values = torch.empty(shape, dtype=torch.float32, device="cpu")
+            return nn.Parameter(values.uniform_(-bound, bound, generator=generator))
+
+        self.weight, self.bias = drawn(groups, inputs // groups, outputs // groups), drawn(outputs)
+
+    @property
+    def matrix(self) -> Tensor:
+        """Block diagonal: at these widths, one product of it beats a narrow one for each group."""
+        groups, rows, columns = self.weight.shape
+        if groups == 1:
+            return self.weight.view(rows, columns)
+        blocks = torch.diag_embed(self.weight.permute(1, 2, 0), dim1=0, dim2=2)
+        return blocks.reshape(groups * rows, groups * columns)
+
+    def forward(self, view: View, values: Tensor) -> Tensor:
+        return view.linear(values, self.matrix).add_(self.bias)
+
+
+class Normalization(nn.Module):
+    """Batch normalisation whose stored statistics are measured once, after training."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(width, dtype=torch.float32))
+        self.shift = nn.Parameter(torch.zeros(width, dtype=torch.float32))
+        self.register_buffer("mean", torch.zeros(width, dtype=torch.float32))
+        self.register_buffer("variance", torch.ones(width, dtype=torch.float32))
+        self.measured_share = 0.0  # The weight of the next batch in the stored statistics.
+
+    def forward(self, values: Tensor) -> Tensor:
+        stored = not self.training or self.measured_share > 0
+        mean, variance = (self.mean, self.variance) if stored else (None, None)
+        return torch.native_batch_norm(
+            values, self.scale, self.shift, mean, variance, self.training, self.measured_share, 1e-5
+        )[0]
+
+
+class GinLayer(nn.Module):
+    """The sum over a node and its neighbours, two linear layers with ReLUs, and normalisation.
+
+    With several groups, each is a layer of its own that reads all the inputs.
+    """
+
+    def __init__(self, inputs: int, width: int, groups: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.first = Linear(inputs, width, 1, generator)
+        self.second = Linear(width, width, groups, generator)
+        self.normalization = Normalization(width)
+
+    def forward(self, view: View, values: Tensor | None) -> Tensor:
+        """None stands for the view's features."""
+        # Multiplying before summing lets the sparse product add the bias and apply the ReLU.
+        weight = self.first.matrix
+        projected = view.project(weight) if values is None else view.linear(values, weight)
+        hidden = view.aggregate(projected, self.first.bias)
+        return self.normalization(self.second(view, hidden).relu_())
+
+
+class Encoder(nn.Module):
+    """Shared GIN layers; then for each factor a GIN layer, pooling and an MLP.
+
+    Its state, with the factors' prototypes, is the whole model.
+    """
+
+    def __init__(self, feature_count: int, config: GraphConfig) -> None:
+        super().__init__()
+        width, factors = config.channels, config.factors
+        generator = torch.Generator().manual_seed(derive_key(config.seed))
+        shapes = [(feature_count, 1), *[(width, 1)] * (config.layers - 1), (width, factors)]
+        self.layers = nn.ModuleList(
+            GinLayer(inputs, width, groups, generator) for inputs, groups in shapes
+        )
+        self.hidden, self.output = (Linear(width, width, factors, generator) for _ in range(2))
+        shape = factors, width // factors
+        directions = torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
+        self.prototypes = nn.Parameter(functional.normalize(directions))
+
+    def forward(self, view: View) -> Tensor:
+        """Shape (graphs, width): the factors' embeddings, side by side."""
+        values = None
+        for layer in self.layers:
+            values = layer(view, values)
+        assert values is not None
+        return self.output(view, self.hidden(view, view.pool(values)).relu_())
+
+    @torch.no_grad()
+    def calibrate(self, views: Iterable[View]) -> None:
+        """Fix the normalisation at its average over these batches, and leave training mode."""
+        normalizations = [module for module in self.modules() if isinstance(module, Normalization)]
+        self.train()
+        for number, view in enumerate(views, 1):
+            for normalization in normalizations:
+                normalization.measured_share = 1 / number
+            self(view)
+        for normalization in normalizations:
+            normalization.measured_share = 0.0
+        self.eval()
+
+    @torch.no_grad()
+    def embed(self, viewer: Viewer, graphs: np.ndarray) -> Tensor:
+        """After `calibrate`. A batch has a bounded number of nodes, or else one large graph."""
+        blocks = np.cumsum(np.diff(viewer.collection.offsets)[graphs]) // _EMBEDDING_NODES
+        batches = np.split(graphs, np.flatnonzero(np.diff(blocks)) + 1)
+        return torch.cat([self(viewer.whole(batch)) for batch in batches])

@@ -1,0 +1,107 @@
+"""How a collection's node features are made. A model keeps this, to do it again."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gclfast.data.collection import Collection
+from gclfast.data.graph import Graph
+from gclfast.data.schema import Schema, fitted_scaling
+from gclfast.errors import InputError
+
+SOURCES = ("auto", "labels", "attributes", "labels+attributes", "degree", "constant")
+
+
+def _given(collection: Collection) -> dict[str, np.ndarray]:
+    parts = {"labels": collection.node_labels, "attributes": collection.node_attributes}
+    return {name: values for name, values in parts.items() if values is not None}
+
+
+def _degrees(collection: Collection) -> np.ndarray:
+    return np.diff(collection.adjacency.indptr)
+
+
+def _nearest(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The index of the closest of the sorted `known` values."""
+    return np.searchsorted((known[:-1] + known[1:]) / 2, values)
+
+
+def _one_hot(codes: np.ndarray, present: np.ndarray, count: int) -> Any:
+    arrays = present.astype(np.float32), codes, np.arange(len(codes) + 1)
+    return sparse.csr_array(arrays, shape=(len(codes), count))
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A 0/1 feature for each category that training saw, and then the scaled attributes."""
+
+    source: str  # One of SOURCES, but not "auto".
+    categories: tuple[tuple[int, ...], ...] = ()  # Of each column of labels, or of the degree.
+    center: tuple[float, ...] = ()  # An attribute becomes (value - center) * scale.
+    scale: tuple[float, ...] = ()
+
+    @property
+    def feature_count(self) -> int:
+        return sum(map(len, self.categories)) + len(self.scale) or 1
+
+    @classmethod
+    def fitted(cls, collection: Collection, source: str) -> "Encoding":
+        given = _given(collection)
+        if source == "auto":
+            source = "+".join(given) or "degree"
+        parts = source.split("+")
+        if missing := [part for part in ("labels", "attributes") if part in set(parts) - {*given}]:
+            raise InputError(
+                f"node_features is {source!r}, but these graphs have no node {missing[0]}. Use "
+                f"{'+'.join(given) or 'degree'!r}."
+            )
+        columns = [_degrees(collection)] if source == "degree" else []
+        columns += list(given["labels"].T) if "labels" in parts else []
+        scaling = fitted_scaling(given["attributes"]) if "attributes" in parts else {}
+        return cls(source, tuple(tuple(np.unique(c).tolist()) for c in columns), **scaling)
+
+    def features(self, collection: Collection) -> Any:
+        """A float32 row for each node: CSR if they are mostly zero, otherwise an array."""
+        blocks: list[Any] = []
+        if self.source == "constant":
+            blocks.append(np.ones((collection.node_count, 1), np.float32))
+        if self.source == "degree":
+            known = np.array(self.categories[0])
+            codes = _nearest(known, _degrees(collection))
+            blocks.append(_one_hot(codes, np.ones(len(codes)), len(known)))
+        if "labels" in self.source:
+            blocks += self._label_blocks(self._part(collection, "labels", len(self.categories)))
+        if "attributes" in self.source:
+            schema = Schema(len(self.scale), center=self.center, scale=self.scale)
+            blocks.append(schema.scaled(self._part(collection, "attributes", len(self.scale))))
+        if len(blocks) > 1:
+            blocks = [sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")]
+        return Graph.from_adjacency(collection.adjacency, blocks[0]).features
+
+    def _part(self, collection: Collection, name: str, columns: int) -> np.ndarray:
+        given = _given(collection)
+        if name not in given or given[name].shape[1] != columns:
+            found = " and ".join(f"{x.shape[1]} of node {part}" for part, x in given.items())
+            raise InputError(
+                f"The model was trained on {columns} columns of node {name}, but these graphs have "
+                f"{found or 'none'}. Give them the same features. In a PyG x, integers are labels "
+                "and floats are attributes."
+            )
+        return given[name]
+
+    def _label_blocks(self, labels: np.ndarray) -> list[Any]:
+        blocks, unseen = [], np.zeros(len(labels), bool)
+        for column, known in zip(labels.T, map(np.array, self.categories), strict=True):
+            codes = np.searchsorted(known, column).clip(max=len(known) - 1)
+            blocks.append(_one_hot(codes, known[codes] == column, len(known)))
+            unseen |= known[codes] != column
+        if unseen.any():
+            warnings.warn(
+                f"{unseen.sum():,} of {len(labels):,} nodes have a label that training never saw, "
+                "which is ignored.",
+                stacklevel=5,
+            )
+        return blocks

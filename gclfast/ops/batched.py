@@ -1,0 +1,55 @@
+"""A minibatch's sparse matrices on the native kernels. `gclfast.reference.batched` is the twin."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.ops.buffers import buffer
+from gclfast.ops.operator import FirstOrderFunction, final_gradients
+from gclfast.ops.sparse import _Csr, _Product
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, so that the host can make the next batch while the GPU works."""
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def _uploaded(matrix: Any, device: torch.device) -> _Csr:
+    arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    offsets, columns, values = (upload(array, device) for array in (*arrays, matrix.data))
+    return _Csr(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
+
+
+class _Rectified(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr, transpose: _Csr) -> Tensor:
+        active = buffer(values, (len(matrix.starts), values.shape[1]), torch.uint8)
+        result = matrix.times(values, bias.contiguous(), active)
+        ctx.transpose = transpose
+        ctx.save_for_backward(result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> Any:
+        with torch.no_grad():
+            gated = torch.ops.aten.threshold_backward(upstream[0], *ctx.saved_tensors, 0)
+            gradients = [ctx.transpose.times(gated), gated.sum(0)]
+        return *final_gradients(gradients, *upstream), None, None
+
+
+class SparseMap:
+    """A scipy CSR matrix, whose indices the caller vouches for, as a differentiable linear map."""
+
+    def __init__(self, matrix: Any, device: torch.device, symmetric: bool = False) -> None:
+        self._matrix = _uploaded(matrix, device)
+        self._transpose = self._matrix if symmetric else _uploaded(matrix.T.tocsr(), device)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return _Product.apply(values, self._matrix, self._transpose)
+
+    def rectified(self, values: Tensor, bias: Tensor) -> Tensor:
+        """relu(matrix @ values + bias)."""
+        return _Rectified.apply(values, bias, self._matrix, self._transpose)

@@ -1,0 +1,93 @@
+"""Trains and scores DGCL, and logs each score so that an interrupted study loses one at most."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gclfast.data.catalog import load_collection
+from gclfast.graphs import scores
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.embedder import GraphEmbedder
+from gclfast.graphs.encoding import Encoding
+from gclfast.graphs.finetune import finetuned_accuracy
+from gclfast.report.geometry import spectrum_of
+from gclfast.training.settings import portable_settings
+
+Result = dict[str, Any]
+
+
+class GraphTrials:
+    """Scores by data set and settings. Several processes may share one folder."""
+
+    def __init__(self, folder: Path, data_root: str | None) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._log = folder / "graph-trials.jsonl"
+        self.collection = lru_cache(maxsize=1)(lambda name: load_collection(name, data_root))
+        self.model = lru_cache(maxsize=2)(self._fit)
+
+    def _fit(self, dataset: str, config: GraphConfig) -> GraphEmbedder:
+        return GraphEmbedder(**asdict(config)).fit(self.collection(dataset))
+
+    def frozen(self, dataset: str, config: GraphConfig) -> Result:
+        """The scores of the embeddings, and some measures of them that need no labels."""
+
+        def measure() -> Result:
+            collection, model = self.collection(dataset), self.model(dataset, config)
+            z = model.transform(collection).cpu().numpy()
+            between = scores.factor_correlations(z, config.factors, model.operands.backend)
+            shares = model.factor_probabilities(z).mean(0).tolist() if config.elbo_weight else None
+            return scores.frozen_scores(collection, z, config.seed) | {
+                "effective_rank": spectrum_of(z).effective_rank,
+                "factor_correlation": scores.mean_off_diagonal(between),
+                "factor_shares": shares,
+                "loss": model.history[-1].loss if model.history else None,
+                "device": model.operands.device.type,
+            }
+
+        return self._logged({"dataset": dataset, **portable_settings(config)}, measure)
+
+    def raw_features(self, dataset: str, config: GraphConfig) -> Result:
+        def measure() -> Result:
+            collection = self.collection(dataset)
+            encoding = Encoding.fitted(collection, config.node_features)
+            sums: np.ndarray = scores.summed_features(collection, encoding)
+            return scores.frozen_scores(collection, sums, config.seed)
+
+        key = {"dataset": dataset, "summed": config.node_features, "seed": config.seed}
+        return self._logged(key, measure)
+
+    def finetuned(self, dataset: str, config: GraphConfig, rate: float, scratch: bool) -> Result:
+        config = replace(config, epochs=0) if scratch else config
+
+        def measure() -> Result:
+            model = self.model(dataset, config)
+            prepared = model.prepared(self.collection(dataset))
+            accuracy = finetuned_accuracy(*prepared, rate, config.seed)
+            return {"accuracy": accuracy, "device": model.operands.device.type}
+
+        key = {"dataset": dataset, "label_rate": rate, **portable_settings(config)}
+        return self._logged(key, measure)
+
+    def _logged(self, key: dict[str, Any], measure: Callable[[], Result]) -> Result:
+        for line in self._log.read_text("utf-8").splitlines() if self._log.exists() else []:
+            try:
+                settings, result = json.loads(line)
+            except json.JSONDecodeError:
+                continue
+            if settings == key:
+                return result
+        result = measure()
+        with open(self._log, "a", encoding="utf-8") as log:
+            # The leading newline ends a line that a killed process may have left unfinished.
+            log.write("\n" + json.dumps([key, result]))
+        defaults = asdict(GraphConfig())
+        changed = (f"{k}={v}" for k, v in key.items() if k not in defaults or defaults[k] != v)
+        score = result.get("roc_auc", result["accuracy"])
+        print(f"{' '.join(changed)}: {score:.2f}", file=sys.stderr, flush=True)
+        return result
