@@ -1,4 +1,4 @@
-"""Embed a graph with a saved model, without training.
+"""Embed a graph's nodes, or the graphs of a collection, with a saved model, without training.
 
 The features are found and scaled as in training, and the columns chosen then are used again.
 """
@@ -6,20 +6,26 @@ The features are found and scaled as in training, and the columns chosen then ar
 import argparse
 import json
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from gclfast.backend import BACKENDS
-from gclfast.commands import output, source
+from gclfast.commands import collection_source, output, source
 from gclfast.commands.errors import Parser, exit_status
+from gclfast.commands.kinds import is_about_collections
 from gclfast.errors import InputError
+from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.memory import peak_memory_mb
 from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.saving.model import DESCRIPTION
 
 
-def _parser() -> Parser:
-    parser = Parser("embed", __doc__)
+def _parser(collections: bool) -> Parser:
+    parser = Parser("embed", __doc__, "--graphs PATH --help" if collections else "--help")
     parser.add_argument(
         "--model", type=Path, required=True, metavar="DIR", help="the folder from `train --out`"
     )
@@ -31,42 +37,82 @@ def _parser() -> Parser:
     )
     parser.add_argument("--backend", default="auto", metavar="NAME", help=", ".join(BACKENDS))
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    source.add_flags(parser, training=False)
+    if collections:
+        collection_source.add_flags(parser)
+    else:
+        source.add_flags(parser, training=False)
+        parser.epilog = "A model of whole graphs takes --graphs PATH, or a collection as --dataset."
     return parser
 
 
-def _embed(arguments: argparse.Namespace) -> None:
-    source.require_one(arguments)
-    model = NodeEmbedder.load(arguments.model, device=arguments.device, backend=arguments.backend)
-    output.require_writable(arguments.out, output.RESULTS)
-    source.require_spared(arguments, output.RESULTS)
-    if (arguments.out / DESCRIPTION).exists():
+def _require_out(out: Path, names: list[str]) -> None:
+    output.require_writable(out, names)
+    if (out / DESCRIPTION).exists():
         raise InputError(
-            f"{arguments.out} holds a model, whose own embeddings and metrics would be replaced. "
-            "Choose another --out."
+            f"{out} holds a model, whose own embeddings and metrics would be replaced. Choose "
+            "another --out."
         )
-    graph = source.load(arguments, model.schema)
-    embeddings = model.transform(graph).cpu().numpy()
+
+
+def _write(
+    arguments: argparse.Namespace,
+    model: NodeEmbedder | GraphEmbedder,
+    described: dict[str, Any],
+    ids: np.ndarray,
+    embeddings: np.ndarray,
+    factors: np.ndarray | None = None,
+) -> None:
     metrics = {
-        **source.described(arguments, graph),
+        **described,
         "model": str(arguments.model),
-        "nodes": graph.node_count,
-        "edges": graph.edge_count,
-        "features": graph.feature_count,
         "backend": model.operands.backend,
         "device": str(model.operands.device),
         "peak_memory_mb": peak_memory_mb(),
     }
-    with output.staged(arguments.out) as folder:
-        output.write_embeddings(folder, graph.node_ids, embeddings)
+    with output.replacing_results(arguments.out) as folder:
+        output.write_embeddings(folder, ids, embeddings, factors)
         output.write_json(folder / "metrics.json", metrics)
-    nodes, width = embeddings.shape
-    summary = f"Wrote {nodes:,} embeddings of width {width:,} to {arguments.out}"
+    rows, width = embeddings.shape
+    summary = f"Wrote {rows:,} embeddings of width {width:,} to {arguments.out}"
     print(json.dumps(metrics) if arguments.json else summary)
 
 
+def _embed_nodes(arguments: argparse.Namespace) -> None:
+    source.require_one(arguments)
+    model = NodeEmbedder.load(arguments.model, device=arguments.device, backend=arguments.backend)
+    source.require_spared(arguments, output.RESULTS)
+    _require_out(arguments.out, output.RESULTS)
+    graph = source.load(arguments, model.schema)
+    sizes = {"nodes": graph.node_count, "edges": graph.edge_count, "features": graph.feature_count}
+    embeddings = model.transform(graph).cpu().numpy()
+    _write(arguments, model, source.described(arguments, graph) | sizes, graph.node_ids, embeddings)
+
+
+def _embed_graphs(arguments: argparse.Namespace) -> None:
+    model = GraphEmbedder.load(arguments.model, device=arguments.device, backend=arguments.backend)
+    assert model.encoding is not None
+    _require_out(arguments.out, [*output.RESULTS, output.FACTORS])
+    collection = collection_source.load(arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        z = model.transform(collection).cpu().numpy()
+    factors = model.factor_probabilities(z).cpu().numpy() if model.config.elbo_weight else None
+    described = collection_source.described(arguments, collection) | {
+        "features": model.encoding.feature_count,
+        "warnings": [str(warning.message) for warning in caught],
+    }
+    _write(arguments, model, described, collection.graph_ids, z, factors)
+    for message in described["warnings"]:
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def _embed(argv: Sequence[str] | None) -> None:
+    collections = is_about_collections("embed", argv)
+    (_embed_graphs if collections else _embed_nodes)(_parser(collections).parse_args(argv))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _embed(_parser().parse_args(argv)))
+    return exit_status(lambda: _embed(argv))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Regenerate a table, a figure or the presets.
 
 `table`, `ablation`, `search` and `sensitivity` log each run in --out, and resume from there.
+Collections of graphs have their own studies: see `gclfast study --dataset mutag --help`.
 """
 
 import argparse
@@ -9,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from gclfast.commands import output
+from gclfast.commands import output, study_graphs
 from gclfast.commands.errors import Parser, exit_status
 from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.kinds import is_about_collections
 from gclfast.data.catalog import BENCHMARKS, DATASETS, load_dataset
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.nodes.config import NodeConfig
@@ -122,8 +124,15 @@ def _study(arguments: argparse.Namespace) -> None:
     {"table": _table, "ablation": _table, "search": _search}.get(arguments.name, _figure)(arguments)
 
 
+def _either_study(argv: Sequence[str] | None) -> None:
+    if is_about_collections("study", argv):
+        study_graphs.study(study_graphs.parser().parse_args(argv))
+    else:
+        _study(_parser().parse_args(argv))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _study(_parser().parse_args(argv)))
+    return exit_status(lambda: _either_study(argv))
 
 
 if __name__ == "__main__":

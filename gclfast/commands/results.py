@@ -82,7 +82,7 @@ def checkpointed(
 def writing(out: Path, metrics: dict[str, Any], model: SavedModel, page: str) -> Iterator[Path]:
     """Yield the folder for the embeddings, and write the other files with them."""
     try:
-        with output.staged(out) as folder:
+        with output.replacing_results(out) as folder:
             yield folder
             output.write_json(folder / "metrics.json", metrics)
             write_model(folder, model)

@@ -113,7 +113,9 @@ class Archive:
             try:
                 table = arrow_csv.read_csv(
                     file,
-                    arrow_csv.ReadOptions(use_threads=False, column_names=list(types), encoding=encoding),
+                    arrow_csv.ReadOptions(
+                        use_threads=False, column_names=list(types), encoding=encoding
+                    ),
                     arrow_csv.ParseOptions(delimiter="," if width == 1 else separator),
                     arrow_csv.ConvertOptions(column_types=types, null_values=[]),
                     memory_pool=pyarrow.system_memory_pool(),

@@ -76,13 +76,6 @@ def _places(name: str) -> tuple[str, str, str, str]:
     return "OGB/ogbg_molhiv", ogb.EDGES, "OGB/hiv.zip", ogb.URL
 
 
-def is_present(name: str, root: str | os.PathLike[str] | None) -> bool:
-    """Whether one of `COLLECTION_BENCHMARKS` loads without a download."""
-    folder, file, archive, url = _places(name)
-    zips = RawFolder(data_root(root), str(Path(archive).parent), url)
-    return (data_root(root) / folder / file).exists() or zips.place(Path(archive).name).exists()
-
-
 def load_collection(
     name: str, root: str | os.PathLike[str] | None = None, *, graphs: int | None = None
 ) -> Collection:

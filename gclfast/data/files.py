@@ -34,14 +34,11 @@ class RawFolder:
         self._spare = cache_root() / relative
         self._url = url
 
-    def place(self, name: str) -> Path:
-        """Where a file is, or else where it would be downloaded to."""
-        path = self.path / name
-        return path if path.exists() or _can_create(self.path) else self._spare / name
-
     def read(self, name: str, parse: Callable[[Path], Content]) -> Content:
         """Parse a file. A download is kept only once it has parsed."""
-        path = self.place(name)
+        path = self.path / name
+        if not path.exists() and not _can_create(self.path):
+            path = self._spare / name
         if not path.exists():
             return self._download(path, parse)
         try:

@@ -12,6 +12,8 @@ INNER_FOLDS = 5
 # Above this, libsvm computes the kernel's rows as it needs them, in bounded memory.
 _MOST_PRECOMPUTED = 6000
 _WORKERS_BYTES = 5e8
+# libsvm's shrinking heuristic reaches the same optimum, but saves time only on long searches.
+_SHRINKS_FROM = 100
 
 
 class _Machines:
@@ -36,8 +38,9 @@ class _Machines:
         kernel = "precomputed" if precomputed else "rbf"
         known, asked = (self._kernel(r, train) if precomputed else self._inputs[r] for r in fold)
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            machines = (SVC(C=c, kernel=kernel).fit(known, labels[train]) for c in penalties)
-            return [float(np.mean(svm.predict(asked) == labels[test])) for svm in machines]
+            machines = (SVC(C=c, kernel=kernel, shrinking=c >= _SHRINKS_FROM) for c in penalties)
+            predictions = (svm.fit(known, labels[train]).predict(asked) for svm in machines)
+            return [float(np.mean(predicted == labels[test])) for predicted in predictions]
 
     def tuned_accuracy(self, fold: Fold) -> float:
         train = fold[0]

@@ -15,7 +15,7 @@ POOLINGS = ("sum", "mean")
 _USUAL_WIDTH = 128
 
 
-def _nearest_multiple(number: int, factors: int) -> int:
+def nearest_multiple(number: int, factors: int) -> int:
     return max((2 * number + factors) // (2 * factors), 1) * factors
 
 
@@ -67,13 +67,13 @@ class GraphConfig:
         for name, value in lowest.items():
             require_integer(name, getattr(self, name), value)
         if self.width is None:
-            object.__setattr__(self, "width", _nearest_multiple(_USUAL_WIDTH, self.factors))
+            object.__setattr__(self, "width", nearest_multiple(_USUAL_WIDTH, self.factors))
         require_integer("width", self.width, 1)
         if self.channels % self.factors:
             raise InputError(
                 f"The width must be a multiple of the factors, which share it equally, but "
                 f"{self.factors} does not divide {self.width}. Use the width "
-                f"{_nearest_multiple(self.channels, self.factors)}, or leave it out."
+                f"{nearest_multiple(self.channels, self.factors)}, or leave it out."
             )
         require_choice("pooling", self.pooling, POOLINGS)
         require_choice("node_features", self.node_features, SOURCES)

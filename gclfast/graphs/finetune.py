@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from gclfast.data.collection import Collection
+from gclfast.errors import InputError
 from gclfast.evaluation.folds import Fold, labelled_folds
 from gclfast.graphs.batches import shuffled_batches
 from gclfast.graphs.encoder import Encoder, Normalization
@@ -19,6 +21,16 @@ from gclfast.training.epochs import require_finite
 
 # Fixed, since so few labels cannot spare a validation set.
 STEPS, _BATCH_SIZE, _LEARNING_RATE = 100, 64, 1e-3
+
+
+def require_finetunable(collection: Collection) -> None:
+    if collection.labels is None:
+        raise InputError("Fine-tuning needs the graphs' labels: add NAME_graph_labels.txt.")
+    if collection.split is not None:
+        raise InputError(
+            "Fine-tuning is scored by accuracy in 10 folds, and this data set by ROC-AUC on its "
+            "own split. Choose another data set."
+        )
 
 
 def labelled_share(

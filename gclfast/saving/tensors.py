@@ -11,6 +11,12 @@ import gclfast
 from gclfast.errors import InputError
 
 FORMAT_VERSION = 1
+_USES = {
+    "node-embedder": " It embeds nodes: use --edges, or NodeEmbedder.load.",
+    "graph-embedder": " It embeds whole graphs: use --graphs, or GraphEmbedder.load.",
+    "node-checkpoint": " Leave out --resume, or choose another --out.",
+    "graph-checkpoint": " Leave out --resume, or choose another --out.",
+}
 
 
 def json_digest(content: Any) -> str:
@@ -70,4 +76,5 @@ def require_stamp(path: Path, record: Any, kind: str) -> None:
             f"gclfast {gclfast.__version__} reads. Upgrade gclfast."
         )
     if record.get("kind") != kind:
-        raise InputError(f"{path} describes a {record.get('kind')!r}, and not a {kind!r}.")
+        found = str(record.get("kind"))
+        raise InputError(f"{path} describes a {found!r}, and not a {kind!r}.{_USES.get(found, '')}")

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from gclfast.graphs import scores
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.encoding import Encoding
-from gclfast.graphs.finetune import finetuned_accuracy
+from gclfast.graphs.finetune import finetuned_accuracy, require_finetunable
 from gclfast.report.geometry import spectrum_of
 from gclfast.training.settings import portable_settings
 
@@ -62,10 +62,9 @@ class GraphTrials:
         key = {"dataset": dataset, "summed": config.node_features, "seed": config.seed}
         return self._logged(key, measure)
 
-    def finetuned(self, dataset: str, config: GraphConfig, rate: float, scratch: bool) -> Result:
-        config = replace(config, epochs=0) if scratch else config
-
+    def finetuned(self, dataset: str, config: GraphConfig, rate: float) -> Result:
         def measure() -> Result:
+            require_finetunable(self.collection(dataset))
             model = self.model(dataset, config)
             prepared = model.prepared(self.collection(dataset))
             accuracy = finetuned_accuracy(*prepared, rate, config.seed)

@@ -1,0 +1,43 @@
+"""The flags that say where a collection comes from: a named data set, or the user's TU files."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from gclfast.data.catalog import COLLECTIONS, load_collection
+from gclfast.data.collection import Collection
+from gclfast.data.tu import read_collection
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    data = parser.add_argument_group("the graphs")
+    either = data.add_mutually_exclusive_group(required=True)
+    either.add_argument("--dataset", type=str.lower, metavar="NAME", help=", ".join(COLLECTIONS))
+    either.add_argument(
+        "--graphs", type=Path, metavar="PATH", help="a folder or a zip in the TU format"
+    )
+    data.add_argument(
+        "--data-root",
+        metavar="DIR",
+        help="where the named data sets are (default: $GCLFAST_DATA, or else ~/.cache/gclfast)",
+    )
+
+
+def load(arguments: argparse.Namespace) -> Collection:
+    """Also print what was understood."""
+    if arguments.graphs is None:
+        return load_collection(arguments.dataset, arguments.data_root)
+    collection = read_collection(arguments.graphs)
+    print(*collection.notes, sep="\n", file=sys.stderr)
+    return collection
+
+
+def described(arguments: argparse.Namespace, collection: Collection) -> dict[str, Any]:
+    """The metrics that say what the collection was."""
+    sizes = {"graphs": len(collection), "nodes": collection.node_count}
+    sizes["edges"] = collection.edge_count
+    if arguments.graphs is None:
+        return {"dataset": arguments.dataset, **sizes}
+    name = arguments.graphs.resolve().name
+    return {"dataset": name, "input_notes": list(collection.notes), **sizes}

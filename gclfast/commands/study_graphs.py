@@ -1,0 +1,68 @@
+"""Regenerate a table or a figure of DGCL. Each score is logged in --out, and resumed from there."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from gclfast.commands import output
+from gclfast.commands.errors import Parser
+from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.data.catalog import COLLECTIONS
+from gclfast.errors import InputError, require_choice, require_integer
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.presets import preset_config
+from gclfast.studies import graph_tables
+from gclfast.studies.graph_figures import FIGURES
+from gclfast.studies.graph_trials import GraphTrials
+
+STUDIES = (*graph_tables.TABLES, *FIGURES)
+
+
+def parser() -> Parser:
+    parser = Parser("study", __doc__, help_flags="--dataset mutag --help")
+    parser.add_argument("name", metavar="NAME", help=", ".join(STUDIES))
+    parser.add_argument(
+        "--dataset", nargs="+", type=str.lower, metavar="NAME", help=", ".join(COLLECTIONS)
+    )
+    parser.add_argument("--data-root", metavar="DIR", help="as for `train`")
+    parser.add_argument(
+        "--runs",
+        type=int,
+        default=5,
+        metavar="N",
+        help="seeds; at most 2 in a table's largest data sets (default: 5)",
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("studies"), metavar="DIR", help="(default: studies)"
+    )
+    add_setting_flags(parser, GraphConfig)
+    return parser
+
+
+def study(arguments: argparse.Namespace) -> None:
+    name, datasets = arguments.name, list(dict.fromkeys(arguments.dataset))
+    require_choice("A study of collections", name, STUDIES)
+    require_integer("runs", arguments.runs, 1)
+    settings = given_settings(arguments, GraphConfig)
+    for dataset in datasets:
+        require_choice("Each data set of a study of collections", dataset, COLLECTIONS)
+    configs = {dataset: preset_config(dataset, settings) for dataset in datasets}
+    if name in ("ablation", "correlation") and any(c.factors == 1 for c in configs.values()):
+        raise InputError(f"The {name} study compares factors, so it needs at least 2.")
+    output.require_writable(arguments.out)
+    trials = GraphTrials(arguments.out, arguments.data_root)
+    if name in graph_tables.TABLES:
+        cells = graph_tables.measure(trials, name, datasets, arguments.runs, settings)
+        text = graph_tables.as_markdown(name, cells)
+        with output.staged(arguments.out) as folder:
+            (folder / f"dgcl-{name}.md").write_text(text, encoding="utf-8")
+            output.write_json(folder / f"dgcl-{name}.json", cells)
+        print(text, end="")
+        return
+    for dataset, config in configs.items():
+        finding = FIGURES[name](trials, dataset, config, arguments.runs)
+        stem, subject = f"{name}-{dataset}", {"dataset": dataset, "config": asdict(config)}
+        with output.staged(arguments.out) as folder:
+            finding.figure.savefig(folder / f"{stem}.png", dpi=80)
+            output.write_json(folder / f"{stem}.json", subject | {"results": finding.numbers})
+        print(f"Wrote {arguments.out / stem}.png and .json")

@@ -1,0 +1,140 @@
+"""Train embeddings of whole graphs without labels, by DGCL, and score them with an SVM.
+
+A named data set has its own preset, which replaces the defaults shown here; a flag overrides both.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gclfast.backend import resolve_device
+from gclfast.commands import collection_source, output, results
+from gclfast.commands.errors import Parser
+from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.data.catalog import GENERATED_COLLECTION
+from gclfast.data.collection import Collection
+from gclfast.data.structure import adjacency_digest, array_digest
+from gclfast.errors import InputError, require_number
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.experiment import Outcome, run_experiment
+from gclfast.graphs.presets import preset_config
+from gclfast.graphs.scores import factor_correlations
+from gclfast.memory import peak_memory_mb, require_memory
+from gclfast.report.geometry import spectrum_of
+from gclfast.report.graph_advice import warnings_for
+from gclfast.saving.checkpoints import Checkpoints
+
+_FILES = [*results.FILES, output.FACTORS]
+
+
+def parser() -> Parser:
+    parser = Parser("train", __doc__, help_flags="--graphs PATH --help")
+    collection_source.add_flags(parser)
+    add_setting_flags(parser, GraphConfig)
+    results.add_flags(parser, "the scoring").add_argument(
+        "--label-rate",
+        type=float,
+        nargs="+",
+        default=[],
+        metavar="X",
+        help="also fine-tune on these shares of the labels, such as 0.01 0.1 0.2",
+    )
+    return parser
+
+
+def _describe(metrics: dict[str, Any]) -> list[str]:
+    generated = " (generated data)" if metrics["dataset"] == GENERATED_COLLECTION else ""
+    lines = [
+        f"{metrics['dataset']}{generated}: {metrics['graphs']:,} graphs, {metrics['nodes']:,} "
+        f"nodes, {metrics['edges']:,} edges, {metrics['features']:,} features "
+        f"({metrics['node_features']})",
+        f"DGCL with K = {metrics['config']['factors']}, {metrics['epochs']} epochs, "
+        f"{metrics['backend']} backend on {metrics['device']}, "
+        f"peak memory {metrics['peak_memory_mb']:,.0f} MB",
+    ]
+    if metrics["epochs"]:
+        lines.append(f"loss {metrics['loss']:.4f}, {metrics['epoch_seconds']:.3f} s per epoch")
+    if metrics["factor_shares"] is not None:
+        lines.append("mean p(k|G) " + " ".join(f"{p:.2f}" for p in metrics["factor_shares"]))
+    if "roc_auc" in metrics:
+        lines += results.score_lines(
+            "test ROC-AUC", metrics["roc_auc"], metrics["roc_auc_baselines"]
+        )
+    elif "accuracy" in metrics:
+        lines += results.score_lines("test accuracy", metrics["accuracy"], metrics["baselines"])
+    for tuned in metrics.get("finetuning", ()):
+        title = f"fine-tuned on {100 * tuned['label_rate']:g}%"
+        lines += results.score_lines(title, tuned["accuracy"], tuned["baselines"])
+    return lines
+
+
+def _digest(collection: Collection) -> str:
+    given = (collection.offsets, collection.node_labels, collection.node_attributes)
+    arrays = (np.empty(0) if array is None else array for array in given)
+    return adjacency_digest(collection.adjacency) + array_digest(*arrays)
+
+
+def _require_room(collection: Collection, config: GraphConfig, out: Path | None) -> None:
+    width, depth = config.channels, config.layers + 1
+    weights = 2 * depth * width**2
+    if resolve_device(config.device).type == "cpu":
+        nodes = collection.node_count * min(config.batch_size / len(collection), 1)
+        # Each layer keeps three arrays for each view; a weight has a gradient and two moments.
+        needed = 4 * int(2 * 3 * depth * nodes * width * bool(config.epochs) + 4 * weights)
+        subject = f"Out of memory: training on batches of {nodes:,.0f} nodes"
+        require_memory(needed, subject, "Try a smaller --batch-size or --width.")
+    if out is not None:
+        output.require_writable(out, size=output.least_bytes(len(collection), width) + 2 * weights)
+
+
+def _write(
+    out: Path, collection: Collection, outcome: Outcome, metrics: dict[str, Any], factors: Any
+) -> None:
+    from gclfast.report.graph_page import report_page  # Loads matplotlib.
+
+    page = report_page(collection, outcome.embeddings, metrics, outcome.loss_curves)
+    with results.writing(out, metrics, outcome.model.saved_form(), page) as folder:
+        output.write_embeddings(folder, collection.graph_ids, outcome.embeddings, factors)
+
+
+def _run(
+    arguments: argparse.Namespace,
+    collection: Collection,
+    config: GraphConfig,
+    checkpoints: Checkpoints | None,
+) -> dict[str, Any]:
+    rates = list(dict.fromkeys(arguments.label_rate))
+    evaluate = not arguments.no_eval
+    outcome = run_experiment(collection, config, arguments.runs, evaluate, rates, checkpoints)
+    model, embeddings = outcome.model, outcome.embeddings
+    spectrum = spectrum_of(embeddings)
+    factors = model.factor_probabilities(embeddings).cpu().numpy() if config.elbo_weight else None
+    between = factor_correlations(embeddings, config.factors, model.operands.backend)
+    metrics = {
+        **collection_source.described(arguments, collection),
+        **outcome.metrics,
+        "factor_shares": None if factors is None else factors.mean(0).tolist(),
+        "factor_correlations": None if between is None else between.tolist(),
+        "effective_rank": spectrum.effective_rank,
+        "peak_memory_mb": peak_memory_mb(),
+    }
+    metrics["warnings"] = warnings_for(spectrum, metrics)
+    if arguments.out is not None:
+        _write(arguments.out, collection, outcome, metrics, factors)
+    return metrics
+
+
+def train(arguments: argparse.Namespace) -> None:
+    config = preset_config(arguments.dataset, given_settings(arguments, GraphConfig))
+    for rate in arguments.label_rate:
+        require_number("--label-rate", rate, positive=True, highest=1)
+    if arguments.label_rate and arguments.no_eval:
+        raise InputError("--label-rate asks for a score, and --no-eval for none. Drop one.")
+    results.require_sound(arguments, config, _FILES)
+    collection = collection_source.load(arguments)
+    _require_room(collection, config, arguments.out)
+    with results.checkpointed(arguments, config, "graph", lambda: _digest(collection)) as saved:
+        metrics = _run(arguments, collection, config, saved)
+    results.show(arguments, metrics, _describe(metrics))

@@ -1,0 +1,111 @@
+"""Trains on a collection with several seeds, and scores each run beside the controls."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from gclfast.data.collection import Collection
+from gclfast.evaluation.folds import labelled_folds
+from gclfast.graphs import scores
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.embedder import GraphEmbedder
+from gclfast.graphs.finetune import finetuned_accuracy, require_finetunable
+from gclfast.nodes.experiment import summary
+from gclfast.saving.checkpoints import Checkpoints
+from gclfast.training.watching import watched_fit
+
+
+class Outcome(NamedTuple):
+    metrics: dict[str, Any]
+    embeddings: np.ndarray  # Of the first run.
+    model: GraphEmbedder  # Of the first run.
+    loss_curves: list[list[float]]  # Of every run.
+
+
+def _test_scores(
+    collection: Collection, model: GraphEmbedder, embeddings: np.ndarray, rates: Sequence[float]
+) -> Iterator[dict[tuple[str | float, str], float]]:
+    """By the measure or the label rate, and by the input."""
+    assert model.encoding is not None
+    seed = model.config.seed
+    untrained = GraphEmbedder(**asdict(model.config) | {"epochs": 0}).fit(collection)
+    inputs = {
+        "trained": embeddings,
+        "untrained": untrained.transform(collection).cpu().numpy(),
+        "raw_features": scores.summed_features(collection, model.encoding),
+    }
+    for name, rows in inputs.items():
+        found = scores.frozen_scores(collection, rows, seed)
+        yield {(measure, name): value for measure, value in found.items()}
+    for rate in rates:
+        for name, start in (("trained", model), ("untrained", untrained)):
+            yield {(rate, name): finetuned_accuracy(*start.prepared(collection), rate, seed)}
+
+
+def _score_metrics(
+    runs: dict[str | float, dict[str, list[float]]], rates: Sequence[float]
+) -> dict[str, Any]:
+    def summaries(measure: str | float, score: str, controls: str) -> dict[str, Any]:
+        found = {name: summary(values) for name, values in runs[measure].items()}
+        return {score: found.pop("trained"), controls: found}
+
+    metrics = summaries("accuracy", "accuracy", "baselines")
+    if "roc_auc" in runs:
+        metrics |= summaries("roc_auc", "roc_auc", "roc_auc_baselines")
+    if rates:
+        metrics["finetuning"] = [
+            {"label_rate": rate, **summaries(rate, "accuracy", "baselines")} for rate in rates
+        ]
+    return metrics
+
+
+def run_experiment(
+    collection: Collection,
+    config: GraphConfig,
+    runs: int,
+    evaluate: bool,
+    label_rates: Sequence[float] = (),
+    checkpoints: Checkpoints | None = None,
+) -> Outcome:
+    """Use the seeds from `config.seed` on. Each also draws the folds."""
+    if label_rates:
+        require_finetunable(collection)
+    evaluate = evaluate and collection.labels is not None
+    if evaluate and collection.split is None:
+        assert collection.labels is not None
+        labelled_folds(collection.labels, config.seed)  # Too few graphs fail at once.
+    found: dict[str | float, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    seconds, curves = [], []
+    for run in range(runs):
+        model = GraphEmbedder(**asdict(config) | {"seed": config.seed + run})
+        watched_fit(model, collection, checkpoints, first=run == 0)
+        curves.append([epoch.loss for epoch in model.history])
+        seconds += [epoch.seconds for epoch in model.history]
+        embeddings = model.transform(collection).cpu().numpy()
+        if run == 0:
+            first_embeddings, first_model = embeddings, model
+        if evaluate:
+            steps = _test_scores(collection, model, embeddings, label_rates)
+            for step in tqdm(steps, "scoring", 3 + 2 * len(label_rates), unit="score"):
+                for (measure, name), value in step.items():
+                    found[measure][name].append(value)
+
+    assert model.encoding is not None
+    metrics = {
+        "features": model.encoding.feature_count,
+        "node_features": model.encoding.source,
+        "backend": model.operands.backend,
+        "device": str(model.operands.device),
+        "epochs": config.epochs,
+        "epoch_seconds": statistics.median(seconds) if seconds else None,
+        "loss": curves[0][-1] if curves[0] else None,
+        "loss_curve": curves[0],
+        "config": asdict(config) | {"beta": config.loss().beta},
+        **(_score_metrics(found, label_rates) if evaluate else {}),
+    }
+    return Outcome(metrics, first_embeddings, first_model, curves)
