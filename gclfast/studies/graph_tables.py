@@ -33,6 +33,7 @@ TABLES = {
         "+ dcd": Row({"decorrelation": "dcd"}),
         "+ factor penalty": Row({"factor_penalty": 1.0}),
         "mc-dcd alone": Row({"elbo_weight": 0.0, "consistency": "mc", "decorrelation": "dcd"}),
+        "80% subgraphs": Row({"subgraph_share": 0.8}),
     },
     "finetuning": {
         f"{rate:.0%}, {start}": Row(settings, rate)

@@ -1,0 +1,81 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import connected_components
+
+import gclfast
+from baselines.dgcl import TextbookDgcl
+from gclfast.data.collection import Collection, owners_of
+from gclfast.data.files import data_root
+from gclfast.data.graph import undirected_adjacency
+from gclfast.graphs.trainer import Trainer
+from harness import in_fresh_process, measure
+
+
+def collection_or_skip(name):
+    try:
+        return gclfast.load_collection(name)
+    except gclfast.GclfastError as error:
+        pytest.skip(str(error))
+
+
+def prepared(collection, device, **settings):
+    model = gclfast.GraphEmbedder(epochs=0, device=device, backend="native", **settings)
+    return model.config, model.fit(collection).prepared(collection)[1]
+
+
+def epochs_of(trainer):
+    numbers = itertools.count(1)
+    return lambda: trainer.step(next(numbers)).item()
+
+
+@pytest.mark.parametrize("name", ["gclfast", "textbook PyG"])
+def test_nci1_epoch(benchmark, device, name):
+    collection = collection_or_skip("nci1")
+    config, viewer = prepared(collection, device)
+    trainer = Trainer(viewer, config)
+    epoch = epochs_of(trainer)
+    if name != "gclfast":
+        # The views are drawn differently, so the losses are compared without augmentation.
+        plain = replace(config, node_drop=0, edge_drop=0, edge_add=0, feature_mask=0)
+        baseline = TextbookDgcl(
+            collection, viewer.features.toarray(), trainer.encoder, plain, device
+        )
+        baseline.config = replace(plain, subgraph_share=1.0)
+        graphs = np.flatnonzero(is_connected(collection))[:128]
+        z = trainer.encoder(viewer.whole(graphs))
+        expected = config.loss()(z, z, trainer.encoder.prototypes).item()
+        assert baseline.loss(graphs).item() == pytest.approx(expected, abs=1e-3)
+        baseline.config, epoch = config, baseline.epoch
+    measure(benchmark, f"NCI1 epoch, {device}", name, epoch, seconds=0)
+
+
+def is_connected(collection):
+    _, components = connected_components(collection.adjacency)
+    starts = collection.offsets[:-1]
+    return np.minimum.reduceat(components, starts) == np.maximum.reduceat(components, starts)
+
+
+@pytest.mark.parametrize("size", [25, 100, 400, 1600])
+def test_time_per_edge(benchmark, note, size):
+    """128 generated graphs of mean degree 4 or a little less, in one batch."""
+    offsets, random = size * np.arange(129), np.random.default_rng(0)
+    firsts = offsets[owners_of(offsets)].repeat(2)
+    edges = firsts + random.integers(size, size=(2, len(firsts)))
+    collection = Collection(undirected_adjacency(edges, None, offsets[-1]), offsets)
+    config, viewer = prepared(collection, "cpu")
+    group = f"DGCL epoch, {collection.edge_count:,} generated edges"
+    seconds = measure(benchmark, group, "gclfast", epochs_of(Trainer(viewer, config)))
+    note(f"{group}: {1e6 * seconds / collection.edge_count:.1f} microseconds an edge")
+
+
+def test_collab_peak_memory(note):
+    collection_or_skip("collab")
+    code = (
+        "import sys, gclfast, gclfast.memory as m; gclfast.load_collection('collab', sys.argv[1]);"
+        "print(m.peak_memory_mb())"
+    )
+    peak = float(in_fresh_process("-c", code, data_root(None).resolve()))
+    note(f"peak memory of a process that loads COLLAB: {peak:,.0f} MB")

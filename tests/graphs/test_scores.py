@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.svm import SVC
+
+import gclfast
+from gclfast.data.graph import Split
+from gclfast.errors import InputError
+from gclfast.evaluation import svm
+from gclfast.evaluation.folds import labelled_folds
+from gclfast.evaluation.ranking import ranking_scores
+from gclfast.graphs import finetune
+from gclfast.graphs.encoding import Encoding
+from gclfast.graphs.scores import summed_features
+from support.collections import rings
+
+
+def noisy_classes(count, classes=2):
+    random, labels = np.random.default_rng(0), np.arange(count) % classes
+    return 3 * (random.normal(size=(count, 4)) + labels[:, None] / 2), labels
+
+
+def test_the_svm_protocol_is_scikit_learns_nested_search(monkeypatch):
+    monkeypatch.setattr(svm, "PENALTIES", (1e-3, 1.0, 1e3))
+    inputs, labels = noisy_classes(60, classes=3)
+    search = GridSearchCV(SVC(), {"C": svm.PENALTIES}, cv=5)
+    folds = StratifiedKFold(10, shuffle=True, random_state=4).split(inputs, labels)
+    scores = [search.fit(inputs[a], labels[a]).score(inputs[b], labels[b]) for a, b in folds]
+    assert svm.svm_accuracy(inputs, labels, 4) == pytest.approx(100 * np.mean(scores))
+    monkeypatch.setattr(svm, "_MOST_PRECOMPUTED", 10)
+    assert svm.svm_accuracy(inputs, labels, 4) == pytest.approx(100 * np.mean(scores))
+
+
+def test_a_test_folds_labels_do_not_choose_c():
+    """If they choose nothing, flipping them turns each hit into a miss."""
+    inputs, labels = noisy_classes(80)
+    for fold in labelled_folds(labels, 0)[:3]:
+        flipped = np.where(np.isin(np.arange(80), fold[1]), 1 - labels, labels)
+        scores = [svm._Machines(inputs, y).tuned_accuracy(fold) for y in (labels, flipped)]
+        assert sum(scores) == pytest.approx(1)
+
+
+def test_the_test_splits_labels_do_not_choose_the_ranking():
+    inputs, labels = noisy_classes(300)
+    split = Split(*np.split(np.arange(300), [30, 60]))
+    flipped = np.where(np.arange(300) >= 60, 1 - labels, labels)
+    found, opposite = (ranking_scores(inputs, y, split) for y in (labels, flipped))
+    assert found["roc_auc"] > 65
+    assert {name: 100 - value for name, value in opposite.items()} == pytest.approx(found)
+
+
+def test_each_labelled_graph_is_tested_once_and_no_other_is_used():
+    labels = np.array([0] * 12 + [-1] * 5 + [1] * 10 + [2])
+    folds, labelled = labelled_folds(labels, 0), np.flatnonzero(labels >= 0).tolist()
+    assert sorted(np.concatenate([test for _, test in folds])) == labelled
+    assert all(sorted([*train, *test]) == labelled for train, test in folds)
+    with pytest.raises(InputError, match="the two largest have 11 and 9"):
+        labelled_folds(labels[1:-2], 0)
+    with pytest.raises(InputError, match="only one class"):
+        labelled_folds(labels[:12], 0)
+
+
+def test_the_raw_control_counts_each_graphs_labels():
+    collection = rings(3)
+    sums = summed_features(collection, Encoding.fitted(collection, "auto"))
+    parts = np.split(collection.node_labels[:, 0], collection.offsets[1:-1])
+    assert sums.tolist() == [np.bincount(part, minlength=4).tolist() for part in parts]
+
+
+@pytest.mark.parametrize(("rate", "counts"), [(0.01, [2, 1]), (0.1, [20, 3]), (1, [200, 30])])
+def test_fine_tuning_gets_its_share_of_each_class(rate, counts):
+    labels, train = np.repeat([0, 1], [250, 30]), np.arange(50, 280)
+    taught = finetune.labelled_share(labels, train, rate, np.random.default_rng(0))
+    assert np.bincount(labels[taught]).tolist() == counts and set(taught) <= set(train)
+
+
+def test_fine_tuning_learns_from_the_taught_labels_alone(monkeypatch):
+    collection = rings(80)
+    collection = replace(collection, labels=(np.diff(collection.offsets) > 20).astype(np.int64))
+    fold = labelled_folds(collection.labels, 0)[0]
+    monkeypatch.setattr(finetune, "labelled_folds", lambda *_: [fold])
+    monkeypatch.setattr(finetune, "STEPS", 20)
+    model = gclfast.GraphEmbedder(width=16, layers=1, epochs=0, node_features="constant")
+    before = model.fit(collection).transform(collection)
+    flipped = collection.labels.copy()
+    flipped[fold[1]] ^= 1
+    found, opposite = (
+        finetune.finetuned_accuracy(*model.prepared(replace(collection, labels=y)), 1.0, 0)
+        for y in (collection.labels, flipped)
+    )
+    assert found >= 75 and found + opposite == pytest.approx(100)
+    assert torch.equal(model.transform(collection), before)
