@@ -137,7 +137,7 @@ class GraphEmbedder:
         return encoder, self._viewer(_as_collection(data), encoding)
 
     def _viewer(self, collection: Collection, encoding: Encoding) -> Viewer:
-        return Viewer(collection, encoding.features(collection), self.config.pooling, self.operands)
+        return Viewer(collection, encoding.features(collection), self.config, self.operands)
 
     def _trained(self) -> tuple[Encoder, Encoding]:
         if self.encoder is None or self.encoding is None:

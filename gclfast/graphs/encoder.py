@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.views import View, Viewer
+from gclfast.graphs.normalization import Normalization
+from gclfast.graphs.views import Neighborhoods, View, Viewer
 from gclfast.hashing import derive_key
 
 _EMBEDDING_NODES = 8192
@@ -40,28 +41,6 @@ class Linear(nn.Module):
         return view.linear(values, self.matrix).add_(self.bias)
 
 
-class Normalization(nn.Module):
-    """Batch normalisation whose stored statistics are measured once, after training."""
-
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.scale = nn.Parameter(torch.ones(width, dtype=torch.float32))
-        self.shift = nn.Parameter(torch.zeros(width, dtype=torch.float32))
-        self.register_buffer("mean", torch.zeros(width, dtype=torch.float32))
-        self.register_buffer("variance", torch.ones(width, dtype=torch.float32))
-        self.measured_share = 0.0  # The weight of the next batch in the stored statistics.
-
-    def forward(self, values: Tensor) -> Tensor:
-        stored = not self.training or self.measured_share > 0
-        mean, variance = (self.mean, self.variance) if stored else (None, None)
-        return torch.native_batch_norm(
-            values, self.scale, self.shift, mean, variance, self.training, self.measured_share, 1e-5
-        )[0]
-
-
 class GinLayer(nn.Module):
     """The sum over a node and its neighbours, two linear layers with ReLUs, and normalisation.
 
@@ -74,13 +53,13 @@ class GinLayer(nn.Module):
         self.second = Linear(width, width, groups, generator)
         self.normalization = Normalization(width)
 
-    def forward(self, view: View, values: Tensor | None) -> Tensor:
+    def forward(self, view: View, neighborhoods: Neighborhoods, values: Tensor | None) -> Tensor:
         """None stands for the view's features."""
         # Multiplying before summing lets the sparse product add the bias and apply the ReLU.
         weight = self.first.matrix
         projected = view.project(weight) if values is None else view.linear(values, weight)
-        hidden = view.aggregate(projected, self.first.bias)
-        return self.normalization(self.second(view, hidden).relu_())
+        hidden = neighborhoods.aggregate(projected, self.first.bias)
+        return self.normalization(self.second(view, hidden).relu_(), neighborhoods.counts)
 
 
 class Encoder(nn.Module):
@@ -105,8 +84,8 @@ class Encoder(nn.Module):
     def forward(self, view: View) -> Tensor:
         """Shape (graphs, width): the factors' embeddings, side by side."""
         values = None
-        for layer in self.layers:
-            values = layer(view, values)
+        for layer, neighborhoods in zip(self.layers, view.layers, strict=True):
+            values = layer(view, neighborhoods, values)
         assert values is not None
         return self.output(view, self.hidden(view, view.pool(values)).relu_())
 

@@ -12,7 +12,8 @@ from gclfast.data.collection import Collection
 from gclfast.errors import InputError
 from gclfast.evaluation.folds import Fold, labelled_folds
 from gclfast.graphs.batches import shuffled_batches
-from gclfast.graphs.encoder import Encoder, Normalization
+from gclfast.graphs.encoder import Encoder
+from gclfast.graphs.normalization import Normalization
 from gclfast.graphs.views import Viewer
 from gclfast.hashing import derive_key
 from gclfast.ops.batched import upload

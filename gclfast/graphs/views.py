@@ -5,11 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
 from gclfast.data.collection import Collection
 from gclfast.graphs.batches import Batch
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.sharing import by_color, feature_coloring, refinements
 from gclfast.operands import Operands
 from gclfast.ops import batched as native_batched
 from gclfast.reference import batched as reference_batched
@@ -18,11 +21,16 @@ _NOISE_MEAN, _NOISE_DEVIATION = 0.5, 0.5
 Map = Callable[[Tensor], Tensor]
 
 
+class Neighborhoods(NamedTuple):
+    aggregate: Callable[[Tensor, Tensor], Tensor]  # relu((A + I) values + bias).
+    counts: Tensor | None = None  # The nodes that each row of that stands for; by default one.
+
+
 class View(NamedTuple):
     linear: Callable[[Tensor, Tensor], Tensor]
     project: Map  # From a weight to its product with the features.
-    aggregate: Callable[[Tensor, Tensor], Tensor]  # relu((A + I) values + bias).
-    pool: Map  # From the nodes' rows to the graphs'.
+    layers: list[Neighborhoods]
+    pool: Map  # From the last layer's rows to the graphs'.
 
 
 def batch_features(features: Any, batch: Batch, random: np.random.Generator | None) -> Any:
@@ -45,10 +53,12 @@ class Viewer:
     """Makes the views of one collection, whose nodes have these `features`."""
 
     def __init__(
-        self, collection: Collection, features: Any, pooling: str, operands: Operands
+        self, collection: Collection, features: Any, config: GraphConfig, operands: Operands
     ) -> None:
         self.collection, self.features, self.operands = collection, features, operands
-        self._averages = pooling == "mean"
+        self._averages, self._layers = config.pooling == "mean", config.layers + 1
+        # A GPU computes repeated rows faster than the host finds them.
+        self._shares_rows = operands.backend == "native" and operands.device.type == "cpu"
         module = native_batched if operands.backend == "native" else reference_batched
         self._map = partial(module.SparseMap, device=operands.device)
 
@@ -56,16 +66,25 @@ class Viewer:
         return self.view(Batch.of(self.collection, graphs))
 
     def view(self, batch: Batch, random: np.random.Generator | None = None) -> View:
-        rows, linear = batch_features(self.features, batch, random), self.operands.linear
-        project: Map = (
-            self._map(rows)
-            if sparse.issparse(rows)
-            else partial(linear, native_batched.upload(rows, self.operands.device))
-        )
+        rows = batch_features(self.features, batch, random)
         count, sizes = len(batch.nodes), batch.sizes
         steps, ones = np.arange(count + 1, dtype=np.int32), np.ones(count, np.float32)
-        loops = sparse.csr_array((ones, steps[:-1], steps), shape=(count, count))
+        closed = batch.adjacency + sparse.csr_array((ones, steps[:-1], steps), shape=(count, count))
         shares = np.repeat(1 / sizes, sizes).astype(np.float32) if self._averages else ones
         members = sparse.csr_array((shares, steps[:-1], batch.offsets), shape=(len(sizes), count))
-        neighbors = self._map(batch.adjacency + loops, symmetric=True)
-        return View(linear, project, neighbors.rectified, self._map(members))
+        coloring = feature_coloring(rows) if self._shares_rows else None
+        if coloring is None:
+            layers = [Neighborhoods(self._map(closed, symmetric=True).rectified)] * self._layers
+        else:
+            rows, refined = rows[coloring.examples], [*refinements(closed, coloring, self._layers)]
+            layers = [
+                Neighborhoods(self._map(matrix).rectified, torch.from_numpy(colors.counts))
+                for matrix, colors in refined
+            ]
+            members = by_color(members, refined[-1][1])
+        return View(self.operands.linear, self._projection(rows), layers, self._map(members))
+
+    def _projection(self, rows: Any) -> Map:
+        if sparse.issparse(rows):
+            return self._map(rows)
+        return partial(self.operands.linear, native_batched.upload(rows, self.operands.device))
