@@ -97,12 +97,13 @@ def _embed_graphs(arguments: argparse.Namespace) -> None:
         warnings.simplefilter("always", UserWarning)
         z = model.transform(collection).cpu().numpy()
     factors = model.factor_probabilities(z).cpu().numpy() if model.config.elbo_weight else None
+    messages = [str(warning.message) for warning in caught]
     described = collection_source.described(arguments, collection) | {
         "features": model.encoding.feature_count,
-        "warnings": [str(warning.message) for warning in caught],
+        "warnings": messages,
     }
     _write(arguments, model, described, collection.graph_ids, z, factors)
-    for message in described["warnings"]:
+    for message in messages:
         print(f"warning: {message}", file=sys.stderr)
 
 

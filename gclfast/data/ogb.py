@@ -37,7 +37,7 @@ def read_molecules(path: Path) -> Collection:
     offsets = offsets_of(sizes)
     atoms = table("raw/node-feat", None, int(offsets[-1]), "nodes")
     edges = table("raw/edge", 2, int(bonds.sum()), "edges").T
-    inside = ((edges >= 0) & (edges < np.repeat(sizes, bonds))).all(0)
+    inside = (edges.min(0) >= 0) & (edges.max(0) < np.repeat(sizes, bonds))
     require(inside, "raw/edge", "is an edge that leaves its graph")
     labels = table("raw/graph-label", 1, len(sizes), "graphs")
     require(np.isin(labels, (0, 1)), "raw/graph-label", "is neither 0 nor 1")

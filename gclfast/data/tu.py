@@ -48,7 +48,9 @@ def _edges(archive: Archive, prefix: str, ids: np.ndarray, owners: np.ndarray) -
     """Shape (2, edges), from 0."""
     name, indicator = prefix + _EDGES, PurePosixPath(prefix + _INDICATOR).name
     edges = archive.table(name, np.int32, 2).T
-    if edges.size and not 1 <= edges.min() <= edges.max() <= len(owners):
+    if edges.size == 0:
+        raise InputError(f"{archive.title(name)} is empty. Check that it was saved in full.")
+    if not 1 <= edges.min() <= edges.max() <= len(owners):
         stray = edges.min() if edges.min() < 1 else edges.max()
         remedy = "The TU format counts from 1" if stray < 1 else "That file may be cut short"
         raise InputError(
@@ -119,9 +121,14 @@ def read_collection(path: str | os.PathLike[str]) -> Collection:
     parts = ", ".join(name for name in found if found[name]) or "edges alone"
     notes = [f"{stem}: {len(ids):,} graphs, with {parts}"]
     notes += [f"{stem}{suffix}: not used" for suffix in _UNUSED if prefix + suffix in archive.names]
+    sizes = np.bincount(owners)
+    offsets = offsets_of(sizes)
+    if (bare := sizes[np.searchsorted(offsets, edges.max(), side="right") :]).max(initial=0) > 1:
+        first = ids[-len(bare)]
+        notes.append(f"{stem}{_EDGES}: no edges from graph {first} on, so it may be cut short")
     return Collection(
         undirected_adjacency(edges, None, len(owners)),
-        offsets_of(np.bincount(owners)),
+        offsets,
         node_labels,
         attributes,
         labels,

@@ -51,9 +51,10 @@ class Normalization(nn.Module):
         """`counts` says how many nodes each row stands for; by default one."""
         share = self.measured_share
         if counts is None or not self.training:
-            stored = (self.mean, self.variance) if share or not self.training else (None, None)
+            stored = share or not self.training
+            mean, variance = (self.mean, self.variance) if stored else (None, None)
             return torch.native_batch_norm(
-                values, self.scale, self.shift, *stored, self.training, share, _EPSILON
+                values, self.scale, self.shift, mean, variance, self.training, share, _EPSILON
             )[0]
         nodes = counts.sum()
         shares = counts.to(values.dtype) / nodes

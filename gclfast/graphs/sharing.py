@@ -22,12 +22,12 @@ class Coloring(NamedTuple):
 
 
 def _coloring(keys: np.ndarray) -> Coloring:
-    # In the nodes' order, which keeps the rows that a sparse product reads near each other.
-    _, colors = np.unique(keys, return_inverse=True)
-    nodes, last = np.arange(len(keys)), np.zeros(colors.max() + 1, np.int64)
-    last[colors] = nodes
-    is_example = last[colors] == nodes
-    colors = (np.cumsum(is_example, dtype=np.int32) - 1)[last][colors]
+    # Numbered in the nodes' order, so that a sparse product reads rows that are near each other.
+    _, ranks = np.unique(keys, return_inverse=True)
+    nodes, last = np.arange(len(keys)), np.zeros(ranks.max() + 1, np.int64)
+    last[ranks] = nodes
+    is_example = last[ranks] == nodes
+    colors = (np.cumsum(is_example, dtype=np.int32) - 1)[last][ranks]
     return Coloring(np.flatnonzero(is_example), colors, np.bincount(colors))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gclfast.graphs.config import GraphConfig, nearest_multiple
 from gclfast.graphs.scores import factor_correlations, mean_off_diagonal
 from gclfast.report.geometry import spectrum_of
-from gclfast.studies.graph_trials import GraphTrials
+from gclfast.studies.graph_trials import GraphTrials, main_score
 from gclfast.studies.watching import Finding, panels
 
 _SWEEPS = {
@@ -24,8 +24,8 @@ def swept_configs(config: GraphConfig) -> dict[str, list[GraphConfig]]:
 
     def changed(name: str, value: int) -> GraphConfig:
         settings: dict[str, Any] = {"factors": config.factors, "width": config.width, name: value}
-        factors = settings["factors"]
-        return replace(config, **settings | {"width": nearest_multiple(settings["width"], factors)})
+        settings["width"] = nearest_multiple(settings["width"], settings["factors"])
+        return replace(config, **settings)
 
     return {name: [changed(name, value) for value in sweep] for name, (_, sweep) in _SWEEPS.items()}
 
@@ -36,7 +36,7 @@ def sensitivity(trials: GraphTrials, dataset: str, config: GraphConfig, runs: in
     def scores(point: GraphConfig) -> list[float]:
         seeds = range(config.seed, config.seed + runs)
         results = (trials.frozen(dataset, replace(point, seed=seed)) for seed in seeds)
-        return [result.get("roc_auc", result["accuracy"]) for result in results]
+        return [main_score(result) for result in results]
 
     numbers: dict[str, Any] = {"untrained": scores(replace(config, epochs=0))}
     title = f"DGCL on {dataset}: mean and standard deviation of {runs} run{'s' * (runs > 1)}"

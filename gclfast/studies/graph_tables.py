@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.presets import preset_config
-from gclfast.studies.graph_trials import GraphTrials, Result
+from gclfast.studies.graph_trials import GraphTrials, Result, main_score
 
 _PUBLISHED = json.loads(resources.files(__package__).joinpath("published_graphs.json").read_text())
 _LARGEST, _MOST_LARGE_RUNS = ("reddit-binary", "reddit-multi-5k", "collab", "ogbg-molhiv"), 2
@@ -67,7 +67,7 @@ def measure(
 
 
 def _score(results: list[Result]) -> str:
-    values = [result.get("roc_auc", result["accuracy"]) for result in results]
+    values = [main_score(result) for result in results]
     spread = f" ± {statistics.pstdev(values):.1f}" if len(values) > 1 else ""
     return f"{statistics.fmean(values):.1f}{spread}"
 

@@ -22,6 +22,10 @@ from gclfast.training.settings import portable_settings
 Result = dict[str, Any]
 
 
+def main_score(result: Result) -> float:
+    return result["roc_auc" if "roc_auc" in result else "accuracy"]
+
+
 class GraphTrials:
     """Scores by data set and settings. Several processes may share one folder."""
 
@@ -87,6 +91,5 @@ class GraphTrials:
             log.write("\n" + json.dumps([key, result]))
         defaults = asdict(GraphConfig())
         changed = (f"{k}={v}" for k, v in key.items() if k not in defaults or defaults[k] != v)
-        score = result.get("roc_auc", result["accuracy"])
-        print(f"{' '.join(changed)}: {score:.2f}", file=sys.stderr, flush=True)
+        print(f"{' '.join(changed)}: {main_score(result):.2f}", file=sys.stderr, flush=True)
         return result

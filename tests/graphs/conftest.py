@@ -1,15 +1,21 @@
 import pytest
 from files.fixtures import command, in_scratch_folder
 
+from gclfast.evaluation.folds import labelled_folds
+
 __all__ = ["command", "in_scratch_folder"]
 
 
 @pytest.fixture
 def quick_scores(monkeypatch):
-    """The full search for C and the full fine-tuning have their own tests."""
+    """The search for C, the folds and fine-tuning have their own tests."""
     monkeypatch.setattr("gclfast.evaluation.svm.PENALTIES", (10.0,))
     monkeypatch.setattr("gclfast.evaluation.svm.INNER_FOLDS", 2)
     monkeypatch.setattr("gclfast.graphs.finetune.STEPS", 1)
+    for module, count in (("evaluation.svm", 3), ("graphs.finetune", 1)):
+        monkeypatch.setattr(
+            f"gclfast.{module}.labelled_folds", lambda *a, n=count: labelled_folds(*a)[:n]
+        )
 
 
 @pytest.fixture

@@ -83,9 +83,13 @@ def test_a_graphs_nodes_need_not_be_listed_together():
     assert_is_the_tu_toy(read_collection(write_tu("toy", **FILES | texts | {"A": "2,4\n4,6\n1,5"})))
 
 
-def test_edges_alone_suffice_and_may_be_none():
-    collection = read_collection(write_tu("toy", A="", graph_indicator="1\n2\n"))
-    assert (len(collection), collection.edge_count, collection.labels) == (2, 0, None)
+def test_edges_alone_suffice_and_an_early_end_is_noted():
+    collection = read_collection(
+        write_tu("toy", A="1, 2", graph_indicator=FILES["graph_indicator"])
+    )
+    assert (len(collection), collection.edge_count, collection.labels) == (3, 1, None)
+    assert "no edges from graph 2 on" in collection.notes[-1]
+    assert len(read_collection(write_tu("toy", **FILES)).notes) == 1
 
 
 @pytest.mark.parametrize(
@@ -109,6 +113,7 @@ def test_edges_alone_suffice_and_may_be_none():
         ({"graph_indicator": "1\n1\n1\n3\n4\n4\n"}, "gives graph 2 no nodes"),
         ({"graph_indicator": "\n"}, "is empty"),
         ({"graph_indicator": None}, "graph_indicator.txt is missing"),
+        ({"A": ""}, "A.txt is empty"),
         ({"A": None}, "no file named like NAME_A.txt"),
     ],
 )

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+from gclfast.graphs.normalization import Normalization
+from gclfast.graphs.sharing import feature_coloring, refinements
+from support.collections import rings
+
+
+def assert_partitions_like(coloring, keys):
+    pairs = set(zip(coloring.colors, keys, strict=True))
+    assert len(pairs) == len(set(keys)) == len(coloring.counts)
+    assert coloring.colors[coloring.examples].tolist() == list(range(len(pairs)))
+    assert coloring.counts.tolist() == np.bincount(coloring.colors).tolist()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_only_equal_features_share_a_colour(form):
+    nearly = np.nextafter(np.float32(1), np.float32(2))
+    rows = np.float32([[0, 0], [1, 2], [2, 1], [1, 0], [0, 1], [nearly, 0], [-1, 0], [-1, -2]] * 3)
+    assert_partitions_like(feature_coloring(form(rows)), list(map(tuple, rows)))
+    assert feature_coloring(form(rows[:8])) is None
+
+
+def test_refinement_is_that_of_explicit_multisets():
+    collection = rings(60)
+    closed = sparse.csr_array(collection.adjacency + sparse.eye(collection.node_count))
+    old = feature_coloring(np.ones((collection.node_count, 1), np.float32))
+    for matrix, new in refinements(closed, old, 4):
+        neighbors = np.split(old.colors[closed.indices], closed.indptr[1:-1])
+        assert_partitions_like(new, [tuple(sorted(colors)) for colors in neighbors])
+        values = np.sin(np.arange(len(old.counts)))
+        assert (matrix @ values)[new.colors] == pytest.approx(closed @ values[old.colors])
+        assert len(old.counts) < len(new.counts) < collection.node_count
+        old = new
+
+
+def test_weighted_normalization_is_that_of_repeated_rows():
+    generator, counts = torch.Generator().manual_seed(0), torch.tensor([1, 4, 2, 7])
+    values, upstream = torch.randn(2, 4, 3, generator=generator, dtype=torch.float64)
+    results = []
+    for weighted in (True, False):
+        layer, x = Normalization(3).double(), values.clone().requires_grad_()
+        layer.scale.data, layer.measured_share = torch.tensor([2.0, -1.0, 0.5]).double(), 0.5
+        y = layer(x, counts) if weighted else layer(x.repeat_interleave(counts, 0))[[0, 1, 5, 7]]
+        gradients = torch.autograd.grad(y, [x, *layer.parameters()], upstream)
+        results.append([y, *gradients, layer.mean, layer.variance])
+    torch.testing.assert_close(*results)
