@@ -1,5 +1,7 @@
 """A minibatch's sparse matrices on the native kernels. `gclfast.reference.batched` is the twin."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,10 @@ def _uploaded(matrix: Any, device: torch.device) -> _Csr:
 
 class _Rectified(FirstOrderFunction):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr, transpose: _Csr) -> Tensor:
-        active = buffer(values, (len(matrix.starts), values.shape[1]), torch.uint8)
+    def forward(
+        ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr, transpose: Callable[[], _Csr]
+    ) -> Tensor:
+        active = buffer(values, (len(matrix.starts), -(-values.shape[1] // 32)), torch.int32)
         result = matrix.times(values, bias.contiguous(), active)
         ctx.transpose = transpose
         ctx.save_for_backward(result)
@@ -36,7 +40,7 @@ class _Rectified(FirstOrderFunction):
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         with torch.no_grad():
             gated = torch.ops.aten.threshold_backward(upstream[0], *ctx.saved_tensors, 0)
-            gradients = [ctx.transpose.times(gated), gated.sum(0)]
+            gradients = [ctx.transpose().times(gated), gated.sum(0)]
         return *final_gradients(gradients, *upstream), None, None
 
 
@@ -44,11 +48,11 @@ class SparseMap:
     """A scipy CSR matrix, whose indices the caller vouches for, as a differentiable linear map."""
 
     def __init__(self, matrix: Any, device: torch.device, symmetric: bool = False) -> None:
-        self._matrix = _uploaded(matrix, device)
-        self._transpose = self._matrix if symmetric else _uploaded(matrix.T.tocsr(), device)
+        self._matrix = own = _uploaded(matrix, device)
+        self._transpose = cache(lambda: own if symmetric else _uploaded(matrix.T.tocsr(), device))
 
     def __call__(self, values: Tensor) -> Tensor:
-        return _Product.apply(values, self._matrix, self._transpose)
+        return _Product.apply(values, self._matrix, self._transpose, values.dtype)
 
     def rectified(self, values: Tensor, bias: Tensor) -> Tensor:
         """relu(matrix @ values + bias)."""
