@@ -8,11 +8,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from gclfast.commands import output, study_graphs
 from gclfast.commands.errors import Parser, exit_status
-from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.flags import add_setting_flags, add_study_flags, given_settings
 from gclfast.commands.kinds import is_about_collections
 from gclfast.data.catalog import BENCHMARKS, DATASETS, load_dataset
 from gclfast.errors import InputError, require_choice, require_integer
@@ -48,20 +47,10 @@ def _parser() -> Parser:
         metavar="NAME",
         help="one for a figure (default: cora); any number for the others (default: the paper's)",
     )
-    parser.add_argument("--data-root", metavar="DIR", help="as for `train`")
     parser.add_argument(
         "--preset", default="paper", metavar="NAME", help=f"{', '.join(PRESETS)} (default: paper)"
     )
-    parser.add_argument(
-        "--runs",
-        type=int,
-        default=5,
-        metavar="N",
-        help="seeds of a table; at most 3 for dc (default: 5)",
-    )
-    parser.add_argument(
-        "--out", type=Path, default=Path("studies"), metavar="DIR", help="(default: studies)"
-    )
+    add_study_flags(parser, "seeds of a table; at most 3 for dc")
     add_setting_flags(parser, NodeConfig)
     return parser
 

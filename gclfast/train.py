@@ -5,18 +5,21 @@ import sys
 from collections.abc import Sequence
 
 from gclfast.commands import train_graphs, train_nodes
-from gclfast.commands.kinds import is_about_collections, pointing_to_collections
+from gclfast.commands.kinds import is_about_collections, parse_apart, pointing_to_collections
 from gclfast.commands.launch import on_ranks
 from gclfast.errors import InputError
 from gclfast.ranks import Ranks
 
 
 def _parse(argv: Sequence[str] | None, ranks: Ranks) -> argparse.Namespace:
+    nodes, graphs = pointing_to_collections(train_nodes.parser()), train_graphs.parser()
     if not is_about_collections("train", argv):
-        return pointing_to_collections(train_nodes.parser()).parse_args(argv)
+        return parse_apart(
+            nodes, graphs, argv, "whole graphs, so it needs --graphs or a collection"
+        )
     if ranks.count > 1:
         raise InputError("Embeddings of whole graphs train in one process. Leave out torchrun.")
-    return train_graphs.parser().parse_args(argv)
+    return parse_apart(graphs, nodes, argv, "one graph's nodes, and not to a collection")
 
 
 def _train(argv: Sequence[str] | None, ranks: Ranks) -> None:

@@ -1,8 +1,9 @@
-"""Generates a flag for each field of a configuration."""
+"""Flags that several commands have, such as one for each field of a configuration."""
 
 import argparse
 import typing
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 
@@ -21,6 +22,15 @@ def add_setting_flags(parser: argparse.ArgumentParser, config_type: Any) -> None
             metavar={int: "N", float: "X", str: "NAME"}[kind],
             help=description + default,
         )
+
+
+def add_study_flags(parser: argparse.ArgumentParser, runs: str) -> None:
+    """`runs` says what --runs counts."""
+    parser.add_argument("--data-root", metavar="DIR", help="as for `train`")
+    parser.add_argument("--runs", type=int, default=5, metavar="N", help=f"{runs} (default: 5)")
+    parser.add_argument(
+        "--out", type=Path, default=Path("studies"), metavar="DIR", help="(default: studies)"
+    )
 
 
 def given_settings(arguments: argparse.Namespace, config_type: Any) -> dict[str, Any]:

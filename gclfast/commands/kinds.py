@@ -3,6 +3,8 @@
 The two have different flags, so this is decided before they are parsed.
 """
 
+import argparse
+import re
 from collections.abc import Sequence
 
 from gclfast.commands.errors import Parser
@@ -15,6 +17,17 @@ def is_about_collections(command: str, words: Sequence[str] | None) -> bool:
     parser.add_argument("--graphs", nargs="?", const="")
     known, _ = parser.parse_known_args(words)
     return known.graphs is not None or any(name in COLLECTIONS for name in known.dataset)
+
+
+def parse_apart(
+    own: Parser, other: Parser, words: Sequence[str] | None, subject: str
+) -> argparse.Namespace:
+    """Parse with `own`. A flag that only `other` has is said to apply to its `subject`."""
+    for word in own.parse_known_args(words)[1]:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and flag in re.findall(r"--[\w-]+", other.format_usage()):
+            own.error(f"{flag} applies to {subject}")
+    return own.parse_args(words)
 
 
 def pointing_to_collections(parser: Parser) -> Parser:

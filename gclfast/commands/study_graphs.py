@@ -2,11 +2,10 @@
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 
 from gclfast.commands import output
 from gclfast.commands.errors import Parser
-from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.flags import add_setting_flags, add_study_flags, given_settings
 from gclfast.data.catalog import COLLECTIONS
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.graphs.config import GraphConfig
@@ -24,17 +23,7 @@ def parser() -> Parser:
     parser.add_argument(
         "--dataset", nargs="+", type=str.lower, metavar="NAME", help=", ".join(COLLECTIONS)
     )
-    parser.add_argument("--data-root", metavar="DIR", help="as for `train`")
-    parser.add_argument(
-        "--runs",
-        type=int,
-        default=5,
-        metavar="N",
-        help="seeds; at most 2 in a table's largest data sets (default: 5)",
-    )
-    parser.add_argument(
-        "--out", type=Path, default=Path("studies"), metavar="DIR", help="(default: studies)"
-    )
+    add_study_flags(parser, "seeds; at most 2 in a table's largest data sets")
     add_setting_flags(parser, GraphConfig)
     return parser
 

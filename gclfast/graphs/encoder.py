@@ -30,7 +30,7 @@ class Linear(nn.Module):
 
     @property
     def matrix(self) -> Tensor:
-        """Block diagonal: at these widths, one product of it beats a narrow one for each group."""
+        """Block diagonal, so that one product serves all the groups."""
         groups, rows, columns = self.weight.shape
         if groups == 1:
             return self.weight.view(rows, columns)

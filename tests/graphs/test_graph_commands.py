@@ -121,7 +121,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(command, without_plots, m
         ("--width 100000000", "Out of memory"),
         ("--learning-rate 1e30", "Lower the learning rate"),
         ("--dataset mutag", "not allowed with"),
-        ("--edges e.csv", "--graphs PATH --help"),
+        ("--edges e.csv", "--edges applies to one graph's nodes"),
+        ("--factor 3", "--graphs PATH --help"),
         ("--graphs absent", "Cannot read absent"),
         ("--graphs few", "Too few graphs for 10 folds"),
     ],
@@ -137,6 +138,7 @@ def test_the_help_for_nodes_leads_to_that_for_graphs(command, capsys):
             train.main(flags)
         assert text in capsys.readouterr().out
     assert "Did you mean 'mutag'" in command.refusal("train", "--dataset", "mutagg")
+    assert "--factors applies to whole graphs" in command.refusal("train", "--factors=3")
 
 
 def test_a_flag_overrides_the_preset_and_the_width_follows():
