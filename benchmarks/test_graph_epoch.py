@@ -58,7 +58,7 @@ def is_connected(collection):
     return np.minimum.reduceat(components, starts) == np.maximum.reduceat(components, starts)
 
 
-@pytest.mark.parametrize("size", [25, 100, 400, 1600])
+@pytest.mark.parametrize("size", [25, 100, 400, 800])
 def test_time_per_edge(benchmark, note, size):
     """128 generated graphs of mean degree 4 or a little less, in one batch."""
     offsets, random = size * np.arange(129), np.random.default_rng(0)
@@ -67,7 +67,7 @@ def test_time_per_edge(benchmark, note, size):
     collection = Collection(undirected_adjacency(edges, None, offsets[-1]), offsets)
     config, viewer = prepared(collection, "cpu")
     group = f"DGCL epoch, {collection.edge_count:,} generated edges"
-    seconds = measure(benchmark, group, "gclfast", epochs_of(Trainer(viewer, config)))
+    seconds = measure(benchmark, group, "gclfast", epochs_of(Trainer(viewer, config)), seconds=0)
     note(f"{group}: {1e6 * seconds / collection.edge_count:.1f} microseconds an edge")
 
 
