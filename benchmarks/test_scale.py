@@ -40,25 +40,25 @@ def summary(metrics):
     )
 
 
-def test_a_million_nodes(note, device, tmp_path):
-    flags = ["--device", device, "--epochs", 3]
-    small = synthetic(100_000, *flags, "--no-eval")
+def test_growth_to_a_million_nodes(note, device):
+    flags = ["--device", device, "--epochs", 3, "--no-eval"]
+    small, large = (synthetic(nodes, *flags) for nodes in (100_000, 1_000_000))
+    growth = large["epoch_seconds"] / small["epoch_seconds"]
     note(f"100,000 nodes, {device}: {summary(small)}")
-    # The peak is read after the files are written, which metrics.json cannot hold.
+    note(f"1,000,000 nodes, {device}: {summary(large)}, {growth:.1f} times the epoch")
+
+
+def test_memory_of_a_million_nodes_with_probes_and_files(note, tmp_path):
+    # The peak is read after the files are written, so metrics.json cannot hold it.
     code = (
         "import sys; from gclfast import memory, train; "
         "sys.exit(train.main(sys.argv[1:]) or print(memory.peak_memory_mb()))"
     )
-    flags += ["--out", tmp_path] if device == "cpu" else []
-    job = ["--dataset", "synthetic", "--nodes", 1_000_000, *flags, "--json"]
-    printed, host_peak = in_fresh_process("-c", code, *job).splitlines()
+    job = ["--dataset", "synthetic", "--nodes", 1_000_000, "--epochs", 1, "--device", "cpu"]
+    peak = float(in_fresh_process("-c", code, *job, "--out", tmp_path).splitlines()[-1])
+    written = sum(path.stat().st_size for path in tmp_path.iterdir())
     shutil.rmtree(tmp_path)
-    large = json.loads(printed)
-    growth = large["epoch_seconds"] / small["epoch_seconds"]
-    note(
-        f"1,000,000 nodes, {device}: {summary(large)}, {growth:.1f} times the epoch; "
-        f"{float(host_peak):,.0f} MB on the host with the probes and any files"
-    )
+    note(f"1,000,000 nodes, with the probes and {written / 1e9:.1f} GB of files: {peak:,.0f} MB")
 
 
 def test_two_ranks_on_physics(note, monkeypatch):

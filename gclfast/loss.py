@@ -169,7 +169,7 @@ class TwoViewLoss(nn.Module):
             return Report(checked, common, pair.x.shape[0])
 
         (pair, projection, rows, native), lengths = ranks.compared(
-            "TwoViewLoss: the ranks", describe
+            "TwoViewLoss: the ranks", describe, a.device if isinstance(a, Tensor) else None
         )
         batch = Batch(ranks, lengths)
         if rows is not None and not 0 <= rows.min() <= rows.max() < batch.total:

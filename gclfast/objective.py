@@ -85,7 +85,7 @@ def _compared_rows(
         own = own.float()
     if projection is not None:
         # A rank may hold no row of a small sample, and the kernels take no empty matrix.
-        own = module.linear(own, projection) if own.shape[0] else own @ projection
+        own = module.linear(own, projection) if own.shape[0] else (own @ projection).to(own.dtype)
     if sample is not None:
         own = gathered(own, sample.batch).index_select(0, sample.order)
     elif batch is not None:

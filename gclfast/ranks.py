@@ -1,7 +1,7 @@
 """The collectives that the losses and the trainer need, on a `torch.distributed` group."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -133,11 +133,12 @@ class Ranks:
         return values
 
     def compared(
-        self, subject: str, work: Callable[[], Report[Result]]
+        self, subject: str, work: Callable[[], Report[Result]], device: torch.device | None = None
     ) -> tuple[Result, list[Any]]:
         """Do local work, and return its result with every rank's `own`.
 
         If it meets bad input on any rank, or the ranks' `common` facts differ, all of them raise.
+        An NCCL group passes the facts through `device`, or else the current GPU.
         """
         if self.group is None:
             report = work()
@@ -147,7 +148,8 @@ class Ranks:
             report = work()
         except GclfastError as error:
             fault = error
-        found: list[Any] = self.objects(fault or (report.common, report.own))
+        with torch.cuda.device(device) if device and device.type == "cuda" else nullcontext():
+            found: list[Any] = self.objects(fault or (report.common, report.own))
         for index, entry in enumerate(found):
             if isinstance(entry, GclfastError):
                 everywhere = all(str(other) == str(entry) for other in found)

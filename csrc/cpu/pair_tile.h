@@ -9,10 +9,12 @@ namespace gclfast::GCLFAST_ISA {
 
 constexpr int64_t kLargestTile = 256;
 
-// Smaller tiles where the largest would leave threads idle.
+// Smaller tiles where the largest would leave threads idle. Shares must all cut the same tiles,
+// whatever their own thread counts.
 inline int64_t tile_edge(const Context& context, int64_t n) {
   int64_t edge = kLargestTile;
-  while (edge > 64 && n < 4 * edge * context.threads) edge /= 2;
+  const int workers = context.share.count > 1 ? 2 * context.share.count : context.threads;
+  while (edge > 64 && n < 4 * edge * workers) edge /= 2;
   return edge;
 }
 

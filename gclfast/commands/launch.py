@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 
@@ -55,12 +56,21 @@ def _as_rank(command: Callable[[Ranks], None], ranks: Ranks) -> int:
                 raise
             # Rank 0 will say it, and exit with the status.
 
-    status = exit_status(run)
+    try:
+        status = exit_status(run)
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    sys.stderr.flush()
     if known_to_all:
         # torchrun ends the other ranks when one exits, so wait until rank 0 has spoken.
-        sys.stderr.flush()
         with suppress(RankError):
             status = ranks.objects(status)[0]
+    elif status:
+        # The others may be inside a collective, and shutting NCCL down would wait for them.
+        sys.stdout.flush()
+        os._exit(status)
+    distributed.destroy_process_group()
     return status
 
 
@@ -70,7 +80,4 @@ def on_ranks(command: Callable[[Ranks], None]) -> int:
         return exit_status(lambda: command(Ranks()))
     if status := exit_status(_join):
         return status
-    try:
-        return _as_rank(command, Ranks(distributed.group.WORLD))
-    finally:
-        distributed.destroy_process_group()
+    return _as_rank(command, Ranks(distributed.group.WORLD))

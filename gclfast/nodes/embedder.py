@@ -62,6 +62,7 @@ class NodeEmbedder:
 
     Attributes:
         config: The settings.
+        checks_memory: Whether `fit` first estimates its memory, and refuses a job too large.
         history: The number, loss and seconds of each epoch of the last `fit`.
         sent_bytes_per_epoch: What this rank sent to the others in the last epoch.
         schema: The names and the scaling of the features that it was trained on.
@@ -80,6 +81,7 @@ class NodeEmbedder:
         self.config = NodeConfig.from_settings(settings)
         device = resolve_device(str(self.config.device))
         self.operands = Operands(device, uses_native("NodeEmbedder", self.config.backend, device))
+        self.checks_memory = True
         self.encoder: Encoder | None = None
         self.history: list[Epoch] = []
         self.schema: Schema | None = None
@@ -106,9 +108,15 @@ class NodeEmbedder:
             ValueError: The graph is malformed, or the job cannot fit in memory.
             FloatingPointError: The loss became NaN or infinite.
         """
-        (graph, trainer), _ = self.ranks.compared("The ranks", lambda: self._set_up(data, features))
+        (graph, trainer), _ = self.ranks.compared(
+            "The ranks", lambda: self._set_up(data, features), self.operands.device
+        )
         if resume is not None:
-            trainer.restore(resume.state)
+            try:
+                trainer.restore(resume.state)
+            except InputError as error:
+                on_all_ranks(error)
+                raise
         self.encoder, self.history = trainer.encoder, [] if resume is None else [*resume.history]
         self.schema = graph.schema or Schema(graph.feature_count)
         done, device = len(self.history), self.operands.device
@@ -131,7 +139,8 @@ class NodeEmbedder:
         graph, config = _as_graph(data, features), self.config
         if graph.node_count < 2:
             raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
-        require_room(Sizes.of(graph), config, self.operands, self.ranks.count)
+        if self.checks_memory:
+            require_room(Sizes.of(graph), config, self.operands, self.ranks.count)
         if config.epochs and (note := float32_note(self.operands, config.precision)):
             warnings.warn(note, RuntimeWarning, stacklevel=5)
         common = {}

@@ -28,15 +28,20 @@ def summary(runs: list[float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(runs), "std": statistics.pstdev(runs), "runs": runs}
 
 
+def _model(config: NodeConfig, group: Any = None, **changes: Any) -> NodeEmbedder:
+    model = NodeEmbedder(group=group, **asdict(config) | changes)
+    # The command has checked. A later look would count freed memory that is about to be reused.
+    model.checks_memory = False
+    return model
+
+
 def train_runs(
     graph: Graph, config: NodeConfig, runs: int, checkpoints: Checkpoints | None, ranks: Ranks
 ) -> list[NodeEmbedder]:
     """Use the seeds from `config.seed` on."""
     models = []
     for run in range(runs):
-        models.append(
-            NodeEmbedder(group=ranks.group, **asdict(config) | {"seed": config.seed + run})
-        )
+        models.append(_model(config, ranks.group, seed=config.seed + run))
         watched_fit(models[-1], graph, checkpoints, run == 0, ranks)
     return models
 
@@ -53,7 +58,7 @@ def _scored(graph: Graph, model: NodeEmbedder) -> tuple[dict[str, Any], np.ndarr
     def score(inputs: Any) -> float | None:
         return linear_probe(inputs, labels, split, model.operands).test
 
-    untrained = NodeEmbedder(**asdict(model.config) | {"epochs": 0}).fit(graph)
+    untrained = _model(model.config, epochs=0).fit(graph)
     controls = {
         "untrained": score(_embeddings(graph, untrained)),
         "raw_features": score(graph.features),

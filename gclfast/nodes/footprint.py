@@ -138,12 +138,11 @@ def _options(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int) -
         sizes, config, operands, 2 * ranks
     )
     now = max(footprint(sizes, config, operands, ranks))
-    useful = [
-        f"{flag} ({max(need) / now:.0%})" for flag, need in needs.items() if max(need) < 0.95 * now
-    ]
-    return (
-        f"Options, with the share of the training's memory that each leaves: {', '.join(useful)}."
-    )
+    shares = {flag: max(need) / now for flag, need in needs.items()}
+    useful = [f"{flag} ({share:.0%})" for flag, share in shares.items() if share < 0.95]
+    if not useful:
+        return "The graph itself takes most of that: use fewer features, or more memory."
+    return f"Options, with the share of the training's memory that is left: {'; '.join(useful)}."
 
 
 def require_room(

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from gclfast.operands import CenteredFeatures, Features, Operands
 
+_BLOCK_VALUES = 1 << 22  # Bounds the float64 temporaries.
+
 
 class FeatureScaling(nn.Module):
     """(x - mean) * scale, with the statistics of the training graph."""
@@ -31,7 +33,9 @@ class FeatureScaling(nn.Module):
             squares = np.bincount(columns, (matrix.data - mean[columns]) ** 2, count)
             deviation = np.sqrt((squares + zeros * mean**2) / n)
         else:
-            mean, deviation = matrix.mean(0, dtype=np.float64), matrix.std(0, dtype=np.float64)
+            mean = matrix.mean(0, dtype=np.float64)
+            blocks = np.array_split(matrix, 1 + matrix.size // _BLOCK_VALUES)
+            deviation = np.sqrt(sum(np.square(block - mean).sum(0) for block in blocks) / n)
         varies = deviation > np.maximum(1e-10 * np.abs(mean), np.finfo(np.float32).tiny)
         self.mean.copy_(torch.from_numpy(mean))
         self.scale.copy_(torch.from_numpy(np.divide(1, deviation, np.zeros(count), where=varies)))
@@ -39,7 +43,8 @@ class FeatureScaling(nn.Module):
     def features(self, operands: Operands, matrix: Any) -> Features:
         mean, scale = self.mean.cpu().numpy(), self.scale.cpu().numpy()
         if not sparse.issparse(matrix):
-            return operands.features((matrix - mean) * scale)
+            centered = matrix - mean
+            return operands.features(np.multiply(centered, scale, out=centered))
         scaled = matrix.copy()
         scaled.data *= scale[scaled.indices]
         return CenteredFeatures(operands.features(scaled), self.mean * self.scale)

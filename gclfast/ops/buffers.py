@@ -26,10 +26,14 @@ def _fresh(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
 
 
 class BufferPool:
-    """Keeps large CPU buffers for reuse once their last tensor is gone. They die with the pool."""
+    """Keeps large CPU buffers for reuse once their last tensor is gone.
+
+    They die with the pool, or when a whole `active` block has had no use for their size.
+    """
 
     def __init__(self) -> None:
         self._idle: dict[int, list[Tensor]] = defaultdict(list)
+        self._used: set[int] = set()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -38,10 +42,14 @@ class BufferPool:
             yield
         finally:
             _active_pool.reset(token)
+            for size in self._idle.keys() - self._used:
+                del self._idle[size]
+            self._used.clear()
 
     def take(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         size = math.prod(shape) * dtype.itemsize
         idle = self._idle[size]
+        self._used.add(size)
         block = idle.pop() if idle else _fresh((size,), torch.uint8)
         # The new storage holds the only reference to this array, and so decides when it dies.
         lease = block.numpy()

@@ -5,12 +5,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gclfast.errors import BackendError
 from gclfast.ops.buffers import buffer
-from gclfast.ops.operator import FirstOrderFunction, final_gradients
+from gclfast.ops.operator import FirstOrderFunction
 from gclfast.ranks import Batch
 
+_FIRST_ORDER = "A loss with a group has only first derivatives, in reverse mode, on any backend."
 
-class _Gather(FirstOrderFunction):
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise BackendError(_FIRST_ORDER)
+
     @staticmethod
     def forward(ctx: Any, values: Tensor, batch: Batch) -> Tensor:
         ctx.batch = batch
@@ -18,8 +25,9 @@ class _Gather(FirstOrderFunction):
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
-        own = upstream[0][ctx.batch.own] * ctx.batch.ranks.count
-        return *final_gradients([own], *upstream), None
+        if torch.is_grad_enabled():
+            raise BackendError(_FIRST_ORDER)
+        return upstream[0][ctx.batch.own] * ctx.batch.ranks.count, None
 
 
 def gathered(values: Tensor, batch: Batch) -> Tensor:

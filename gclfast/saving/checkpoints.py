@@ -79,7 +79,7 @@ class Checkpoints:
         changes = [
             f"--{name.replace('_', '-')} {stored[name]} (now {value})"
             for name, value in portable_settings(config).items()
-            if name != "epochs" and stored[name] != value
+            if name not in ("epochs", "precision") and stored[name] != value
         ]
         if changes:
             raise InputError(

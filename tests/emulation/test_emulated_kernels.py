@@ -85,8 +85,9 @@ def test_an_epoch_reads_nothing_back(device, consistency, width):
     model = gclfast.NodeEmbedder(consistency=consistency, width=width, subset=30, device=device)
     # Too few rows to fold the last layer, which on a GPU is never done.
     trainer = Trainer(random_graph(5 * width, 20), model.config, model.operands)
+    trainer.step(1)  # Uploads the features' transpose.
     with _HostReads() as reads:
-        loss = trainer.step(1)
+        loss = trainer.step(2)
         assert reads.found == []
         loss.item()
     assert len(reads.found) == 1

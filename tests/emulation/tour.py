@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from emulation import emulator
+from support.bfloat16 import Bfloat16Suite
 from support.compare import STATISTICS, assert_matches_reference
 from support.inputs import dependent, hard
 from support.suites import GraphSuite, StatisticSuite
@@ -35,6 +36,7 @@ def sparse():
     suite = GraphSuite()
     suite.widths = (5,)
     suite.test_sparse_layers_match_the_reference("cpu", torch.float32)
+    Bfloat16Suite().test_sparse_layers("cpu", 33)
 
 
 if __name__ == "__main__":

@@ -107,3 +107,11 @@ def test_the_pool_reuses_a_buffer_only_after_its_last_view_is_gone():
         assert second.data_ptr() != address
         del view
         assert buffer(like, shape).data_ptr() == address
+
+
+def test_the_pool_lets_go_of_sizes_that_are_no_longer_used():
+    pool = BufferPool()
+    for rows in range(1024, 1030):
+        with pool.active():
+            buffer(torch.empty(0), (rows, 1024))
+    assert sum(map(len, pool._idle.values())) == 1

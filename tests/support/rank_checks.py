@@ -106,6 +106,26 @@ def nan_on_one_rank_reaches_all(device):
 
 
 @check
+def ranks_with_different_thread_counts_cut_the_same_tiles(device):
+    torch.set_num_threads(1 + (distributed.get_rank() == 1))
+    try:
+        for term, n in (("dc", 700), ("infonce", 350)):
+            ddp_gradient(device, (term, "none"), n=n, width=4)
+    finally:
+        torch.set_num_threads(1)
+
+
+@check
+def autocast_changes_nothing_on_a_rank_without_sampled_rows(device):
+    x, y = (z.to(device) for z in dependent(99, 8, 8, torch.float32))
+    options = {"projection": x[:8], "rows": torch.arange(60, 99)}
+    expected = gclfast.TwoViewLoss("dc")(x, y, **options)
+    with torch.autocast(device):
+        loss = gclfast.TwoViewLoss("dc", group=distributed.group.WORLD)
+        torch.testing.assert_close(loss(x[_own(99)], y[_own(99)], **options), expected)
+
+
+@check
 def all_ranks_draw_one_subset(device):
     torch.manual_seed(distributed.get_rank())
     x, y = (z.to(device)[_own(99)] for z in dependent(99, 4, 4))
