@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import shlex
 import shutil
 import subprocess
@@ -19,7 +18,9 @@ ISA_FLAGS = {
     "portable": [],
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"],
+    "neon": ["-DGCLFAST_NEON"],
 }
+TUNED_ISAS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"], "arm64": ["neon"]}
 # These only let loops vectorise. Unlike -ffast-math, they keep NaN and the order of sums.
 KERNEL_FLAGS = [
     "-O3",
@@ -39,6 +40,12 @@ def compiler() -> list[str]:
             "Clang (on Debian or Ubuntu: apt install g++), or name one in CXX."
         )
     return command
+
+
+def target_machine() -> str:
+    """What the compiler builds for, which need not be what it runs on."""
+    command = [*compile_command(), "-dumpmachine"]
+    return subprocess.check_output(command, text=True).split("-")[0].replace("amd64", "x86_64")
 
 
 def warnings_are_errors() -> bool:
@@ -94,8 +101,7 @@ def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path, cuda_not
         for name in BASELINE_SOURCES
     ]
     kernels = [path for path in sorted(folder.glob("*.cpp")) if path.name not in BASELINE_SOURCES]
-    x86 = platform.machine().lower() in ("x86_64", "amd64")
-    for isa in ISA_FLAGS if x86 else ["portable"]:
+    for isa in ["portable", *TUNED_ISAS.get(target_machine(), [])]:
         command = [*compile_command(), *KERNEL_FLAGS, *ISA_FLAGS[isa], f"-DGCLFAST_ISA={isa}"]
         objects += [plan.compile(command, source, isa) for source in kernels]
     plan.link([*link_command(), *openmp], objects, target)

@@ -6,6 +6,7 @@
 #include "common/moment_jobs.h"
 #include "common/pairwise_jobs.h"
 #include "common/sparse_jobs.h"
+#include "cpu/layer_jobs.h"
 
 namespace gclfast {
 
@@ -17,6 +18,8 @@ bool isa_supported(int isa) {
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   }
+#elif defined(__aarch64__)
+  if (isa == kNeon) return true;
 #endif
   return isa == kPortable;
 }
@@ -44,6 +47,8 @@ void run(const Context& context, const Job& job) {
     return avx512::run_kernel(context, job);
   }
   if (context.isa != kPortable) return avx2::run_kernel(context, job);
+#elif defined(__aarch64__)
+  if (context.isa == kNeon) return neon::run_kernel(context, job);
 #endif
   portable::run_kernel(context, job);
 }
@@ -79,6 +84,9 @@ template void run(const Context&, const PermutedSums&);
 GCLFAST_DISPATCH(SparseProduct);
 GCLFAST_DISPATCH(DropEdges);
 GCLFAST_DISPATCH(KeepColumns);
+GCLFAST_DISPATCH(Normalize);
+GCLFAST_DISPATCH(NormalizeGradient);
+GCLFAST_DISPATCH(RectifyGradient);
 
 template void run(const Context&, const Product<Bfloat16>&);
 template void run(const Context&, const CrossProduct<Bfloat16>&);

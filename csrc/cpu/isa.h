@@ -5,8 +5,8 @@
 
 namespace gclfast {
 
-enum Isa { kPortable, kAvx2, kAvx512, kIsaCount };
-constexpr const char* kIsaNames[kIsaCount] = {"portable", "avx2", "avx512"};
+enum Isa { kPortable, kAvx2, kAvx512, kNeon, kIsaCount };
+constexpr const char* kIsaNames[kIsaCount] = {"portable", "avx2", "avx512", "neon"};
 
 bool isa_supported(int isa);
 // Whether bfloat16 products are instructions of this processor in that set, and not imitated.
@@ -28,5 +28,6 @@ struct PeakLoop {
 GCLFAST_DECLARE_ISA(portable)
 GCLFAST_DECLARE_ISA(avx2)
 GCLFAST_DECLARE_ISA(avx512)
+GCLFAST_DECLARE_ISA(neon)
 
 }  // namespace gclfast

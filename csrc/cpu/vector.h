@@ -8,6 +8,8 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(GCLFAST_NEON)
+#include <arm_neon.h>
 #endif
 
 #include "common/platform.h"
@@ -18,6 +20,8 @@ namespace gclfast::GCLFAST_ISA {
 constexpr int kVectorBytes = 64, kRegisters = 32;
 #elif defined(__AVX2__)
 constexpr int kVectorBytes = 32, kRegisters = 16;
+#elif defined(GCLFAST_NEON)
+constexpr int kVectorBytes = 16, kRegisters = 32;
 #else
 constexpr int kVectorBytes = 16, kRegisters = 16;
 #endif
@@ -91,6 +95,12 @@ GCLFAST_INLINE uint32_t nonzero_lanes(Vector<T> value) {
     return _mm256_movemask_ps(__m256(value != 0));
   } else {
     return _mm256_movemask_pd(__m256d(value != 0));
+  }
+#elif defined(GCLFAST_NEON)
+  if constexpr (sizeof(T) == 4) {
+    return vaddvq_u32(uint32x4_t(value != 0) & uint32x4_t{1, 2, 4, 8});
+  } else {
+    return uint32_t(vaddvq_u64(uint64x2_t(value != 0) & uint64x2_t{1, 2}));
   }
 #else
   uint32_t bits = 0;

@@ -104,6 +104,9 @@ struct VectorMath {
 #if defined(__AVX512F__)
     if constexpr (kSingle) return _mm512_maskz_sqrt_ps(0xFFFF, s);
     if constexpr (!kSingle) return _mm512_maskz_sqrt_pd(0xFF, s);
+#elif defined(GCLFAST_NEON)
+    if constexpr (kSingle) return vsqrtq_f32(s);
+    if constexpr (!kSingle) return vsqrtq_f64(s);
 #else
     GCLFAST_UNROLL
     for (int lane = 0; lane < kLanes<T>; ++lane) s[lane] = ScalarMath::root(s[lane]);

@@ -59,7 +59,8 @@ class GinLayer(nn.Module):
         weight = self.first.matrix
         projected = view.project(weight) if values is None else view.linear(values, weight)
         hidden = neighborhoods.aggregate(projected, self.first.bias)
-        return self.normalization(self.second(view, hidden).relu_(), neighborhoods.counts)
+        product = view.linear(hidden, self.second.matrix)
+        return self.normalization.after_relu(product, self.second.bias, neighborhoods.counts)
 
 
 class Encoder(nn.Module):

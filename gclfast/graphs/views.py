@@ -23,7 +23,7 @@ Map = Callable[[Tensor], Tensor]
 
 class Neighborhoods(NamedTuple):
     aggregate: Callable[[Tensor, Tensor], Tensor]  # relu((A + I) values + bias).
-    counts: Tensor | None = None  # The nodes that each row of that stands for; by default one.
+    counts: Tensor | None  # On the native CPU backend, the nodes that each row of that stands for.
 
 
 class View(NamedTuple):
@@ -74,7 +74,9 @@ class Viewer:
         members = sparse.csr_array((shares, steps[:-1], batch.offsets), shape=(len(sizes), count))
         coloring = feature_coloring(rows) if self._shares_rows else None
         if coloring is None:
-            layers = [Neighborhoods(self._map(closed, symmetric=True).rectified)] * self._layers
+            counts = torch.ones(count, dtype=torch.int64) if self._shares_rows else None
+            aggregate = self._map(closed, symmetric=True).rectified
+            layers = [Neighborhoods(aggregate, counts)] * self._layers
         else:
             rows, refined = rows[coloring.examples], [*refinements(closed, coloring, self._layers)]
             layers = [

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.ops.buffers import buffer
+from gclfast import native
+from gclfast.ops.buffers import buffer, row_major
 from gclfast.ops.operator import FirstOrderFunction, final_gradients
-from gclfast.ops.sparse import _Csr, _Product
+from gclfast.ops.sparse import Csr, SparseProduct
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
@@ -19,16 +20,27 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
-def _uploaded(matrix: Any, device: torch.device) -> _Csr:
+def _uploaded(matrix: Any, device: torch.device) -> Csr:
     arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
     offsets, columns, values = (upload(array, device) for array in (*arrays, matrix.data))
-    return _Csr(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
+    return Csr(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
+
+
+def _rectify_gradient(result: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the sums before a ReLU, and of their bias."""
+    kernels = native.kernels_for(result.device)
+    if kernels.is_cuda:
+        gated = torch.ops.aten.threshold_backward(upstream, result, 0)
+        return gated, gated.sum(0)
+    gated, of_bias = buffer(result, result.shape), result.new_empty(result.shape[1])
+    kernels.run("rectify_gradient", result, upstream, gated, of_bias)
+    return gated, of_bias
 
 
 class _Rectified(FirstOrderFunction):
     @staticmethod
     def forward(
-        ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr, transpose: Callable[[], _Csr]
+        ctx: Any, values: Tensor, bias: Tensor, matrix: Csr, transpose: Callable[[], Csr]
     ) -> Tensor:
         active = buffer(values, (len(matrix.starts), -(-values.shape[1] // 32)), torch.int32)
         result = matrix.times(values, bias.contiguous(), active)
@@ -39,8 +51,8 @@ class _Rectified(FirstOrderFunction):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         with torch.no_grad():
-            gated = torch.ops.aten.threshold_backward(upstream[0], *ctx.saved_tensors, 0)
-            gradients = [ctx.transpose().times(gated), gated.sum(0)]
+            gated, of_bias = _rectify_gradient(ctx.saved_tensors[0], row_major(upstream[0]))
+            gradients = [ctx.transpose().times(gated), of_bias]
         return *final_gradients(gradients, *upstream), None, None
 
 
@@ -52,7 +64,7 @@ class SparseMap:
         self._transpose = cache(lambda: own if symmetric else _uploaded(matrix.T.tocsr(), device))
 
     def __call__(self, values: Tensor) -> Tensor:
-        return _Product.apply(values, self._matrix, self._transpose, values.dtype)
+        return SparseProduct.apply(values, self._matrix, self._transpose, values.dtype)
 
     def rectified(self, values: Tensor, bias: Tensor) -> Tensor:
         """relu(matrix @ values + bias)."""

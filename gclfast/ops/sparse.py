@@ -16,7 +16,7 @@ from gclfast.ops.operator import FirstOrderFunction, final_gradients
 __all__ = ["Adjacency", "SparseFeatures", "linear", "linear_"]
 
 
-class _Csr(NamedTuple):
+class Csr(NamedTuple):
     """Row i holds the entries from starts[i] to ends[i]; see csrc/common/sparse_jobs.h."""
 
     starts: Tensor
@@ -26,7 +26,7 @@ class _Csr(NamedTuple):
     width: int
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device) -> "_Csr":
+    def from_scipy(cls, matrix: Any, device: torch.device) -> "Csr":
         # The kernels trust the indices.
         matrix.check_format(full_check=True)
         offsets = torch.from_numpy(matrix.indptr.astype(np.int64, copy=False)).to(device)
@@ -37,9 +37,9 @@ class _Csr(NamedTuple):
     def arrays(self) -> list[Tensor]:
         return [self.starts, self.ends, self.columns, self.values]
 
-    def blank(self) -> "_Csr":
+    def blank(self) -> "Csr":
         ends, columns, values = (buffer(array, array.shape) for array in self.arrays()[1:])
-        return _Csr(self.starts, ends, columns, values, self.width)
+        return Csr(self.starts, ends, columns, values, self.width)
 
     def times(
         self,
@@ -58,12 +58,12 @@ class _Csr(NamedTuple):
         return out
 
 
-class _Product(FirstOrderFunction):
+class SparseProduct(FirstOrderFunction):
     """The product is stored as `storage`, and the gradient as `right` is."""
 
     @staticmethod
     def forward(
-        ctx: Any, right: Tensor, matrix: _Csr, transpose: Callable[[], _Csr], storage: torch.dtype
+        ctx: Any, right: Tensor, matrix: Csr, transpose: Callable[[], Csr], storage: torch.dtype
     ) -> Tensor:
         ctx.transpose, ctx.shape, ctx.dtype = transpose, right.shape, right.dtype
         if right.dtype != storage or not right.is_contiguous():
@@ -80,7 +80,7 @@ class _PropagateTwice(FirstOrderFunction):
     """Keeps one bit per hidden value for the backward pass, not the hidden layer itself."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: _Csr) -> Tensor:
+    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: Csr) -> Tensor:
         active = buffer(values, (len(values), -(-values.shape[1] // 32)), torch.int32)
         ctx.matrix = matrix
         ctx.save_for_backward(active)
@@ -107,7 +107,7 @@ class SparseFeatures:
     """A CSR matrix of features. Its transpose is made when a backward pass first needs it."""
 
     def __init__(
-        self, matrix: _Csr, transpose: Callable[[], _Csr], storage: torch.dtype | None
+        self, matrix: Csr, transpose: Callable[[], Csr], storage: torch.dtype | None
     ) -> None:
         self._matrix, self._transpose, self._storage = matrix, transpose, storage
 
@@ -115,8 +115,8 @@ class SparseFeatures:
     def from_scipy(
         cls, matrix: Any, device: torch.device, storage: torch.dtype | None = None
     ) -> "SparseFeatures":
-        transpose = cache(lambda: _Csr.from_scipy(matrix.T.tocsr(), device))
-        return cls(_Csr.from_scipy(matrix, device), transpose, storage)
+        transpose = cache(lambda: Csr.from_scipy(matrix.T.tocsr(), device))
+        return cls(Csr.from_scipy(matrix, device), transpose, storage)
 
     def thins(self, hidden: int) -> bool:
         return thinning_pays(len(self._matrix.columns), self._matrix.width, hidden)
@@ -135,7 +135,7 @@ class SparseFeatures:
         )
 
         @cache
-        def transpose() -> _Csr:
+        def transpose() -> Csr:
             whole = whole_transpose()
             return whole._replace(ends=torch.where(keep, whole.ends, whole.starts))
 
@@ -143,18 +143,20 @@ class SparseFeatures:
 
     def project(self, weight: Tensor) -> Tensor:
         """features @ weight."""
-        return _Product.apply(weight, self._matrix, self._transpose, self._storage or weight.dtype)
+        return SparseProduct.apply(
+            weight, self._matrix, self._transpose, self._storage or weight.dtype
+        )
 
 
 class Adjacency:
     """A symmetric adjacency that includes its self-loops."""
 
-    def __init__(self, matrix: _Csr) -> None:
+    def __init__(self, matrix: Csr) -> None:
         self._matrix = matrix
 
     @classmethod
     def from_scipy(cls, matrix: Any, device: torch.device) -> "Adjacency":
-        return cls(_Csr.from_scipy(matrix, device))
+        return cls(Csr.from_scipy(matrix, device))
 
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
         """Drop the edges that `key` draws, then return D^-1/2 A D^-1/2."""
@@ -171,7 +173,7 @@ class Adjacency:
 
     def propagate(self, values: Tensor) -> Tensor:
         """A @ values."""
-        return _Product.apply(values, self._matrix, lambda: self._matrix, values.dtype)
+        return SparseProduct.apply(values, self._matrix, lambda: self._matrix, values.dtype)
 
     def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
         """A @ relu(A @ values + bias), in the place of `values`; likewise for the gradients."""

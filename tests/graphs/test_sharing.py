@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy import sparse
 
+from gclfast import native
 from gclfast.graphs.normalization import Normalization
 from gclfast.graphs.sharing import feature_coloring, refinements
 from support.collections import rings
@@ -36,14 +37,28 @@ def test_refinement_is_that_of_explicit_multisets():
         old = new
 
 
-def test_weighted_normalization_is_that_of_repeated_rows():
-    generator, counts = torch.Generator().manual_seed(0), torch.tensor([1, 4, 2, 7])
-    values, upstream = torch.randn(2, 4, 3, generator=generator, dtype=torch.float64)
+@pytest.mark.parametrize("isa", native.supported_isas())
+@pytest.mark.parametrize(("rows", "width"), [(2, 1), (4, 3), (300, 37)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_the_fused_normalization_is_torchs_of_repeated_rows(isa, rows, width, dtype, monkeypatch):
+    monkeypatch.setenv("GCLFAST_ISA", isa)
+    generator = torch.Generator().manual_seed(0)
+    counts = torch.randint(1, 8, (rows,), generator=generator)
+    values, upstream = torch.randn(2, rows, width, generator=generator)
+    parameters = torch.randn(3, width, generator=generator)
+    parameters[0, 1:2], parameters[0, 2:3] = -99, 30  # A dead column, and one far from 0.
     results = []
-    for weighted in (True, False):
-        layer, x = Normalization(3).double(), values.clone().requires_grad_()
-        layer.scale.data, layer.measured_share = torch.tensor([2.0, -1.0, 0.5]).double(), 0.5
-        y = layer(x, counts) if weighted else layer(x.repeat_interleave(counts, 0))[[0, 1, 5, 7]]
-        gradients = torch.autograd.grad(y, [x, *layer.parameters()], upstream)
-        results.append([y, *gradients, layer.mean, layer.variance])
-    torch.testing.assert_close(*results)
+    for fused in (True, False):
+        real = dtype if fused else torch.float64
+        layer = Normalization(width).to(real)
+        x, bias = (t.to(real, copy=True).requires_grad_() for t in (values, parameters[0]))
+        layer.scale.data, layer.shift.data = parameters[1:].to(real)
+        layer.measured_share = 0.5
+        if fused:
+            y = layer.after_relu(x, bias, counts)
+        else:
+            y = layer((x + bias).relu().repeat_interleave(counts, 0))[counts.cumsum(0) - 1]
+        gradients = torch.autograd.grad(y, [x, bias, *layer.parameters()], upstream.to(real))
+        results.append([t.double() for t in (y, *gradients, layer.mean, layer.variance)])
+    tolerance = 1e-4 if dtype == torch.float32 else 1e-10
+    torch.testing.assert_close(*results, atol=tolerance, rtol=tolerance)

@@ -1,0 +1,43 @@
+// The elementwise parts of a GIN layer, fused. A GPU leaves them to torch.
+#pragma once
+
+#include "common/views.h"
+
+namespace gclfast {
+
+// Batch normalisation of relu(values + bias), in which row i stands for counts[i] rows.
+// `moments` holds each column's mean, and its variance with the number of rows as the divisor.
+template <class T>
+struct NormalizedLayer {
+  Matrix<const T> values;
+  const T *bias, *scale;
+  const int64_t* counts;
+  double epsilon;
+  Matrix<double> moments;
+};
+
+// Fills the layer's moments, and `out`.
+template <class T>
+struct Normalize {
+  NormalizedLayer<T> layer;
+  const T* shift;
+  Matrix<T> out;
+};
+
+// The rows of `of_parameters` are for the bias, the scale and the shift.
+template <class T>
+struct NormalizeGradient {
+  NormalizedLayer<T> layer;
+  Matrix<const T> upstream;
+  Matrix<T> of_values, of_parameters;
+};
+
+// The backward pass of result = relu(values + bias).
+template <class T>
+struct RectifyGradient {
+  Matrix<const T> result, upstream;
+  Matrix<T> of_values;
+  T* of_bias;
+};
+
+}  // namespace gclfast
