@@ -6,7 +6,7 @@ import pytest
 
 import gclfast
 from baselines.training import ExpertTorch, TextbookPyg
-from gclfast.data.files import data_root
+from gclfast.data.downloads import data_root
 from gclfast.nodes.trainer import Trainer
 from harness import in_fresh_process, measure, physics
 

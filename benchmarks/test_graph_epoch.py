@@ -7,9 +7,9 @@ from scipy.sparse.csgraph import connected_components
 
 import gclfast
 from baselines.dgcl import TextbookDgcl
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
-from gclfast.data.files import data_root
-from gclfast.data.graph import undirected_adjacency
+from gclfast.data.downloads import data_root
 from gclfast.graphs.trainer import Trainer
 from harness import in_fresh_process, measure
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from gclfast import native
-from gclfast.data.files import data_root
+from gclfast.data.downloads import data_root
 from harness import in_fresh_process, physics
 from support.processes import run_ranks
 

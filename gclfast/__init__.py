@@ -16,6 +16,7 @@ from gclfast.statistics import (
     rv_coefficient,
     spectral_regularization,
 )
+from gclfast.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gclfast.data.catalog import load_collection, load_dataset
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
     from gclfast.files.options import TextFormat
     from gclfast.graphs.embedder import GraphEmbedder
     from gclfast.nodes.embedder import NodeEmbedder
+    from gclfast.training.history import Progress
 
-__version__ = "0.1.0"
 __all__ = [
     "GclfastError",
     "GraphEmbedder",
     "NodeEmbedder",
+    "Progress",
     "TextFormat",
     "TwoViewLoss",
     "channel_decorrelation",
@@ -51,6 +53,7 @@ __all__ = [
 _LAZY = {
     "GraphEmbedder": "gclfast.graphs.embedder",
     "NodeEmbedder": "gclfast.nodes.embedder",
+    "Progress": "gclfast.training.history",
     "TextFormat": "gclfast.files.options",
     "load_collection": "gclfast.data.catalog",
     "load_dataset": "gclfast.data.catalog",
@@ -63,3 +66,7 @@ def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(importlib.import_module(_LAZY[name]), name)
     raise AttributeError(f"module 'gclfast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -5,13 +5,20 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-_COMMANDS = ("train", "embed", "study", "info")
+_COMMANDS = {
+    "train": "learn embeddings of a graph's nodes, or of whole graphs",
+    "embed": "apply a saved model",
+    "study": "regenerate a table, a figure or the presets",
+    "info": "show the build and the hardware",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="gclfast", epilog="Each command has its own --help.")
-    parser.add_argument("command", choices=_COMMANDS)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose in _COMMANDS.items():
+        commands.add_parser(name, help=purpose)
     command = parser.parse_args(words[:1]).command
     return importlib.import_module(f"gclfast.{command}").main(words[1:])
 

@@ -15,28 +15,33 @@ import numpy as np
 
 from gclfast.backend import BACKENDS
 from gclfast.commands import collection_source, output, source
-from gclfast.commands.errors import Parser, exit_status
+from gclfast.commands.errors import exit_status
+from gclfast.commands.flags import Parser
 from gclfast.commands.kinds import is_about_collections
 from gclfast.errors import InputError
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.memory import peak_memory_mb
 from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.saving.atomic import require_writable, write_json
 from gclfast.saving.model import DESCRIPTION
 
 
 def _parser(collections: bool) -> Parser:
     parser = Parser("embed", __doc__, "--graphs PATH --help" if collections else "--help")
-    parser.add_argument(
+    group = parser.add_argument_group("the model and the results")
+    group.add_argument(
         "--model", type=Path, required=True, metavar="DIR", help="the folder from `train --out`"
     )
-    parser.add_argument(
+    group.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="write the embeddings here"
     )
-    parser.add_argument(
-        "--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N"
+    group.add_argument(
+        "--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N (default: auto)"
     )
-    parser.add_argument("--backend", default="auto", metavar="NAME", help=", ".join(BACKENDS))
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    group.add_argument(
+        "--backend", default="auto", metavar="NAME", help=", ".join(BACKENDS) + " (default: auto)"
+    )
+    group.add_argument("--json", action="store_true", help="print one JSON object")
     if collections:
         collection_source.add_flags(parser)
     else:
@@ -46,7 +51,7 @@ def _parser(collections: bool) -> Parser:
 
 
 def _require_out(out: Path, names: list[str]) -> None:
-    output.require_writable(out, names)
+    require_writable(out, names)
     if (out / DESCRIPTION).exists():
         raise InputError(
             f"{out} holds a model, whose own embeddings and metrics would be replaced. Choose "
@@ -71,7 +76,7 @@ def _write(
     }
     with output.replacing_results(arguments.out) as folder:
         output.write_embeddings(folder, ids, embeddings, factors)
-        output.write_json(folder / "metrics.json", metrics)
+        write_json(folder / "metrics.json", metrics)
     rows, width = embeddings.shape
     summary = f"Wrote {rows:,} embeddings of width {width:,} to {arguments.out}"
     print(json.dumps(metrics) if arguments.json else summary)
@@ -90,7 +95,6 @@ def _embed_nodes(arguments: argparse.Namespace) -> None:
 
 def _embed_graphs(arguments: argparse.Namespace) -> None:
     model = GraphEmbedder.load(arguments.model, device=arguments.device, backend=arguments.backend)
-    assert model.encoding is not None
     _require_out(arguments.out, [*output.RESULTS, output.FACTORS])
     collection = collection_source.load(arguments)
     with warnings.catch_warnings(record=True) as caught:
@@ -99,7 +103,7 @@ def _embed_graphs(arguments: argparse.Namespace) -> None:
     factors = model.factor_probabilities(z).cpu().numpy() if model.config.elbo_weight else None
     messages = [str(warning.message) for warning in caught]
     described = collection_source.described(arguments, collection) | {
-        "features": model.encoding.feature_count,
+        "features": model.schema.feature_count,
         "warnings": messages,
     }
     _write(arguments, model, described, collection.graph_ids, z, factors)

@@ -24,6 +24,8 @@ _TIE = 1e-11
 
 
 class IndependenceResult(NamedTuple):
+    """What `independence_test` returns."""
+
     statistic: float
     pvalue: float
 

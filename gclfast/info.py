@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-import gclfast
 from gclfast import native
-from gclfast.commands.errors import Parser, exit_status
+from gclfast.commands.errors import exit_status
+from gclfast.commands.flags import Parser
+from gclfast.version import __version__
 
 
 def _installed_version(package: str) -> str | None:
@@ -33,7 +34,7 @@ def _cuda_problem() -> str | None:
 def describe() -> dict[str, Any]:
     openmp, problem = native.cpu_module().openmp, _cuda_problem()
     return {
-        "gclfast": gclfast.__version__,
+        "gclfast": __version__,
         "python": platform.python_version(),
         "torch": torch.__version__,
         "torch_geometric": _installed_version("torch-geometric"),

@@ -1,8 +1,6 @@
 """The two-view objective: one consistency term and one decorrelation term."""
 
-import json
 import zlib
-from importlib import resources
 from typing import Any
 
 import torch
@@ -11,13 +9,15 @@ from torch import Tensor, nn
 from gclfast.backend import BACKENDS, uses_native
 from gclfast.errors import InputError, require_choice, require_integer, require_number
 from gclfast.inputs import Pair, Samples, as_pair, require_temperature
-from gclfast.objective import PAIRWISE_TERMS, Terms, two_view_objective
+from gclfast.objective import two_view_objective
 from gclfast.ranks import Batch, Ranks, Report, require_group
-
-CONSISTENCY_TERMS = ("dc", "rv", "hsic", "hsic-gaussian", "mc", "infonce", "none")
-DECORRELATION_TERMS = ("dcd", "sr", "none")
-
-_DEFAULT_BETAS = json.loads(resources.files("gclfast").joinpath("default_betas.json").read_text())
+from gclfast.terms import (
+    CONSISTENCY_TERMS,
+    DECORRELATION_TERMS,
+    PAIRWISE_TERMS,
+    Terms,
+    default_beta,
+)
 
 
 class TwoViewLoss(nn.Module):
@@ -76,10 +76,7 @@ class TwoViewLoss(nn.Module):
             require_group("TwoViewLoss", group)
         self.backend, self._ranks = backend, None if group is None else Ranks(group)
         if beta is None:
-            # A term that stands alone needs no balancing.
-            beta = _DEFAULT_BETAS.get(
-                f"{self.term}-{decorrelation}", float(decorrelation != "none")
-            )
+            beta = default_beta(self.term, decorrelation)
         require_number("alpha", alpha)
         require_number("beta", beta)
         self.alpha, self.beta = float(alpha), float(beta)
@@ -97,6 +94,7 @@ class TwoViewLoss(nn.Module):
 
     @property
     def terms(self) -> Terms:
+        """The terms' names, weights and parameters."""
         return Terms(
             self.term, self.decorrelation, self.alpha, self.beta, self.exponent, self.temperature
         )
@@ -125,10 +123,19 @@ class TwoViewLoss(nn.Module):
                 `a @ projection` and `b @ projection`, without those being formed where it pays.
             rows: The indices that a pairwise term uses, in place of a random subset. With a
                 group they count through all ranks' rows, and are the same on each rank.
+
+        Example:
+            >>> a, weight = torch.randn(100, 8), torch.randn(8, 4, requires_grad=True)
+            >>> gclfast.TwoViewLoss()(a, a + torch.randn(100, 8), projection=weight).backward()
+            >>> weight.grad.shape
+            torch.Size([8, 4])
         """
         if self._ranks is not None:
             return self._across_ranks(self._ranks, a, b, projection, rows)
         pair, projection, rows, native = self._checked(a, b, projection, rows)
+        # On a GPU, looking at the indices would wait for it.
+        if rows is not None and rows.is_cpu and not torch.compiler.is_compiling():
+            _require_among(rows, pair.x.shape[0], "the views")
         if rows is None and self.samples_rows(pair.x.shape[0]):
             rows = torch.randperm(pair.x.shape[0], device=pair.x.device)[: self.subset]
         value = two_view_objective(
@@ -172,8 +179,8 @@ class TwoViewLoss(nn.Module):
             "TwoViewLoss: the ranks", describe, a.device if isinstance(a, Tensor) else None
         )
         batch = Batch(ranks, lengths)
-        if rows is not None and not 0 <= rows.min() <= rows.max() < batch.total:
-            raise InputError(f"TwoViewLoss: rows must index the {batch.total} rows of all ranks.")
+        if rows is not None:
+            _require_among(rows, batch.total, "all ranks")
         if rows is None and self.samples_rows(batch.total):
             drawn = torch.randperm(batch.total, device=pair.x.device)[: self.subset]
             rows = ranks.stacked(drawn)[0]
@@ -181,6 +188,11 @@ class TwoViewLoss(nn.Module):
             self.terms, pair.x, pair.y, native=native, projection=projection, rows=rows, batch=batch
         )
         return pair.result(value)
+
+
+def _require_among(rows: Tensor, count: int, owner: str) -> None:
+    if not 0 <= rows.min() <= rows.max() < count:
+        raise InputError(f"TwoViewLoss: rows must index the {count} rows of {owner}.")
 
 
 def _fingerprint(rows: Tensor) -> str:

@@ -1,7 +1,7 @@
 """Evaluates the two-view objective on checked tensors, in one process or across ranks."""
 
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,19 +10,10 @@ from gclfast import ops, reference
 from gclfast.ops.gather import Sample, gathered, tapped
 from gclfast.ops.moments import MomentOptions, moment_objective
 from gclfast.ranks import Batch
+from gclfast.terms import PAIRWISE_TERMS, Terms, moment_weights
 
-PAIRWISE_TERMS = ("dc", "hsic-gaussian", "infonce")
 # Folding a projection costs about as much as applying it to this many rows per channel.
 _FOLD_ROWS_PER_CHANNEL = 6
-
-
-class Terms(NamedTuple):
-    consistency: str  # "rv" stands for the three that are the same number.
-    decorrelation: str
-    alpha: float
-    beta: float
-    exponent: float
-    temperature: float
 
 
 def folds(device: torch.device, rows: int, width: int) -> bool:
@@ -64,14 +55,18 @@ def two_view_objective(
         else:
             views = [x.index_select(0, own), y.index_select(0, own)]
         views = [_compared_rows(module, z, projection, batch, sample) for z in views]
-        parts.append(_pairwise_term(terms, module, batch, *views))
-    if not pairwise or terms.decorrelation != "none":
-        if native:
-            options = _moment_options(terms, batch, overwrite)
-            parts.append(moment_objective(x, y, options, projection=projection))
-        else:
-            parts.append(_plain_terms(terms, x, y))
-    return parts[0] if len(parts) == 1 else parts[0] + parts[1]
+        ranks = {} if batch is None else {"ranks": batch.ranks}
+        parts.append(
+            terms.alpha * PAIRWISE_TERMS[terms.consistency](module, terms, *views, **ranks)
+        )
+    weights = moment_weights(terms)
+    if weights and native:
+        named: dict[str, Any] = {term.option: weight for term, weight in weights}
+        options = MomentOptions(**named, standardize=True, overwrite=overwrite, batch=batch)
+        parts.append(moment_objective(x, y, options, projection=projection))
+    elif weights:
+        parts += [weight * term.plain(x, y) for term, weight in weights]
+    return sum(parts[1:], parts[0])
 
 
 def _compared_rows(
@@ -91,41 +86,3 @@ def _compared_rows(
     elif batch is not None:
         own = gathered(own, batch)
     return module.standardize(own)
-
-
-def _pairwise_term(
-    terms: Terms, module: ModuleType, batch: Batch | None, x: Tensor, y: Tensor
-) -> Tensor:
-    shared = {} if batch is None else {"ranks": batch.ranks}
-    if terms.consistency == "infonce":
-        return terms.alpha * module.info_nce(x, y, temperature=terms.temperature, **shared)
-    if terms.consistency == "hsic-gaussian":
-        return -terms.alpha * module.hsic(x, y, kernel="gaussian", normalized=True, **shared)
-    return -terms.alpha * module.distance_statistic(
-        x, y, exponent=terms.exponent, normalized=True, squared=True, unbiased=False, **shared
-    )
-
-
-def _moment_options(terms: Terms, batch: Batch | None, overwrite: bool) -> MomentOptions:
-    return MomentOptions(
-        trace=-terms.alpha if terms.consistency == "rv" else 0.0,
-        matrix_correlation=-terms.alpha if terms.consistency == "mc" else 0.0,
-        decorrelation=terms.beta if terms.decorrelation == "dcd" else 0.0,
-        spectral=terms.beta if terms.decorrelation == "sr" else 0.0,
-        standardize=True,
-        overwrite=overwrite,
-        batch=batch,
-    )
-
-
-def _plain_terms(terms: Terms, x: Tensor, y: Tensor) -> Tensor:
-    total = x.new_zeros(())
-    if terms.consistency in ("rv", "mc"):
-        is_rv = terms.consistency == "rv"
-        term = reference.rv_coefficient if is_rv else reference.matrix_correlation
-        total = total - terms.alpha * term(reference.standardize(x), reference.standardize(y))
-    if terms.decorrelation == "dcd":
-        total = total + terms.beta * reference.channel_decorrelation(x, y)
-    if terms.decorrelation == "sr":
-        total = total + terms.beta * reference.spectral_regularization(x, y)
-    return total

@@ -339,3 +339,10 @@ def test_a_whitening_projection_keeps_float32_accurate(condition):
     expected, exact = evaluate(lambda a, b, w: loss(a @ w, b @ w), *(z.double() for z in inputs))
     assert value == pytest.approx(expected, abs=2e-6)
     assert (gradients[2] - exact[2]).norm() <= 1e-4 * exact[2].norm()
+
+
+@pytest.mark.parametrize("row", [-1, 20])
+def test_rows_outside_the_views_are_refused(row):
+    x = torch.randn(20, 3)
+    with pytest.raises(ValueError, match="rows must index the 20 rows"):
+        gclfast.TwoViewLoss("dc")(x, x, rows=torch.tensor([0, 1, row]))

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gclfast.commands.flags import add_data_root
 from gclfast.data.catalog import COLLECTIONS, load_collection
 from gclfast.data.collection import Collection
 from gclfast.data.tu import read_collection
@@ -17,11 +18,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     either.add_argument(
         "--graphs", type=Path, metavar="PATH", help="a folder or a zip in the TU format"
     )
-    data.add_argument(
-        "--data-root",
-        metavar="DIR",
-        help="where the named data sets are (default: $GCLFAST_DATA, or else ~/.cache/gclfast)",
-    )
+    add_data_root(data)
 
 
 def load(arguments: argparse.Namespace) -> Collection:

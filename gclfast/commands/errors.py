@@ -1,23 +1,9 @@
 """A user's mistake ends a command with one message and exit status 2."""
 
-import argparse
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
 
-from gclfast.errors import GclfastError, InputError
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(
-        self, command: str, description: str | None, help_flags: str = "--help", **options: Any
-    ) -> None:
-        # An abbreviation that works today would break when a later flag shares its prefix.
-        super().__init__(f"gclfast {command}", None, description, allow_abbrev=False, **options)
-        self._help_flags = help_flags
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} {self._help_flags}`.")
+from gclfast.errors import GclfastError
 
 
 def exit_status(command: Callable[[], None]) -> int:

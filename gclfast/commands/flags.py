@@ -4,7 +4,21 @@ import argparse
 import typing
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from gclfast.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(
+        self, command: str, description: str | None, help_flags: str = "--help", **options: Any
+    ) -> None:
+        # An abbreviation that works today would break when a later flag shares its prefix.
+        super().__init__(f"gclfast {command}", None, description, allow_abbrev=False, **options)
+        self._help_flags = help_flags
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} {self._help_flags}`.")
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, config_type: Any) -> None:
@@ -24,13 +38,28 @@ def add_setting_flags(parser: argparse.ArgumentParser, config_type: Any) -> None
         )
 
 
-def add_study_flags(parser: argparse.ArgumentParser, runs: str) -> None:
-    """`runs` says what --runs counts."""
-    parser.add_argument("--data-root", metavar="DIR", help="as for `train`")
-    parser.add_argument("--runs", type=int, default=5, metavar="N", help=f"{runs} (default: 5)")
-    parser.add_argument(
-        "--out", type=Path, default=Path("studies"), metavar="DIR", help="(default: studies)"
+def add_data_root(group: Any) -> None:
+    group.add_argument(
+        "--data-root",
+        metavar="DIR",
+        help="where the named data sets are (default: $GCLFAST_DATA, or else ~/.cache/gclfast)",
     )
+
+
+def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -> Any:
+    """`datasets` and `runs` are the help of those flags. Return the flags' group."""
+    group = parser.add_argument_group("the study")
+    group.add_argument("--dataset", nargs="+", type=str.lower, metavar="NAME", help=datasets)
+    add_data_root(group)
+    group.add_argument("--runs", type=int, default=5, metavar="N", help=f"{runs} (default: 5)")
+    group.add_argument(
+        "--out",
+        type=Path,
+        default=Path("studies"),
+        metavar="DIR",
+        help="for the results, and the log of the runs (default: studies)",
+    )
+    return group
 
 
 def given_settings(arguments: argparse.Namespace, config_type: Any) -> dict[str, Any]:

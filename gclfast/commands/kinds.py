@@ -7,7 +7,7 @@ import argparse
 import re
 from collections.abc import Sequence
 
-from gclfast.commands.errors import Parser
+from gclfast.commands.flags import Parser
 from gclfast.data.catalog import COLLECTIONS
 
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gclfast.saving.atomic import require_writable, staged, write_json
-
-__all__ = ["RESULTS", "least_bytes", "require_writable", "staged", "write_embeddings", "write_json"]
+from gclfast.saving.atomic import staged
 
 RESULTS = ["embeddings.npz", "embeddings.csv", "metrics.json"]
 FACTORS = "factor_probabilities.csv"

@@ -11,6 +11,7 @@ from typing import Any
 from gclfast.backend import resolve_device
 from gclfast.commands import output
 from gclfast.errors import DivergedError, InputError, require_integer
+from gclfast.saving.atomic import require_writable, write_json
 from gclfast.saving.checkpoints import Checkpoints
 from gclfast.saving.model import DESCRIPTION, WEIGHTS, SavedModel, write_model
 from gclfast.training.settings import Config
@@ -29,13 +30,13 @@ def add_flags(parser: argparse.ArgumentParser, classifier: str) -> Any:
         "--out",
         type=Path,
         metavar="DIR",
-        help="write the embeddings, the metrics, the model and a report",
+        help="write the embeddings, the metrics, the model and a report (default: no files)",
     )
     results.add_argument(
         "--checkpoint-every",
         type=int,
         metavar="N",
-        help="save the progress in --out every N epochs",
+        help="save the progress in --out every N epochs (default: at the end, and at Ctrl-C)",
     )
     results.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     results.add_argument("--json", action="store_true", help="print one JSON object")
@@ -51,7 +52,7 @@ def require_sound(arguments: argparse.Namespace, config: Config, files: list[str
     if arguments.out is None and (arguments.checkpoint_every or arguments.resume):
         raise InputError("--checkpoint-every and --resume need --out, which holds the checkpoints.")
     if arguments.out is not None:
-        output.require_writable(arguments.out, files)
+        require_writable(arguments.out, files)
 
 
 @contextmanager
@@ -84,7 +85,7 @@ def writing(out: Path, metrics: dict[str, Any], model: SavedModel, page: str) ->
     try:
         with output.replacing_results(out) as folder:
             yield folder
-            output.write_json(folder / "metrics.json", metrics)
+            write_json(folder / "metrics.json", metrics)
             write_model(folder, model)
             (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
             names = sorted(path.name for path in folder.iterdir())

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gclfast.commands.flags import add_data_root
 from gclfast.data.catalog import DATASETS, load_dataset
 from gclfast.data.graph import Graph
 from gclfast.data.schema import Schema
@@ -48,17 +49,16 @@ def _flag(name: str) -> str:
 def add_flags(parser: argparse.ArgumentParser, training: bool) -> Any:
     """Return the group of the named data sets' flags."""
     data = parser.add_argument_group("a named data set")
-    data.add_argument("--dataset", type=str.lower, metavar="NAME", help=", ".join(DATASETS))
-    data.add_argument(
-        "--data-root",
-        metavar="DIR",
-        help="data in PyG's layout (default: $GCLFAST_DATA, or else ~/.cache/gclfast)",
-    )
+    names = ", ".join(DATASETS) + " (default: karate)" * training
+    data.add_argument("--dataset", type=str.lower, metavar="NAME", help=names)
+    add_data_root(data)
     data.add_argument(
         "--nodes", type=int, metavar="N", help=f"size of `synthetic` (default: {DEFAULT_NODES})"
     )
     files = parser.add_argument_group(
-        "your own files", "A COLUMN is a name, a position from 1, or `last`."
+        "your own files",
+        "A COLUMN is a name, a position from 1, or `last`. By default, the ids, ends and "
+        "classes are found by their names or places.",
     )
     formats = parser.add_argument_group(
         "how the files are written",

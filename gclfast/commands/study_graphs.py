@@ -3,13 +3,12 @@
 import argparse
 from dataclasses import asdict
 
-from gclfast.commands import output
-from gclfast.commands.errors import Parser
-from gclfast.commands.flags import add_setting_flags, add_study_flags, given_settings
+from gclfast.commands.flags import Parser, add_setting_flags, add_study_flags, given_settings
 from gclfast.data.catalog import COLLECTIONS
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.presets import preset_config
+from gclfast.saving.atomic import require_writable, staged, write_json
 from gclfast.studies import graph_tables
 from gclfast.studies.graph_figures import FIGURES
 from gclfast.studies.graph_trials import GraphTrials
@@ -20,10 +19,9 @@ STUDIES = (*graph_tables.TABLES, *FIGURES)
 def parser() -> Parser:
     parser = Parser("study", __doc__, help_flags="--dataset mutag --help")
     parser.add_argument("name", metavar="NAME", help=", ".join(STUDIES))
-    parser.add_argument(
-        "--dataset", nargs="+", type=str.lower, metavar="NAME", help=", ".join(COLLECTIONS)
+    add_study_flags(
+        parser, ", ".join(COLLECTIONS), "seeds; at most 2 in a table's largest data sets"
     )
-    add_study_flags(parser, "seeds; at most 2 in a table's largest data sets")
     add_setting_flags(parser, GraphConfig)
     return parser
 
@@ -38,20 +36,17 @@ def study(arguments: argparse.Namespace) -> None:
     configs = {dataset: preset_config(dataset, settings) for dataset in datasets}
     if name in ("ablation", "correlation") and any(c.factors == 1 for c in configs.values()):
         raise InputError(f"The {name} study compares factors, so it needs at least 2.")
-    output.require_writable(arguments.out)
+    require_writable(arguments.out)
     trials = GraphTrials(arguments.out, arguments.data_root)
     if name in graph_tables.TABLES:
         cells = graph_tables.measure(trials, name, datasets, arguments.runs, settings)
         text = graph_tables.as_markdown(name, cells)
-        with output.staged(arguments.out) as folder:
+        with staged(arguments.out) as folder:
             (folder / f"dgcl-{name}.md").write_text(text, encoding="utf-8")
-            output.write_json(folder / f"dgcl-{name}.json", cells)
+            write_json(folder / f"dgcl-{name}.json", cells)
         print(text, end="")
         return
     for dataset, config in configs.items():
         finding = FIGURES[name](trials, dataset, config, arguments.runs)
-        stem, subject = f"{name}-{dataset}", {"dataset": dataset, "config": asdict(config)}
-        with output.staged(arguments.out) as folder:
-            finding.figure.savefig(folder / f"{stem}.png", dpi=80)
-            output.write_json(folder / f"{stem}.json", subject | {"results": finding.numbers})
-        print(f"Wrote {arguments.out / stem}.png and .json")
+        subject = {"dataset": dataset, "config": asdict(config)}
+        finding.write(arguments.out / f"{name}-{dataset}", subject)

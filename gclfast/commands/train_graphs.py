@@ -7,23 +7,21 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gclfast.backend import resolve_device
 from gclfast.commands import collection_source, output, results
-from gclfast.commands.errors import Parser
-from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.flags import Parser, add_setting_flags, given_settings
 from gclfast.data.catalog import GENERATED_COLLECTION
 from gclfast.data.collection import Collection
-from gclfast.data.structure import adjacency_digest, array_digest
 from gclfast.errors import InputError, require_number
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.experiment import Outcome, run_experiment
+from gclfast.graphs.experiment import run_experiment
 from gclfast.graphs.presets import preset_config
 from gclfast.graphs.scores import factor_correlations
 from gclfast.memory import peak_memory_mb, require_memory
+from gclfast.outcome import Outcome
 from gclfast.report.geometry import spectrum_of
 from gclfast.report.graph_advice import warnings_for
+from gclfast.saving.atomic import require_writable
 from gclfast.saving.checkpoints import Checkpoints
 
 _FILES = [*results.FILES, output.FACTORS]
@@ -39,7 +37,7 @@ def parser() -> Parser:
         nargs="+",
         default=[],
         metavar="X",
-        help="also fine-tune on these shares of the labels, such as 0.01 0.1 0.2",
+        help="also fine-tune on these shares of the labels, such as 0.01 0.1 0.2 (default: none)",
     )
     return parser
 
@@ -70,12 +68,6 @@ def _describe(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _digest(collection: Collection) -> str:
-    given = (collection.offsets, collection.node_labels, collection.node_attributes)
-    arrays = (np.empty(0) if array is None else array for array in given)
-    return adjacency_digest(collection.adjacency) + array_digest(*arrays)
-
-
 def _require_room(collection: Collection, config: GraphConfig, out: Path | None) -> None:
     width, depth = config.channels, config.layers + 1
     weights = 2 * depth * width**2
@@ -86,7 +78,7 @@ def _require_room(collection: Collection, config: GraphConfig, out: Path | None)
         subject = f"Out of memory: training on batches of {nodes:,.0f} nodes"
         require_memory(needed, subject, "Try a smaller --batch-size or --width.")
     if out is not None:
-        output.require_writable(out, size=output.least_bytes(len(collection), width) + 2 * weights)
+        require_writable(out, size=output.least_bytes(len(collection), width) + 2 * weights)
 
 
 def _write(
@@ -95,7 +87,7 @@ def _write(
     from gclfast.report.graph_page import report_page  # Loads matplotlib.
 
     page = report_page(collection, outcome.embeddings, metrics, outcome.loss_curves)
-    with results.writing(out, metrics, outcome.model.saved_form(), page) as folder:
+    with results.writing(out, metrics, outcome.models[0].saved_form(), page) as folder:
         output.write_embeddings(folder, collection.graph_ids, outcome.embeddings, factors)
 
 
@@ -108,7 +100,7 @@ def _run(
     rates = list(dict.fromkeys(arguments.label_rate))
     evaluate = not arguments.no_eval
     outcome = run_experiment(collection, config, arguments.runs, evaluate, rates, checkpoints)
-    model, embeddings = outcome.model, outcome.embeddings
+    model, embeddings = outcome.models[0], outcome.embeddings
     spectrum = spectrum_of(embeddings)
     factors = model.factor_probabilities(embeddings).cpu().numpy() if config.elbo_weight else None
     between = factor_correlations(embeddings, config.factors, model.operands.backend)
@@ -135,6 +127,6 @@ def train(arguments: argparse.Namespace) -> None:
     results.require_sound(arguments, config, _FILES)
     collection = collection_source.load(arguments)
     _require_room(collection, config, arguments.out)
-    with results.checkpointed(arguments, config, "graph", lambda: _digest(collection)) as saved:
+    with results.checkpointed(arguments, config, "graph", collection.digest) as saved:
         metrics = _run(arguments, collection, config, saved)
     results.show(arguments, metrics, _describe(metrics))

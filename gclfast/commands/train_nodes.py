@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from gclfast.commands import output, results, source
-from gclfast.commands.errors import Parser
-from gclfast.commands.flags import add_setting_flags, given_settings
+from gclfast.commands.flags import Parser, add_setting_flags, given_settings
 from gclfast.commands.launch import own_device
 from gclfast.data.graph import Graph
 from gclfast.data.synthetic import synthetic_sizes
@@ -21,14 +20,15 @@ from gclfast.evaluation.splits import labelled_split
 from gclfast.memory import peak_memory_mb
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.experiment import Outcome, assess, train_runs
+from gclfast.nodes.experiment import assess, train_runs
 from gclfast.nodes.footprint import Sizes, require_room, weight_bytes
 from gclfast.nodes.precision import float32_note
 from gclfast.nodes.presets import PRESETS, preset_config
+from gclfast.outcome import Outcome
 from gclfast.ranks import Ranks, Report
 from gclfast.report.advice import warnings_for
 from gclfast.report.geometry import spectrum_of
-from gclfast.saving.checkpoints import graph_digest
+from gclfast.saving.atomic import require_writable
 
 
 def parser() -> Parser:
@@ -98,7 +98,7 @@ def _prepare(arguments: argparse.Namespace, ranks: Ranks) -> Report[_Job]:
         labelled_split(graph.labels, graph.split, config.seed)
     if writes:
         size = output.least_bytes(graph.node_count, config.width * config.readout_blocks)
-        output.require_writable(arguments.out, size=size + weight_bytes(Sizes.of(graph), config))
+        require_writable(arguments.out, size=size + weight_bytes(Sizes.of(graph), config))
     common = {"--runs": arguments.runs, "--checkpoint-every": arguments.checkpoint_every}
     common["use of --out"] = arguments.out is not None
     return Report(_Job(graph, config, notes, estimate), common)
@@ -108,7 +108,7 @@ def _write(out: Path, graph: Graph, outcome: Outcome, metrics: dict[str, Any]) -
     from gclfast.report.page import report_page  # Loads matplotlib.
 
     page = report_page(graph, outcome.embeddings, metrics, outcome.loss_curves)
-    with results.writing(out, metrics, outcome.model.saved_form(), page) as folder:
+    with results.writing(out, metrics, outcome.models[0].saved_form(), page) as folder:
         output.write_embeddings(folder, graph.node_ids, outcome.embeddings)
 
 
@@ -124,7 +124,7 @@ def _assess(
         "estimated_memory_mb": job.estimated_bytes / 1e6,
         "peak_memory_mb": max(peak_memory_mb(), *peaks),
     }
-    if (device := outcome.model.operands.device).type == "cuda":
+    if (device := outcome.models[0].operands.device).type == "cuda":
         metrics["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 1e6
     metrics["warnings"] = job.notes + warnings_for(job.graph, spectrum, metrics)
     if arguments.out is not None:
@@ -135,7 +135,7 @@ def _assess(
 def train(arguments: argparse.Namespace, ranks: Ranks) -> None:
     job, _ = ranks.compared("The ranks", lambda: _prepare(arguments, ranks))
     graph, config = job.graph, job.config
-    with results.checkpointed(arguments, config, "node", lambda: graph_digest(graph)) as saved:
+    with results.checkpointed(arguments, config, "node", graph.digest) as saved:
         models = train_runs(graph, config, arguments.runs, saved, ranks)
         peaks = ranks.objects(peak_memory_mb())
         if not ranks.leads:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gclfast.data import ogb, tu
 from gclfast.data.collection import Collection
-from gclfast.data.files import RawFolder, data_root
+from gclfast.data.downloads import RawFolder, data_root
 from gclfast.data.graph import Graph
 from gclfast.data.npz import load_npz
 from gclfast.data.planetoid import load_planetoid

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
+from scipy import sparse
 
-from gclfast.data.graph import UNLABELLED, Split, undirected_adjacency
+from gclfast.data.adjacency import undirected_adjacency
+from gclfast.data.digests import adjacency_digest, array_digest
+from gclfast.data.graph import UNLABELLED, Split, as_array
 from gclfast.data.limits import require_node_count
 from gclfast.errors import InputError
 
@@ -43,6 +45,11 @@ class Collection:
     @property
     def edge_count(self) -> int:
         return self.adjacency.nnz // 2
+
+    def digest(self) -> str:
+        given = (self.offsets, self.node_labels, self.node_attributes)
+        arrays = (np.empty(0) if array is None else array for array in given)
+        return adjacency_digest(self.adjacency) + array_digest(*arrays)
 
     @classmethod
     def from_pyg(cls, graphs: Any) -> "Collection":
@@ -87,10 +94,8 @@ def owners_of(offsets: np.ndarray) -> np.ndarray:
 
 
 def _array(values: Any) -> np.ndarray:
-    if not isinstance(values, torch.Tensor):
-        return np.asarray(values)
-    values = values.detach().cpu().to_dense()
-    return (values.float() if values.dtype in (torch.float16, torch.bfloat16) else values).numpy()
+    array = as_array(values)
+    return array.toarray() if sparse.issparse(array) else array
 
 
 def _pyg_parts(number: int, data: Any) -> tuple[int, np.ndarray, np.ndarray | None, int]:

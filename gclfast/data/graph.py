@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from gclfast.data.adjacency import undirected_adjacency
+from gclfast.data.digests import adjacency_digest, array_digest
 from gclfast.data.limits import MAX_NODES, require_node_count
 from gclfast.data.schema import Schema
-from gclfast.data.structure import adjacency_digest, structural_features
+from gclfast.data.structure import structural_features
 from gclfast.errors import InputError
 
 UNLABELLED = -1
@@ -54,6 +56,15 @@ class Graph:
     def feature_count(self) -> int:
         return self.features.shape[1]
 
+    def digest(self) -> str:
+        edges, features = adjacency_digest(self.adjacency), self.features
+        if self.schema is not None and self.schema.graph_digest is not None:
+            return edges
+        if not sparse.issparse(features):
+            return edges + array_digest(features)
+        indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
+        return edges + array_digest(*indices, features.data)
+
     @classmethod
     def from_arrays(
         cls,
@@ -92,12 +103,12 @@ class Graph:
         if entries.dtype.kind not in "biuf" or not (entries.data >= 0).all():
             raise InputError("The adjacency's entries are weights: real numbers of at least 0.")
         matrix = undirected_adjacency(np.stack([entries.row, entries.col]), entries.data, nodes)
-        graph = cls.from_adjacency(matrix, None if features is None else _array(features))
+        graph = cls.from_adjacency(matrix, None if features is None else as_array(features))
         if graph.node_count != nodes:
             raise InputError(
                 f"{nodes} nodes need {nodes} rows of features, got {graph.node_count}."
             )
-        labels = None if labels is None else _array(labels)
+        labels = None if labels is None else as_array(labels)
         _require_labels(labels, nodes)
         return replace(graph, labels=labels)
 
@@ -109,14 +120,14 @@ class Graph:
                 f"Expected a torch_geometric Data or a scipy sparse adjacency, but this "
                 f"{type(data).__name__} has no edge_index."
             )
-        edges, weights = _array(data.edge_index), getattr(data, "edge_weight", None)
-        weights = None if weights is None else _array(weights)
+        edges, weights = as_array(data.edge_index), getattr(data, "edge_weight", None)
+        weights = None if weights is None else as_array(weights)
         if getattr(data, "x", None) is None:
             nodes = getattr(data, "num_nodes", None) or int(edges.max(initial=0)) + 1
             require_node_count(nodes, "The graph has")
             graph = cls.from_adjacency(undirected_adjacency(edges, weights, nodes), None)
         else:
-            graph = cls.from_arrays(edges, _array(data.x), weights=weights)
+            graph = cls.from_arrays(edges, as_array(data.x), weights=weights)
         return replace(graph, labels=_pyg_labels(data, (graph.node_count,)), split=_pyg_split(data))
 
 
@@ -125,14 +136,14 @@ def _require_labels(labels: np.ndarray | None, nodes: int) -> None:
         raise InputError(f"{nodes} nodes need {nodes} labels, got shape {labels.shape}.")
 
 
-def _array(values: Any) -> Any:
+def as_array(values: Any) -> Any:
     if not isinstance(values, torch.Tensor):
         return values if sparse.issparse(values) else np.asarray(values)
     values = values.detach().cpu()
     if values.dtype in (torch.float16, torch.bfloat16):
         values = values.float()
-    if values.layout == torch.strided:
-        return values.numpy()
+    if values.layout == torch.strided or values.dim() != 2:
+        return values.to_dense().numpy()
     entries = values.to_sparse_coo().coalesce()
     return sparse.csr_array((entries.values().numpy(), entries.indices().numpy()), entries.shape)
 
@@ -141,7 +152,7 @@ def _pyg_labels(data: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     """`y` if it holds one class for each node. Training reads no labels, so any other is fine."""
     if getattr(data, "y", None) is None:
         return None
-    labels = _array(data.y)
+    labels = as_array(data.y)
     if labels.dtype.kind not in "biu" or labels.shape not in (shape, (*shape, 1)):
         return None
     return labels.reshape(-1).astype(np.int64)
@@ -151,9 +162,9 @@ def _pyg_split(data: Any) -> Split | None:
     masks = [getattr(data, f"{name}_mask", None) for name in ("train", "val", "test")]
     if masks[0] is None or masks[0].dim() != 1:
         return None
-    train = _array(masks[0]).astype(bool)
-    validation = np.zeros_like(train) if masks[1] is None else _array(masks[1]).astype(bool)
-    test = ~(train | validation) if masks[2] is None else _array(masks[2])
+    train = as_array(masks[0]).astype(bool)
+    validation = np.zeros_like(train) if masks[1] is None else as_array(masks[1]).astype(bool)
+    test = ~(train | validation) if masks[2] is None else as_array(masks[2])
     return Split(*map(np.flatnonzero, (train, validation, test)))
 
 
@@ -186,48 +197,3 @@ def _checked_features(features: Any) -> Any:
             "Replace or rescale such values."
         )
     return result
-
-
-def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> Any:
-    """The form that `Graph.adjacency` has."""
-    if edges.ndim != 2 or edges.shape[0] != 2 or (edges.size and edges.dtype.kind not in "iu"):
-        raise InputError(
-            f"edge_index must hold integers in shape (2, edges), got {edges.dtype} in shape "
-            f"{edges.shape}."
-        )
-    if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
-        stray = edges.min() if edges.min() < 0 else edges.max()
-        raise InputError(f"An edge names node {stray}, but the nodes are 0 to {nodes - 1}.")
-    edges = edges.astype(np.int32, copy=False)
-    if weights is None:
-        # Repeats merge by "or".
-        return mirrored(np.minimum(*edges), np.maximum(*edges), edges[0] != edges[1], nodes)
-    count, largest = edges.shape[1], np.finfo(np.float32).max
-    if weights.shape != (count,) or not ((weights >= 0) & (weights <= largest)).all():
-        raise InputError(
-            f"edge_weight must hold {count} finite numbers of at least 0, one for each edge."
-        )
-    pairs, weights = heaviest_edges(edges, weights, nodes)
-    return mirrored(pairs[0], pairs[1], weights.astype(np.float32), nodes)
-
-
-def mirrored(low: np.ndarray, high: np.ndarray, values: np.ndarray, nodes: int) -> Any:
-    """The symmetric matrix with these entries above its diagonal, except those that are 0."""
-    kept = values > 0
-    upper = sparse.csr_array((values[kept], (low[kept], high[kept])), shape=(nodes, nodes))
-    result = sparse.csr_array(upper + upper.T, dtype=np.float32)
-    result.sort_indices()
-    return result
-
-
-def heaviest_edges(
-    edges: np.ndarray, weights: np.ndarray, nodes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of different nodes once, with its largest weight, which is NaN only if all are."""
-    keys = np.minimum(*edges).astype(np.int64) * nodes + np.maximum(*edges)
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    pairs = np.stack(np.divmod(keys[starts], nodes), dtype=np.int32)
-    proper = pairs[0] != pairs[1]
-    return pairs[:, proper], np.fmax.reduceat(weights[order], starts)[proper]

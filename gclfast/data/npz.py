@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gclfast.data.files import RawFolder
+from gclfast.data.downloads import RawFolder
 from gclfast.data.graph import Graph
 
 URL = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz"

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.archive import Archive, require_rows
 from gclfast.data.collection import Collection, offsets_of
-from gclfast.data.graph import Split, undirected_adjacency
+from gclfast.data.graph import Split
 from gclfast.errors import InputError
 
 URL = "https://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"

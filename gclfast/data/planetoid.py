@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gclfast.data.files import RawFolder
+from gclfast.data.downloads import RawFolder
 from gclfast.data.graph import UNLABELLED, Graph, Split
 from gclfast.errors import InputError
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of, owners_of
-from gclfast.data.graph import undirected_adjacency
 
 DEFAULT_GRAPHS = 200
 _SIZES, _NODE_LABELS, _CHORD_SHARE, _SHORTEST_CHORD = (12, 30), 4, 0.25, 2

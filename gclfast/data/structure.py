@@ -1,6 +1,5 @@
 """Features for a graph that has none. Saved models recompute them, so the recipe is fixed."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,6 @@ _SIGNALS, _SNAPSHOTS = 32, (4, 8, 16, 32)
 # On a large graph each step waits for memory, so it takes fewer.
 _LARGE_EDGES, _LARGE_SNAPSHOTS = 2_000_000, (4, 8, 12, 16)
 _VANISHED = 1e-9
-
-
-def array_digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype.str}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-def adjacency_digest(adjacency: Any) -> str:
-    indices = adjacency.indptr.astype("<i8"), adjacency.indices.astype("<i4", copy=False)
-    return array_digest(*indices, adjacency.data.astype("<f4", copy=False))
 
 
 def _steady_state(adjacency: Any) -> Tensor:

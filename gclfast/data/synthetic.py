@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from gclfast.data.graph import MAX_NODES, Graph
+from gclfast.data.graph import Graph
+from gclfast.data.limits import MAX_NODES
 from gclfast.errors import InputError, require_integer
 from gclfast.memory import require_memory
 

@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.archive import Archive, require_rows
 from gclfast.data.collection import Collection, offsets_of
-from gclfast.data.graph import undirected_adjacency
 from gclfast.errors import InputError
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"

@@ -11,10 +11,11 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from scipy import sparse
 
-from gclfast.data.graph import Graph, heaviest_edges, mirrored, undirected_adjacency
+from gclfast.data.adjacency import heaviest_edges, mirrored, undirected_adjacency
+from gclfast.data.digests import adjacency_digest
+from gclfast.data.graph import Graph
 from gclfast.data.limits import require_node_count
 from gclfast.data.schema import Schema, fitted_scaling
-from gclfast.data.structure import adjacency_digest
 from gclfast.errors import InputError, require_choice
 from gclfast.files.edges import EdgeList, read_edges
 from gclfast.files.ids import doubts_about, examples, positions_in

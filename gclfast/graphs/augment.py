@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import offsets_of, owners_of
-from gclfast.data.graph import undirected_adjacency
 from gclfast.graphs.batches import Batch
 
 # Keeps 0.29 * 100 from being rounded down to 28.

@@ -1,14 +1,15 @@
 """The settings of DGCL. The command line's flags are generated from them."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from gclfast.backend import BACKENDS
 from gclfast.errors import InputError, require_choice, require_integer, require_number
 from gclfast.graphs.augment import AUGMENTATIONS, Rates
 from gclfast.graphs.encoding import SOURCES
 from gclfast.graphs.objective import Objective
-from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS
+from gclfast.inputs import require_temperature
+from gclfast.loss import TwoViewLoss
+from gclfast.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
 from gclfast.training.settings import setting
 
 POOLINGS = ("sum", "mean")
@@ -82,13 +83,12 @@ class GraphConfig:
             require_number(name, getattr(self, name), highest=1)
         for name in self.augmentation_names:
             require_choice("Each of the augmentations", name, AUGMENTATIONS)
+        require_temperature("temperature", self.temperature)
+        require_number("elbo_weight", self.elbo_weight)
+        require_number("factor_penalty", self.factor_penalty)
+        if self.factor_penalty and self.factors == 1:
+            raise InputError("factor_penalty pushes factors apart, so it needs at least 2 factors.")
         self.loss()
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "GraphConfig":
-        for name in settings:
-            require_choice("A setting", name, [known.name for known in fields(cls)])
-        return cls(**settings)
 
     @property
     def channels(self) -> int:
@@ -105,4 +105,22 @@ class GraphConfig:
         return Rates(*(getattr(self, name) for name in Rates._fields))
 
     def loss(self, backend: str | None = None) -> Objective:
-        return Objective(self, backend or self.backend)
+        backend, two_view = backend or self.backend, None
+        if (self.consistency, self.decorrelation) != ("none", "none"):
+            two_view = TwoViewLoss(
+                self.consistency,
+                self.decorrelation,
+                self.alpha,
+                self.beta,
+                exponent=self.exponent,
+                temperature=self.temperature,
+                backend=backend,
+            )
+        elif not self.elbo_weight:
+            raise InputError("With an elbo_weight of 0, name a consistency or decorrelation term.")
+        elif self.beta or (self.alpha, self.exponent) != (1, 1):
+            raise InputError(
+                "alpha, beta and exponent belong to the consistency and decorrelation terms, which "
+                'DGCL leaves at "none". Name a term, or leave them out.'
+            )
+        return Objective(self.temperature, self.elbo_weight, two_view, self.factor_penalty, backend)

@@ -1,43 +1,34 @@
 """Trains on a collection with several seeds, and scores each run beside the controls."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from gclfast.data.collection import Collection
 from gclfast.evaluation.folds import labelled_folds
+from gclfast.fitting import watched_fit
 from gclfast.graphs import scores
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.finetune import finetuned_accuracy, require_finetunable
-from gclfast.nodes.experiment import summary
+from gclfast.outcome import Outcome, summary, training_metrics
 from gclfast.saving.checkpoints import Checkpoints
-from gclfast.training.watching import watched_fit
-
-
-class Outcome(NamedTuple):
-    metrics: dict[str, Any]
-    embeddings: np.ndarray  # Of the first run.
-    model: GraphEmbedder  # Of the first run.
-    loss_curves: list[list[float]]  # Of every run.
 
 
 def _test_scores(
     collection: Collection, model: GraphEmbedder, embeddings: np.ndarray, rates: Sequence[float]
 ) -> Iterator[dict[tuple[str | float, str], float]]:
     """By the measure or the label rate, and by the input."""
-    assert model.encoding is not None
     seed = model.config.seed
     untrained = GraphEmbedder(**asdict(model.config) | {"epochs": 0}).fit(collection)
     inputs = {
         "trained": embeddings,
         "untrained": untrained.transform(collection).cpu().numpy(),
-        "raw_features": scores.summed_features(collection, model.encoding),
+        "raw_features": scores.summed_features(collection, model.schema),
     }
     for name, rows in inputs.items():
         found = scores.frozen_scores(collection, rows, seed)
@@ -80,32 +71,24 @@ def run_experiment(
         assert collection.labels is not None
         labelled_folds(collection.labels, config.seed)  # Too few graphs fail at once.
     found: dict[str | float, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    seconds, curves = [], []
+    models = []
     for run in range(runs):
         model = GraphEmbedder(**asdict(config) | {"seed": config.seed + run})
         watched_fit(model, collection, checkpoints, first=run == 0)
-        curves.append([epoch.loss for epoch in model.history])
-        seconds += [epoch.seconds for epoch in model.history]
+        models.append(model)
         embeddings = model.transform(collection).cpu().numpy()
         if run == 0:
-            first_embeddings, first_model = embeddings, model
+            first_embeddings = embeddings
         if evaluate:
             steps = _test_scores(collection, model, embeddings, label_rates)
             for step in tqdm(steps, "scoring", 3 + 2 * len(label_rates), unit="score"):
                 for (measure, name), value in step.items():
                     found[measure][name].append(value)
 
-    assert model.encoding is not None
     metrics = {
-        "features": model.encoding.feature_count,
-        "node_features": model.encoding.source,
-        "backend": model.operands.backend,
-        "device": str(model.operands.device),
-        "epochs": config.epochs,
-        "epoch_seconds": statistics.median(seconds) if seconds else None,
-        "loss": curves[0][-1] if curves[0] else None,
-        "loss_curve": curves[0],
-        "config": asdict(config) | {"beta": config.loss().beta},
+        "features": model.schema.feature_count,
+        "node_features": model.schema.source,
+        **training_metrics(models),
         **(_score_metrics(found, label_rates) if evaluate else {}),
     }
-    return Outcome(metrics, first_embeddings, first_model, curves)
+    return Outcome(metrics, first_embeddings, models)

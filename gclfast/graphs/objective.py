@@ -1,19 +1,14 @@
 """DGCL's evidence lower bound, and the terms that may be added to it."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gclfast.errors import InputError, require_number
-from gclfast.inputs import require_temperature
 from gclfast.loss import TwoViewLoss
 from gclfast.statistics import distance_correlation
-
-if TYPE_CHECKING:
-    from gclfast.graphs.config import GraphConfig
 
 PENALTY_GRAPHS = 4  # The fewest on which the unbiased estimator is defined.
 
@@ -56,46 +51,27 @@ def factor_dependence(embeddings: Tensor, factors: int, backend: str) -> Tensor:
     return torch.stack(terms).mean()
 
 
-class Objective:
-    """-elbo_weight * ELBO + TwoViewLoss + factor_penalty * the factors' dependence."""
+class Objective(NamedTuple):
+    """-elbo_weight * ELBO + two_view + factor_penalty * the factors' dependence."""
 
-    def __init__(self, config: "GraphConfig", backend: str) -> None:
-        require_temperature("temperature", config.temperature)
-        require_number("elbo_weight", config.elbo_weight)
-        require_number("factor_penalty", config.factor_penalty)
-        self._config, self._backend, self._two_view = config, backend, None
-        if (config.consistency, config.decorrelation) != ("none", "none"):
-            self._two_view = TwoViewLoss(
-                config.consistency,
-                config.decorrelation,
-                config.alpha,
-                config.beta,
-                exponent=config.exponent,
-                temperature=config.temperature,
-                backend=backend,
-            )
-        elif not config.elbo_weight:
-            raise InputError("With an elbo_weight of 0, name a consistency or decorrelation term.")
-        elif config.beta or (config.alpha, config.exponent) != (1, 1):
-            raise InputError(
-                "alpha, beta and exponent belong to the consistency and decorrelation terms, which "
-                'DGCL leaves at "none". Name a term, or leave them out.'
-            )
-        if config.factor_penalty and config.factors == 1:
-            raise InputError("factor_penalty pushes factors apart, so it needs at least 2 factors.")
+    temperature: float
+    elbo_weight: float
+    two_view: TwoViewLoss | None
+    factor_penalty: float
+    backend: str
 
     @property
     def beta(self) -> float | None:
-        return None if self._two_view is None else self._two_view.beta
+        return None if self.two_view is None else self.two_view.beta
 
     def __call__(self, original: Tensor, augmented: Tensor, prototypes: Tensor) -> Tensor:
-        config, terms = self._config, []
-        if config.elbo_weight:
-            bounds = elbo(original, augmented, prototypes, config.temperature)
-            terms.append(-config.elbo_weight * bounds.mean())
-        if self._two_view is not None:
-            terms.append(self._two_view(original, augmented))
-        if config.factor_penalty:
-            dependence = factor_dependence(original, config.factors, self._backend)
-            terms.append(config.factor_penalty * dependence)
+        terms = []
+        if self.elbo_weight:
+            bounds = elbo(original, augmented, prototypes, self.temperature)
+            terms.append(-self.elbo_weight * bounds.mean())
+        if self.two_view is not None:
+            terms.append(self.two_view(original, augmented))
+        if self.factor_penalty:
+            dependence = factor_dependence(original, len(prototypes), self.backend)
+            terms.append(self.factor_penalty * dependence)
         return sum(terms[1:], terms[0])

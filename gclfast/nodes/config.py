@@ -1,11 +1,11 @@
 """The settings of node training. The command line's flags are generated from them."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from gclfast.backend import BACKENDS
 from gclfast.errors import InputError, require_choice, require_integer, require_number
-from gclfast.loss import CONSISTENCY_TERMS, DECORRELATION_TERMS, TwoViewLoss
+from gclfast.loss import TwoViewLoss
+from gclfast.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
 from gclfast.training.settings import setting
 
 FEATURE_SCALINGS = ("none", "standardize")
@@ -43,7 +43,9 @@ class NodeConfig:
     feature_mask: float = setting(0.1, "training", "share of the features that a view zeroes")
     seed: int = setting(0, "training", "fixes the initial weights and every view")
     precision: str = setting(
-        "float32", "training", "or bf16: bfloat16 products and activations, with float32 sums"
+        "float32",
+        "training",
+        "float32, or bf16: bfloat16 products and activations, with float32 sums",
     )
     device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
     backend: str = setting("auto", "training", ", ".join(BACKENDS))
@@ -62,13 +64,6 @@ class NodeConfig:
         require_number("feature_mask", self.feature_mask, highest=1)
         if self.feature_mask == 1:
             raise InputError("feature_mask must be below 1: at 1, a view has no features left.")
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "NodeConfig":
-        names = [field.name for field in fields(cls)]
-        for name in settings:
-            require_choice("A setting", name, names)
-        return cls(**settings)
 
     @property
     def readout_blocks(self) -> int:

@@ -1,33 +1,30 @@
 """The user's handle on node training."""
 
-import os
 import warnings
 import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from gclfast.backend import resolve_device, uses_native
+from gclfast.autocast import without_autocast
 from gclfast.data.graph import Graph
 from gclfast.data.schema import Schema
+from gclfast.embedder import Embedder
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
 from gclfast.nodes.footprint import Sizes, require_room
 from gclfast.nodes.precision import effective_precision, float32_note
 from gclfast.nodes.trainer import Trainer
-from gclfast.operands import Operands
 from gclfast.ranks import Ranks, Report, on_all_ranks, require_group
-from gclfast.saving.atomic import staged
-from gclfast.saving.checkpoints import graph_digest
-from gclfast.saving.model import SavedModel, load_weights, read_model, write_model
-from gclfast.training.epochs import require_finite, run_epochs
+from gclfast.saving.model import ModelKind
+from gclfast.training.epochs import require_finite
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.settings import portable_settings
+from gclfast.training.state import MisfitError
 
 
 def _as_graph(data: Any, features: Any) -> Graph:
@@ -52,7 +49,7 @@ def _as_in_training(graph: Graph, schema: Schema) -> Graph:
     return graph
 
 
-class NodeEmbedder:
+class NodeEmbedder(Embedder[NodeConfig, Encoder]):
     """Learns node embeddings without labels, by making two random views of a graph agree.
 
     Args:
@@ -74,17 +71,14 @@ class NodeEmbedder:
         torch.Size([200, 16])
     """
 
+    _kind, _encoder_type = ModelKind("node-embedder", NodeConfig, Schema), Encoder
+
     def __init__(self, *, group: Any = None, **settings: Any) -> None:
         if group is not None:
             require_group("NodeEmbedder", group)
         self.ranks, self.sent_bytes_per_epoch = Ranks(group), 0
-        self.config = NodeConfig.from_settings(settings)
-        device = resolve_device(str(self.config.device))
-        self.operands = Operands(device, uses_native("NodeEmbedder", self.config.backend, device))
         self.checks_memory = True
-        self.encoder: Encoder | None = None
-        self.history: list[Epoch] = []
-        self.schema: Schema | None = None
+        super().__init__(**settings)
 
     def fit(
         self,
@@ -102,37 +96,35 @@ class NodeEmbedder:
             features: With an adjacency, an array or sparse matrix that has a row for each node.
                 A graph without features gets structural ones, which tie the model to that graph.
             callback: Called after each epoch, with its record and the trainer.
-            resume: The history and `trainer.state()` of an earlier fit, from which to go on.
+            resume: `Progress(history, trainer.state())` of an earlier fit, from which to go on.
 
         Raises:
             ValueError: The graph is malformed, or the job cannot fit in memory.
             FloatingPointError: The loss became NaN or infinite.
+
+        Example:
+            >>> from scipy import sparse
+            >>> path, losses = sparse.eye(50, k=1), []
+            >>> model = gclfast.NodeEmbedder(width=8, epochs=3)
+            >>> _ = model.fit(path, callback=lambda epoch, trainer: losses.append(epoch.loss))
+            >>> len(losses)
+            3
         """
         (graph, trainer), _ = self.ranks.compared(
             "The ranks", lambda: self._set_up(data, features), self.operands.device
         )
-        if resume is not None:
-            try:
-                trainer.restore(resume.state)
-            except InputError as error:
-                on_all_ranks(error)
-                raise
-        self.encoder, self.history = trainer.encoder, [] if resume is None else [*resume.history]
-        self.schema = graph.schema or Schema(graph.feature_count)
-        done, device = len(self.history), self.operands.device
         try:
-            for epoch in run_epochs(trainer.step, done, self.config.epochs, device):
-                self.history.append(epoch)
-                if callback is not None:
-                    callback(epoch, trainer)
-        except DivergedError as error:
-            self.encoder = None
+            self._train(trainer, callback, resume)
+        except (DivergedError, MisfitError) as error:
             on_all_ranks(error)
             raise
         self.sent_bytes_per_epoch = trainer.sent_bytes
         trainer.synchronize()
+        encoder = trainer.encoder
         del trainer  # With its buffers.
-        self.encoder.calibrate(self.operands, graph)
+        with without_autocast(self.operands.device):
+            encoder.calibrate(self.operands, graph)
+        self.encoder, self.schema = encoder, graph.schema or Schema(graph.feature_count)
         return self
 
     def _set_up(self, data: Any, features: Any) -> Report[tuple[Graph, Trainer]]:
@@ -150,7 +142,7 @@ class NodeEmbedder:
                 "backend": self.operands.backend,
                 "device": self.operands.device.type,
                 "graph": f"{graph.node_count} nodes, {graph.edge_count} edges",
-                "graph's checksum": zlib.crc32(graph_digest(graph).encode()),
+                "graph's checksum": zlib.crc32(graph.digest().encode()),
             }
         return Report((graph, Trainer(graph, config, self.operands, self.ranks)), common)
 
@@ -164,43 +156,16 @@ class NodeEmbedder:
         Returns:
             A float32 tensor of shape (nodes, width) on the model's device, or with `width`
             columns for each block of a longer `readout`.
+
+        Example:
+            >>> seen, new = (gclfast.load_dataset("synthetic", nodes=n) for n in (200, 300))
+            >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(seen).transform(new).shape
+            torch.Size([300, 16])
         """
-        encoder, schema = self._trained()
+        encoder = self._trained()
+        schema = self.schema or Schema(encoder.feature_count)
         graph = _as_in_training(_as_graph(data, features), schema)
-        embeddings = encoder.embed(encoder.whole_view(self.operands, graph))
+        with without_autocast(self.operands.device):
+            embeddings = encoder.embed(encoder.whole_view(self.operands, graph))
         require_finite(embeddings, len(self.history))
         return embeddings
-
-    def _trained(self) -> tuple[Encoder, Schema]:
-        if self.encoder is None:
-            raise InputError("This NodeEmbedder has not been trained. Call fit first.")
-        return self.encoder, self.schema or Schema(self.encoder.feature_count)
-
-    def saved_form(self) -> SavedModel:
-        encoder, schema = self._trained()
-        return SavedModel(
-            portable_settings(self.config), schema, self.history, encoder.state_dict()
-        )
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.json and model.safetensors. If that fails, an earlier model there is kept."""
-        saved = self.saved_form()
-        with staged(Path(folder)) as scratch:
-            write_model(scratch, saved)
-
-    @classmethod
-    def load(
-        cls, folder: str | os.PathLike[str], *, device: str = "auto", backend: str = "auto"
-    ) -> "NodeEmbedder":
-        """Open what `save` or `gclfast train --out` wrote, on any device. No code is unpickled.
-
-        Raises:
-            ValueError: A file is missing, damaged, or in a newer format.
-        """
-        saved = read_model(Path(folder))
-        model = cls(**saved.settings | {"device": device, "backend": backend})
-        encoder = Encoder(saved.schema.feature_count, model.config)
-        load_weights(encoder, saved, folder)
-        model.encoder = encoder.to(model.operands.device)
-        model.schema, model.history = saved.schema, saved.history
-        return model

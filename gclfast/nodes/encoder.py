@@ -1,6 +1,7 @@
 """The graph convolutional encoder, and the views of a graph that it reads."""
 
 from collections.abc import Iterator, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import torch
@@ -124,7 +125,7 @@ class Encoder(nn.Module):
         """Record the blocks' means on the training graph, so that any graph is centred alike."""
         if len(self.readout) > 1:
             blocks = self.blocks(self.whole_view(operands, graph), self.readout)
-            self.block_means.copy_(torch.stack(list(map(_mean_row, blocks))))
+            self.block_means.copy_(torch.stack(list(map(methodcaller("mean", 0), blocks))))
 
     def embed(self, view: View) -> Tensor:
         blocks = self.blocks(view, self.readout)
@@ -138,10 +139,6 @@ class Encoder(nn.Module):
         return result
 
 
-def _mean_row(block: Tensor) -> Tensor:
-    return block.mean(0)
-
-
 def unit_rows(block: Tensor) -> Tensor:
     """A block as a longer readout has it: centred, with rows of length 1, so all weigh the same."""
-    return functional.normalize(block - _mean_row(block))
+    return functional.normalize(block - block.mean(0))

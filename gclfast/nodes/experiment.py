@@ -1,31 +1,19 @@
 """Trains on a graph with several seeds, and scores each run beside the two controls."""
 
-import statistics
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gclfast.data.graph import Graph
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
+from gclfast.fitting import watched_fit
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.outcome import Outcome, summary, training_metrics
 from gclfast.ranks import Ranks
 from gclfast.saving.checkpoints import Checkpoints
-from gclfast.training.watching import watched_fit
-
-
-class Outcome(NamedTuple):
-    metrics: dict[str, Any]
-    embeddings: np.ndarray  # Of the first run.
-    model: NodeEmbedder  # Of the first run.
-    loss_curves: list[list[float]]  # Of every run.
-
-
-def summary(runs: list[float]) -> dict[str, Any]:
-    """The deviation has the divisor len(runs)."""
-    return {"mean": statistics.fmean(runs), "std": statistics.pstdev(runs), "runs": runs}
 
 
 def _model(config: NodeConfig, group: Any = None, **changes: Any) -> NodeEmbedder:
@@ -77,26 +65,18 @@ def assess(graph: Graph, models: list[NodeEmbedder], evaluate: bool) -> Outcome:
         scores = {name: [run[name] for run in (first, *later)] for name in first}
     else:
         embeddings = _embeddings(graph, model)
-    curves = [[epoch.loss for epoch in run.history] for run in models]
-    losses, seconds = curves[0], [epoch.seconds for run in models for epoch in run.history]
     metrics = {
         "nodes": graph.node_count,
         "edges": graph.edge_count,
         "features": graph.feature_count,
-        "backend": model.operands.backend,
-        "device": str(model.operands.device),
+        **training_metrics(models),
         "precision": config.precision,
         "ranks": model.ranks.count,
         "subset": config.subset if config.loss().samples_rows(graph.node_count) else None,
-        "epochs": config.epochs,
-        "epoch_seconds": statistics.median(seconds) if seconds else None,
-        "loss": losses[-1] if losses else None,
-        "loss_curve": losses,
-        "config": asdict(config) | {"beta": config.loss().beta},
     }
     if model.ranks.group is not None and config.epochs:
         metrics["sent_mb_per_epoch"] = model.sent_bytes_per_epoch / 1e6
     if evaluate:
         metrics["accuracy"] = summary(scores.pop("trained"))
         metrics["baselines"] = {name: summary(values) for name, values in scores.items()}
-    return Outcome(metrics, embeddings, model, curves)
+    return Outcome(metrics, embeddings, models)

@@ -10,6 +10,7 @@ from typing import Any
 
 from gclfast.errors import require_choice
 from gclfast.nodes.config import NodeConfig
+from gclfast.training.settings import config_from
 
 STORED = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
 PRESETS = tuple(STORED)
@@ -20,6 +21,6 @@ def preset_config(dataset: str | None, preset: str, overrides: dict[str, Any]) -
     require_choice("preset", preset, PRESETS)
     stored = STORED[preset].get(dataset, {})
     shared = stored.get("shared", {})
-    chosen = NodeConfig.from_settings(shared | overrides)
+    chosen = config_from(NodeConfig, shared | overrides)
     own = stored.get(f"{chosen.loss().term}-{chosen.decorrelation}", {})
-    return NodeConfig.from_settings(shared | own | overrides)
+    return config_from(NodeConfig, shared | own | overrides)

@@ -69,7 +69,7 @@ def hsic(
     ranks: Ranks | None = None,
 ) -> Tensor:
     options = PairOptions(
-        LINEAR if kernel == "linear" else GAUSSIAN,
+        {"linear": LINEAR, "gaussian": GAUSSIAN}[kernel],
         x_bandwidth=bandwidths[0] or 0.0,
         y_bandwidth=bandwidths[1] or 0.0,
         normalized=normalized,

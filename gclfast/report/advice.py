@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gclfast.data.graph import Graph
+from gclfast.report.controls import unbeaten
 from gclfast.report.geometry import Spectrum
 
 # With at least so many axes, an embedding has collapsed if so few hold this share of its variance.
@@ -63,19 +64,13 @@ def _controls(graph: Graph, metrics: dict[str, Any]) -> list[str]:
             "each node's own features, or --layers 1.",
         ),
     }
-    accuracy = metrics["accuracy"]
-    caution = " One run is noisy: compare with --runs 5." if len(accuracy["runs"]) == 1 else ""
     taught = (graph.labels >= 0).sum() // 10 if graph.split is None else len(graph.split.train)
+    caution = ""
     if taught < _FEW_NODES_PER_CLASS * classes:
-        caution += (
+        caution = (
             f" The probe has few nodes to learn {classes} classes from, which limits all scores."
         )
-    return [
-        f"The embedding ({accuracy['mean']:.1f}%) does not beat {title} ({control:.1f}%). "
-        f"{remedy}{caution}"
-        for name, (title, remedy) in remedies.items()
-        if (control := metrics["baselines"][name]["mean"]) >= accuracy["mean"]
-    ]
+    return unbeaten(metrics["accuracy"], metrics["baselines"], remedies, metrics["epochs"], caution)
 
 
 def warnings_for(graph: Graph, spectrum: Spectrum, metrics: dict[str, Any]) -> list[str]:

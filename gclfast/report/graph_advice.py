@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gclfast.report.controls import unbeaten
 from gclfast.report.geometry import Spectrum
 
 
@@ -23,7 +24,6 @@ def warnings_for(spectrum: Spectrum, metrics: dict[str, Any]) -> list[str]:
     if "accuracy" not in metrics:
         return found
     _, score, controls = main_scores(metrics)
-    caution = " One run is noisy: compare with --runs 5." if len(score["runs"]) == 1 else ""
     remedies = {
         "untrained": (
             "the untrained encoder",
@@ -35,11 +35,4 @@ def warnings_for(spectrum: Spectrum, metrics: dict[str, Any]) -> list[str]:
             "The classes may depend on counts of nodes more than on the edges; try fewer --layers.",
         ),
     }
-    if not metrics["epochs"]:
-        del remedies["untrained"]
-    return found + [
-        f"The embedding ({score['mean']:.1f}%) does not beat {title} ({control:.1f}%). "
-        f"{remedy}{caution}"
-        for name, (title, remedy) in remedies.items()
-        if (control := controls[name]["mean"]) >= score["mean"]
-    ]
+    return found + unbeaten(score, controls, remedies, metrics["epochs"])

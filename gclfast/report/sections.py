@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gclfast
 from gclfast.report import geometry, plots
 from gclfast.report.markup import Html, image, table, tag
+from gclfast.version import __version__
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; margin: 0 auto;
@@ -201,7 +201,7 @@ def page(metrics: dict[str, Any], generated: bool, subject: str, *content: Html)
         tag("style", Html(_STYLE)),
     )
     summary = (
-        f"{subject} after {metrics['epochs']:,} epochs, with gclfast {gclfast.__version__} "
+        f"{subject} after {metrics['epochs']:,} epochs, with gclfast {__version__} "
         f"({metrics['backend']} backend on {metrics['device']})."
     )
     body = tag(

@@ -4,31 +4,17 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from scipy import sparse
-
-from gclfast.data.graph import Graph
-from gclfast.data.structure import adjacency_digest, array_digest
 from gclfast.errors import InputError
 from gclfast.saving.atomic import current, staged
 from gclfast.saving.tensors import read_tensors, require_stamp, stamp, write_tensors
 from gclfast.training.history import Epoch, Progress
-from gclfast.training.settings import Config, portable_settings
+from gclfast.training.settings import Config, config_from, portable_settings
 
 _REMEDY = "Leave out --resume to train from the start."
 
 
 def _file_name(seed: object) -> str:
     return f"checkpoint-seed{seed}.safetensors"
-
-
-def graph_digest(graph: Graph) -> str:
-    edges, features = adjacency_digest(graph.adjacency), graph.features
-    if graph.schema is not None and graph.schema.graph_digest is not None:
-        return edges
-    if not sparse.issparse(features):
-        return edges + array_digest(features)
-    indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
-    return edges + array_digest(*indices, features.data)
 
 
 class Checkpoints:
@@ -75,7 +61,7 @@ class Checkpoints:
         state, record, _ = read_tensors(path, _REMEDY)
         require_stamp(path, record, self._kind)
         # An epoch does not depend on how many follow it, so a run may be made longer.
-        stored = portable_settings(config.from_settings(record["config"]))
+        stored = portable_settings(config_from(type(config), record["config"]))
         changes = [
             f"--{name.replace('_', '-')} {stored[name]} (now {value})"
             for name, value in portable_settings(config).items()

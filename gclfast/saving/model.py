@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from gclfast.data.schema import Column, Schema
+from gclfast.data.schema import Column
 from gclfast.errors import InputError
-from gclfast.nodes.config import NodeConfig
 from gclfast.saving.atomic import current, write_json
 from gclfast.saving.tensors import json_digest, read_tensors, require_stamp, stamp, write_tensors
 from gclfast.training.history import Epoch
@@ -24,15 +23,12 @@ class ModelKind(NamedTuple):
     schema_type: Any  # A dataclass that says how the features are made.
 
 
-NODE_MODEL = ModelKind("node-embedder", NodeConfig, Schema)
-
-
 class SavedModel(NamedTuple):
     settings: dict[str, Any]
     schema: Any
     history: list[Epoch]
     weights: dict[str, Tensor]
-    kind: ModelKind = NODE_MODEL
+    kind: ModelKind
 
 
 def _schema_record(schema: Any) -> dict[str, Any]:
@@ -88,7 +84,7 @@ def _require_known(path: Path, names: Any, owner: Any) -> None:
         )
 
 
-def read_model(folder: Path, kind: ModelKind = NODE_MODEL) -> SavedModel:
+def read_model(folder: Path, kind: ModelKind) -> SavedModel:
     """A setting that the file lacks did not exist when it was written, and takes its default."""
     path, description = folder / DESCRIPTION, _description(folder)
     require_stamp(path, description, kind.name)

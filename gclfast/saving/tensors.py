@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-import gclfast
 from gclfast.errors import InputError
+from gclfast.version import __version__
 
 FORMAT_VERSION = 1
 _USES = {
@@ -63,7 +63,7 @@ def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, 
 
 
 def stamp(kind: str) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "kind": kind, "gclfast_version": gclfast.__version__}
+    return {"format_version": FORMAT_VERSION, "kind": kind, "gclfast_version": __version__}
 
 
 def require_stamp(path: Path, record: Any, kind: str) -> None:
@@ -73,7 +73,7 @@ def require_stamp(path: Path, record: Any, kind: str) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that "
-            f"gclfast {gclfast.__version__} reads. Upgrade gclfast."
+            f"gclfast {__version__} reads. Upgrade gclfast."
         )
     if record.get("kind") != kind:
         found = str(record.get("kind"))

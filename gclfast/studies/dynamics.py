@@ -5,10 +5,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-import gclfast
+from gclfast import statistics
 from gclfast.hashing import sample
 from gclfast.nodes.trainer import Trainer
-from gclfast.studies.watching import Finding, Subject, panels, two_views, watch, whole_output
+from gclfast.studies.findings import Finding, panels
+from gclfast.studies.watching import Subject, two_views, watch, whole_output
 
 _INDICATOR_ROWS = 1024
 _DECORRELATIONS = ("none", "dcd", "sr")
@@ -20,11 +21,11 @@ def _indicators(trainer: Trainer) -> dict[str, Tensor]:
     a, b = a[rows], b[rows]
     u, v = functional.normalize(a), functional.normalize(b)
     return {
-        "dc": gclfast.distance_correlation(a, b, squared=True),
-        "rv": gclfast.rv_coefficient(a, b),
-        "hsic-gaussian": gclfast.hsic(a, b, kernel="gaussian", normalized=True),
-        "mc": gclfast.matrix_correlation(a, b),
-        "infonce": gclfast.info_nce(a, b),
+        "dc": statistics.distance_correlation(a, b, squared=True),
+        "rv": statistics.rv_coefficient(a, b),
+        "hsic-gaussian": statistics.hsic(a, b, kernel="gaussian", normalized=True),
+        "mc": statistics.matrix_correlation(a, b),
+        "infonce": statistics.info_nce(a, b),
         # Wang and Isola (2020), on rows of length 1.
         "alignment": (u - v).square().sum(1).mean(),
         "uniformity": torch.pdist(u).square().mul(-2).exp().mean().log(),
@@ -55,8 +56,8 @@ def _spectrum(trainer: Trainer) -> dict[str, Tensor]:
     z = whole_output(trainer).double()
     eigenvalues = torch.linalg.eigvalsh(z.T @ z / len(z)).flip(0).clamp_min(1e-12)
     return {
-        "dcd": gclfast.channel_decorrelation(z),
-        "sr": gclfast.spectral_regularization(z),
+        "dcd": statistics.channel_decorrelation(z),
+        "sr": statistics.spectral_regularization(z),
         # Of a Gaussian with this covariance, in nats for each channel.
         "entropy": (2 * np.pi * np.e * eigenvalues).log().mean() / 2,
         "eigenvalues": eigenvalues,

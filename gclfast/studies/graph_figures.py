@@ -8,8 +8,8 @@ import numpy as np
 from gclfast.graphs.config import GraphConfig, nearest_multiple
 from gclfast.graphs.scores import factor_correlations, mean_off_diagonal
 from gclfast.report.geometry import spectrum_of
+from gclfast.studies.findings import Finding, panels
 from gclfast.studies.graph_trials import GraphTrials, main_score
-from gclfast.studies.watching import Finding, panels
 
 _SWEEPS = {
     "factors": ("factors K", (1, 2, 3, 4, 6, 8, 10)),

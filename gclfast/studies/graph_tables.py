@@ -2,12 +2,13 @@
 
 import json
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.presets import preset_config
+from gclfast.studies.findings import markdown_table
 from gclfast.studies.graph_trials import GraphTrials, Result, main_score
 
 _PUBLISHED = json.loads(resources.files(__package__).joinpath("published_graphs.json").read_text())
@@ -83,10 +84,6 @@ def _published(dataset: str) -> list[str]:
     return [f"{row[known.index(dataset)]:.2f}" if dataset in known else "" for row in figures]
 
 
-def _markdown(header: list[str], rows: Iterator[list[str]]) -> str:
-    return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))
-
-
 def as_markdown(table: str, cells: Cells) -> str:
     names, published = list(TABLES[table]), table == "table"
 
@@ -96,7 +93,7 @@ def as_markdown(table: str, cells: Cells) -> str:
         return [dataset, str(len(rows[names[0]])), *scores, *_published(dataset) * published]
 
     header = ["", "runs", *names, *(_PUBLISHED["rows"] if published else ())]
-    text = _markdown(header, map(line, cells))
+    text = markdown_table(header, map(line, cells))
     text += "\nTest accuracy in percent (ROC-AUC for ogbg-molhiv): mean ± standard deviation.\n"
     if published:
         text += f"{' and '.join(_PUBLISHED['rows'])} are published figures.\n"
@@ -106,5 +103,5 @@ def as_markdown(table: str, cells: Cells) -> str:
                 [dataset, *(_mean(results, key, digits) for results in rows.values())]
                 for dataset, rows in cells.items()
             )
-            text += "\n" + _markdown([key.replace("_", " "), *names], lines)
+            text += "\n" + markdown_table([key.replace("_", " "), *names], lines)
     return text

@@ -1,7 +1,5 @@
-"""Trains and scores DGCL, and logs each score so that an interrupted study loses one at most."""
+"""Trains and scores DGCL, or finds the score in the log."""
 
-import json
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import lru_cache
@@ -17,6 +15,7 @@ from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.finetune import finetuned_accuracy, require_finetunable
 from gclfast.report.geometry import spectrum_of
+from gclfast.studies.log import TrialLog
 from gclfast.training.settings import portable_settings
 
 Result = dict[str, Any]
@@ -30,8 +29,7 @@ class GraphTrials:
     """Scores by data set and settings. Several processes may share one folder."""
 
     def __init__(self, folder: Path, data_root: str | None) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._log = folder / "graph-trials.jsonl"
+        self._log = TrialLog(folder / "graph-trials.jsonl", GraphConfig())
         self.collection = lru_cache(maxsize=1)(lambda name: load_collection(name, data_root))
         self.model = lru_cache(maxsize=2)(self._fit)
 
@@ -78,18 +76,8 @@ class GraphTrials:
         return self._logged(key, measure)
 
     def _logged(self, key: dict[str, Any], measure: Callable[[], Result]) -> Result:
-        for line in self._log.read_text("utf-8").splitlines() if self._log.exists() else []:
-            try:
-                settings, result = json.loads(line)
-            except json.JSONDecodeError:
-                continue
-            if settings == key:
-                return result
+        if logged := self._log.find(key):
+            return logged[0]
         result = measure()
-        with open(self._log, "a", encoding="utf-8") as log:
-            # The leading newline ends a line that a killed process may have left unfinished.
-            log.write("\n" + json.dumps([key, result]))
-        defaults = asdict(GraphConfig())
-        changed = (f"{k}={v}" for k, v in key.items() if k not in defaults or defaults[k] != v)
-        print(f"{' '.join(changed)}: {main_score(result):.2f}", file=sys.stderr, flush=True)
+        self._log.add(key, [result], f"{main_score(result):.2f}")
         return result

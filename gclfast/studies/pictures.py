@@ -13,7 +13,8 @@ from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.trainer import Trainer
 from gclfast.reference import standardize
-from gclfast.studies.watching import Finding, Subject, panels, two_views, watch
+from gclfast.studies.findings import Finding, panels
+from gclfast.studies.watching import Subject, two_views, watch
 
 _SHOWN_CHANNELS, _SHOWN_NODES, _TOY_POINTS = 48, 3000, 4000
 

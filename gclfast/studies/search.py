@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gclfast.nodes.config import READOUTS, NodeConfig
 from gclfast.nodes.presets import STORED
 from gclfast.studies.trials import Trials
+from gclfast.terms import MOMENT_TERMS, PAIRWISE_TERMS, PENALTIES
 
 # Results are reported on the seeds from 0 on, which the search never uses.
 _FIRST_SEED = 100
@@ -37,12 +38,12 @@ _STARTS = {
     "cs": (1, 0.5, 0.2, (10, 25, 50)),
     "physics": (2, 0.5, 0.5, (10, 25, 50)),
 }
-# With the lower beta that CiteSeer prefers, MC-DCD is still improving at the last of those.
+# The lower beta that CiteSeer prefers trains more slowly.
 _LATER_STOPS = {"citeseer": (50, 75)}
 _BETA_GRIDS = {"dcd": (0.1, 0.3, 1.0, 3.0, 10.0), "sr": (0.003, 0.01, 0.03, 0.1, 0.3)}
-# RV and linear HSIC are one loss.
-_TERMS = ("mc", "rv", "dc", "hsic-gaussian", "infonce")
-ALL_LOSSES = tuple(f"{term}-{other}" for term in _TERMS for other in _BETA_GRIDS)
+ALL_LOSSES = tuple(
+    f"{term}-{other}" for term in MOMENT_TERMS | PAIRWISE_TERMS for other in PENALTIES
+)
 OWN_SETTINGS = ("mc-sr", "rv-dcd", "rv-sr")
 
 
@@ -86,11 +87,9 @@ def _validation(
     }
 
 
-def _best_stop(
-    trials: Trials, dataset: str, config: NodeConfig, later: Sequence[int] = (), seeds: int = 1
-) -> _Choice:
+def _best_stop(trials: Trials, dataset: str, config: NodeConfig) -> _Choice:
     """The shortest training that is as good as any."""
-    means = _validation(trials, dataset, config, [*_STARTS[dataset][3], *later], least_seeds=seeds)
+    means = _validation(trials, dataset, config, _STARTS[dataset][3])
     top = max(means.values())
     epochs = min(count for (count, _), mean in means.items() if mean >= top - _WORTH_MORE_EPOCHS)
     return _Choice(replace(config, epochs=epochs), top)
@@ -150,10 +149,12 @@ def search_paper(trials: Trials, dataset: str) -> NodeConfig:
     return _climb(score, score(start), moves, _margin(dataset))
 
 
-def own_settings(trials: Trials, dataset: str, shared: NodeConfig, loss: str) -> dict[str, Any]:
+def own_settings(
+    trials: Trials, dataset: str, shared: NodeConfig, loss: str, default: float
+) -> dict[str, Any]:
     """The beta and the epochs of a loss that needs other ones than the graph's shared settings."""
-    start = replace(shared, **terms_of(loss), beta=None)
-    default, grid = start.loss().beta, _BETA_GRIDS[start.decorrelation]
+    start = replace(shared, **terms_of(loss), beta=default)
+    grid = _BETA_GRIDS[start.decorrelation]
     at = grid.index(default)
     moves = [{"beta": beta} for beta in grid[max(at - 1, 0) : at + 2] if beta != default]
 
@@ -174,9 +175,12 @@ def own_settings(trials: Trials, dataset: str, shared: NodeConfig, loss: str) ->
 
 
 def longer_mc_dcd(trials: Trials, dataset: str, shared: NodeConfig) -> NodeConfig:
+    """Where two seeds cannot tell the stops apart, the best of them over five."""
     if dataset not in _LATER_STOPS:
         return shared
-    return _best_stop(trials, dataset, shared, _LATER_STOPS[dataset], seeds=5).config
+    stops = [*_STARTS[dataset][3], *_LATER_STOPS[dataset]]
+    means = _validation(trials, dataset, shared, stops, least_seeds=5)
+    return replace(shared, epochs=max(means, key=means.__getitem__)[0])
 
 
 def search_best(trials: Trials, dataset: str, paper: NodeConfig) -> NodeConfig:
@@ -208,7 +212,9 @@ def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[dict[str, Any],
         entry, mc_dcd = _stored(shared), longer_mc_dcd(trials, dataset, shared)
         if mc_dcd != shared:
             entry.setdefault("mc-dcd", {})["epochs"] = mc_dcd.epochs
-        own = {loss: own_settings(trials, dataset, shared, loss) for loss in OWN_SETTINGS}
+        own = {
+            loss: own_settings(trials, dataset, shared, loss, betas[loss]) for loss in OWN_SETTINGS
+        }
         presets["paper"][dataset] = entry | {loss: own[loss] for loss in own if own[loss]}
         presets["best"][dataset] = _stored(search_best(trials, dataset, mc_dcd))
     return {"mc-dcd": NodeConfig().loss().beta, **betas}, presets

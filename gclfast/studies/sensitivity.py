@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from gclfast.studies.watching import Finding, Subject, panels
+from gclfast.studies.findings import Finding, panels
+from gclfast.studies.watching import Subject
 
 _RATIOS = (0.01, 0.1, 0.35, 1.0, 5.0, 20.0)
 _RATES = (0.0, 0.3, 0.6, 0.9)

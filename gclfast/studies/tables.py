@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import preset_config
+from gclfast.studies.findings import markdown_table
 from gclfast.studies.search import terms_of
 from gclfast.studies.trials import Trials
 
@@ -68,17 +69,17 @@ def cells(
             count = min(runs, _MOST_SLOW_RUNS) if pairwise or row == "no preset" else runs
             seeds = range(config.seed, config.seed + count)
             scores = [score(dataset, replace(config, seed=seed)).test or 0 for seed in seeds]
-            subset = config.subset if pairwise else None
+            sampled = config.loss().samples_rows(trials.graph(dataset).node_count)
+            subset = config.subset if sampled else None
             yield Cell(row, dataset, scores, subset, _published(dataset, row))
 
 
 def write_table(path: Path, found: Sequence[Cell]) -> str:
     """Write `path` as .md and as .csv, and return the Markdown."""
     datasets = list(dict.fromkeys(cell.dataset for cell in found))
-    lines = [["", *datasets], ["---"] * (1 + len(datasets))]
-    for row in dict.fromkeys(cell.row for cell in found):
-        lines.append([row, *(str(cell) for cell in found if cell.row == row)])
-    text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    rows = dict.fromkeys(cell.row for cell in found)
+    lines = ([row, *(str(cell) for cell in found if cell.row == row)] for row in rows)
+    text = markdown_table(["", *datasets], lines)
     text += "\nTest accuracy in percent: mean ± standard deviation (published).\n"
     if any(cell.row.startswith("hsic") for cell in found):
         text += "RV and linear HSIC are one loss, so their rows are the same runs.\n"

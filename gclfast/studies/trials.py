@@ -1,7 +1,5 @@
-"""Trains and probes, and logs each score so that an interrupted study loses one run at most."""
+"""Trains and probes, or finds the score in the log."""
 
-import json
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -13,12 +11,15 @@ import torch
 from scipy.sparse import issparse
 
 from gclfast.data.catalog import load_dataset
+from gclfast.data.graph import Graph
 from gclfast.evaluation.probe import Accuracy, linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import Epoch, NodeEmbedder
+from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.encoder import unit_rows
 from gclfast.nodes.trainer import Trainer
+from gclfast.studies.log import Key, TrialLog
+from gclfast.training.history import Epoch
 
 _graph = lru_cache(maxsize=2)(load_dataset)
 
@@ -30,9 +31,12 @@ class Trials:
     """
 
     def __init__(self, folder: Path, data_root: str | None, *, read_test: bool) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._log = folder / ("test-trials.jsonl" if read_test else "validation-trials.jsonl")
+        name = "test-trials.jsonl" if read_test else "validation-trials.jsonl"
+        self._log = TrialLog(folder / name, NodeConfig())
         self._data_root, self._read_test = data_root, read_test
+
+    def graph(self, dataset: str) -> Graph:
+        return _graph(dataset, self._data_root)
 
     def score(self, dataset: str, config: NodeConfig) -> Accuracy:
         return self.sweep(dataset, config, [config.epochs], [config.readout])[
@@ -56,8 +60,7 @@ class Trials:
             for count in epochs
             for readout in readouts
         }
-        known = self._read()
-        missing = [point for point, key in keys.items() if key not in known]
+        missing = [point for point, key in keys.items() if self._log.find(key) is None]
 
         def probe(count: int, trainer: Trainer) -> None:
             for readout in (readout for epoch, readout in missing if epoch == count):
@@ -71,21 +74,20 @@ class Trials:
             probe(epoch.number, trainer)
 
         if missing:
-            graph, last = _graph(dataset, self._data_root), max(count for count, _ in missing)
+            graph, last = self.graph(dataset), max(count for count, _ in missing)
             model = NodeEmbedder(**asdict(replace(config, epochs=last, readout="output")))
             if 0 in epochs:
                 probe(0, Trainer(graph, model.config, model.operands))
             model.fit(graph, callback=after_epoch)
-            known = self._read()
-        return {point: known[key] for point, key in keys.items()}
+        return {point: self._logged(key) for point, key in keys.items()}
 
     def raw_features(self, dataset: str, config: NodeConfig) -> Accuracy:
         """The control. Where the readout gives rows of length 1, these get the same."""
         normalized = config.readout != "output"
         inputs = "raw features of length 1" if normalized else "raw features"
-        key = json.dumps({"dataset": dataset, "inputs": inputs, "seed": config.seed})
-        if key not in self._read():
-            features = _graph(dataset, self._data_root).features
+        key = {"dataset": dataset, "inputs": inputs, "seed": config.seed}
+        if self._log.find(key) is None:
+            features = self.graph(dataset).features
             if normalized:
                 from sklearn.preprocessing import normalize
 
@@ -93,12 +95,12 @@ class Trials:
                     features if issparse(features) else features - features.mean(0)
                 )
             self._probe(key, dataset, NodeEmbedder(**asdict(config)), features)
-        return self._read()[key]
+        return self._logged(key)
 
     def _probe(
-        self, key: str, dataset: str, model: NodeEmbedder, inputs: Any, splits: int = 1
+        self, key: Key, dataset: str, model: NodeEmbedder, inputs: Any, splits: int = 1
     ) -> None:
-        graph = _graph(dataset, self._data_root)
+        graph = self.graph(dataset)
         assert graph.labels is not None
         scores = [
             linear_probe(
@@ -113,25 +115,13 @@ class Trials:
         score = Accuracy(
             *(None if None in runs else fmean(runs) for runs in zip(*scores, strict=True))
         )
-        with open(self._log, "a", encoding="utf-8") as log:
-            # The leading newline ends a line that a killed process may have left unfinished.
-            log.write("\n" + json.dumps([json.loads(key), *score]))
-        print(f"{_short(key)}: validation {score.validation or 0:.2f}", file=sys.stderr, flush=True)
+        self._log.add(key, [*score], f"validation {score.validation or 0:.2f}")
 
-    def _read(self) -> dict[str, Accuracy]:
-        known = {}
-        for line in (
-            self._log.read_text(encoding="utf-8").splitlines() if self._log.exists() else []
-        ):
-            try:
-                settings, *score = json.loads(line)
-            except json.JSONDecodeError:
-                continue
-            known[json.dumps(settings)] = Accuracy(*score)
-        return known
+    def _logged(self, key: Key) -> Accuracy:
+        return Accuracy(*self._log.find(key) or ())
 
 
-def _key(dataset: str, config: NodeConfig, splits: int) -> str:
+def _key(dataset: str, config: NodeConfig, splits: int) -> Key:
     """Settings that give the same run have the same key."""
     loss = config.loss()
     settings = asdict(config) | {"consistency": loss.term, "beta": loss.beta}
@@ -140,10 +130,4 @@ def _key(dataset: str, config: NodeConfig, splits: int) -> str:
     if splits > 1:
         settings["splits"] = splits
     del settings["device"], settings["backend"]
-    return json.dumps({"dataset": dataset, **settings})
-
-
-def _short(key: str) -> str:
-    defaults = asdict(NodeConfig())
-    changed = {k: v for k, v in json.loads(key).items() if k not in defaults or defaults[k] != v}
-    return " ".join(f"{name}={value}" for name, value in changed.items())
+    return {"dataset": dataset, **settings}

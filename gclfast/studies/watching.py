@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
 from gclfast.data.graph import Graph
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import Epoch, NodeEmbedder
+from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.trainer import Trainer
 from gclfast.reference import standardize
 from gclfast.studies.trials import Trials
+from gclfast.training.history import Epoch
 
 _LOOKS = 10
 
@@ -33,17 +33,6 @@ class Subject(NamedTuple):
         if (consistency, decorrelation) == (self.config.consistency, self.config.decorrelation):
             return self.config
         return replace(self.config, consistency=consistency, decorrelation=decorrelation, beta=None)
-
-
-class Finding(NamedTuple):
-    figure: Figure
-    numbers: dict[str, Any]
-
-
-def panels(title: str, rows: int, columns: int, width: float = 3.6) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(width * columns, 3.1 * rows + 0.4), layout="constrained")
-    figure.suptitle(title)
-    return figure, figure.subplots(rows, columns, squeeze=False)
 
 
 def two_views(trainer: Trainer) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,9 @@
 """What the commands and the saved files need of a configuration."""
 
-from dataclasses import Field, asdict, field
-from typing import Any, ClassVar, Protocol
+from dataclasses import Field, asdict, field, fields
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from gclfast.errors import require_choice
 
 
 class Config(Protocol):
@@ -15,9 +17,18 @@ class Config(Protocol):
     def seed(self) -> int: ...
     @property
     def device(self) -> str: ...
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "Config": ...
+    @property
+    def backend(self) -> str: ...
     def loss(self) -> Any: ...
+
+
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+
+def config_from(config_type: type[AnyConfig], settings: dict[str, Any]) -> AnyConfig:
+    for name in settings:
+        require_choice("A setting", name, [known.name for known in fields(config_type)])
+    return config_type(**settings)
 
 
 def setting(default: Any, group: str, description: str) -> Any:

@@ -6,6 +6,10 @@ from gclfast.errors import InputError
 from gclfast.optimizer import Adam
 
 
+class MisfitError(InputError):
+    """A stored state is not of this model."""
+
+
 def live_state(encoder: nn.Module, optimizer: Adam) -> dict[str, Tensor]:
     parts = {"encoder": encoder.state_dict(), "adam": optimizer.state()}
     return {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
@@ -13,6 +17,6 @@ def live_state(encoder: nn.Module, optimizer: Adam) -> dict[str, Tensor]:
 
 def restore_state(live: dict[str, Tensor], stored: dict[str, Tensor]) -> None:
     if any(name not in stored or stored[name].shape != live[name].shape for name in live):
-        raise InputError("The checkpoint does not fit this model. Train without --resume.")
+        raise MisfitError("The checkpoint does not fit this model. Train without --resume.")
     for name, tensor in live.items():
         tensor.copy_(stored[name])

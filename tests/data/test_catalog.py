@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gclfast.data import npz, planetoid
 from gclfast.data.catalog import load_dataset
-from gclfast.data.files import cache_root
+from gclfast.data.downloads import cache_root
 from gclfast.errors import InputError
 
 PHOTO = "amazon_electronics_photo.npz"

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of, owners_of
-from gclfast.data.graph import undirected_adjacency
 from gclfast.graphs.augment import AUGMENTATIONS, Rates, augmented
 from gclfast.graphs.batches import Batch, shuffled_batches
 from gclfast.graphs.views import batch_features

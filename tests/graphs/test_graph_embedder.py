@@ -14,6 +14,7 @@ from gclfast.data.collection import Collection
 from gclfast.errors import DivergedError, InputError
 from gclfast.graphs.scores import factor_correlations, mean_off_diagonal
 from gclfast.graphs.trainer import Trainer
+from gclfast.terms import CONSISTENCY_TERMS
 from support.collections import as_pyg, rings
 
 RINGS = rings()
@@ -117,7 +118,7 @@ def test_factor_probabilities_are_the_softmax_of_the_cosines(model):
         model.factor_probabilities(z.T)
 
 
-@pytest.mark.parametrize("consistency", ["dc", "rv", "hsic-gaussian", "mc", "infonce", "none"])
+@pytest.mark.parametrize("consistency", CONSISTENCY_TERMS)
 def test_the_statistical_terms_train_alone(consistency):
     model = fitted(elbo_weight=0, consistency=consistency, decorrelation="dcd", epochs=1)
     assert not torch.allclose(model.transform(RINGS), fitted(epochs=0).transform(RINGS))
@@ -137,7 +138,7 @@ def test_the_penalty_pushes_the_factors_apart():
 def test_bare_graphs_a_lone_node_and_an_odd_count_train(node_features):
     graphs = [*as_pyg(rings(3), x=None), Data(num_nodes=1), Data(num_nodes=3)]
     model = fitted(graphs, batch_size=2, node_features=node_features)
-    assert model.encoding.source == {"auto": "degree"}.get(node_features, node_features)
+    assert model.schema.source == {"auto": "degree"}.get(node_features, node_features)
     assert len(model.transform(graphs).unique(dim=0)) == 5
     assert model.transform(graphs[3:4]).shape == (1, 12)
 
@@ -145,7 +146,7 @@ def test_bare_graphs_a_lone_node_and_an_odd_count_train(node_features):
 def test_new_graphs_are_encoded_as_in_training():
     graphs = as_pyg(RINGS, x="floats")
     model = fitted(graphs, epochs=0)
-    assert model.encoding.source == "attributes"
+    assert model.schema.source == "attributes"
     assert_close(model.transform(graphs[:2]), model.transform(graphs)[:2])
     with pytest.raises(InputError, match=r"1 columns of node attributes.*1 of node labels"):
         model.transform(RINGS)
@@ -155,8 +156,8 @@ def test_an_unseen_label_is_ignored_aloud_and_an_unseen_degree_takes_the_nearest
     star = torch.tensor([[0] * 9, range(1, 10)])
     stars = Collection.from_pyg([Data(torch.tensor([7, *[1] * 9]), star)])
     with pytest.warns(UserWarning, match="1 of 10 nodes"):
-        assert model.encoding.features(stars).sum(1).tolist() == [0, *[1] * 9]
-    encoding = fitted(epochs=0, node_features="degree").encoding
+        assert model.schema.features(stars).sum(1).tolist() == [0, *[1] * 9]
+    encoding = fitted(epochs=0, node_features="degree").schema
     assert encoding.categories == ((2, 3, 4),)
     assert encoding.features(stars).argmax(1).tolist() == [2, *[0] * 9]
 
@@ -165,7 +166,7 @@ def test_a_saved_model_gives_the_same_embeddings(model):
     model.save("model")
     loaded = GraphEmbedder.load("model", device="cpu")
     assert torch.equal(loaded.factor_probabilities(RINGS), model.factor_probabilities(RINGS))
-    assert (loaded.history, loaded.encoding) == (model.history, model.encoding)
+    assert (loaded.history, loaded.schema) == (model.history, model.schema)
     with pytest.raises(InputError, match=r"GraphEmbedder\.load"):
         gclfast.NodeEmbedder.load("model")
     description = json.loads(Path("model/model.json").read_text())

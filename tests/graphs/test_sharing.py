@@ -3,7 +3,6 @@ import pytest
 import torch
 from scipy import sparse
 
-from gclfast import native
 from gclfast.graphs.normalization import Normalization
 from gclfast.graphs.sharing import feature_coloring, refinements
 from support.collections import rings
@@ -37,11 +36,9 @@ def test_refinement_is_that_of_explicit_multisets():
         old = new
 
 
-@pytest.mark.parametrize("isa", native.supported_isas())
 @pytest.mark.parametrize(("rows", "width"), [(2, 1), (4, 3), (300, 37)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-def test_the_fused_normalization_is_torchs_of_repeated_rows(isa, rows, width, dtype, monkeypatch):
-    monkeypatch.setenv("GCLFAST_ISA", isa)
+def test_the_fused_normalization_is_torchs_of_repeated_rows(isa, rows, width, dtype):
     generator = torch.Generator().manual_seed(0)
     counts = torch.randint(1, 8, (rows,), generator=generator)
     values, upstream = torch.randn(2, rows, width, generator=generator)

@@ -3,12 +3,15 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch_geometric.data import Data
 
 import gclfast
+from gclfast.data.graph import Graph
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.presets import STORED, preset_config
 from gclfast.optimizer import Adam
+from gclfast.terms import CONSISTENCY_TERMS
 from support.inputs import noise
 
 X = noise(40, 9, dtype=torch.float32)
@@ -46,7 +49,7 @@ def test_sparse_tensors_and_ambient_modes_make_no_difference():
 
 
 @pytest.mark.parametrize("decorrelation", ["dcd", "sr"])
-@pytest.mark.parametrize("consistency", ["dc", "rv", "hsic", "mc", "hsic-gaussian", "infonce"])
+@pytest.mark.parametrize("consistency", [name for name in CONSISTENCY_TERMS if name != "none"])
 def test_every_pair_of_terms_trains(consistency, decorrelation):
     model = gclfast.NodeEmbedder(
         consistency=consistency,
@@ -122,3 +125,23 @@ def test_adam_takes_torchs_steps():
         optimizer.step()
         expected.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_a_fit_that_stops_early_leaves_no_uncalibrated_model():
+    def stop(epoch, trainer):
+        raise KeyboardInterrupt
+
+    model = gclfast.NodeEmbedder(width=8, readout="output+own", device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(Data(X, EDGES), callback=stop)
+    with pytest.raises(InputError, match="has not been trained"):
+        model.transform(Data(X, EDGES))
+
+
+def test_autocast_does_not_reach_the_scaling_of_sparse_features():
+    data = Data(X * (X > 1.2), EDGES)
+    settings = {"feature_scaling": "standardize", "readout": "output+own"}
+    assert sparse.issparse(Graph.from_pyg(data).features)
+    expected = embed(data, **settings)
+    with torch.autocast("cpu"):
+        assert torch.equal(embed(data, **settings), expected)

@@ -17,10 +17,11 @@ from gclfast import native
 from gclfast.nodes import layout
 from gclfast.nodes.trainer import Trainer
 from gclfast.ranks import Ranks
+from gclfast.terms import MOMENT_TERMS, PAIRWISE_TERMS
 from gclfast.training.history import Progress
 from support.inputs import dependent, hard, noise, random_graph
 
-CONSISTENCIES = ("mc", "rv", "dc", "hsic-gaussian", "infonce", "none")
+CONSISTENCIES = (*MOMENT_TERMS, *PAIRWISE_TERMS, "none")
 CHECKS = {}
 
 

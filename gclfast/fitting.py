@@ -5,22 +5,14 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, Protocol
+from typing import Any
 
 from tqdm import tqdm
 
+from gclfast.embedder import Embedder
 from gclfast.ranks import Ranks, on_all_ranks
 from gclfast.saving.checkpoints import Checkpoints
 from gclfast.training.history import Epoch, Progress
-from gclfast.training.settings import Config
-
-
-class Embedder(Protocol):
-    history: list[Epoch]
-
-    @property
-    def config(self) -> Config: ...
-    def fit(self, data: Any, *, callback: Any, resume: Progress | None) -> Any: ...
 
 
 @contextmanager
@@ -45,7 +37,9 @@ def _deferred_stop() -> Iterator[list[int]]:
         raise KeyboardInterrupt
 
 
-def _progress_so_far(model: Embedder, checkpoints: Checkpoints, first: bool) -> Progress | None:
+def _progress_so_far(
+    model: Embedder[Any, Any], checkpoints: Checkpoints, first: bool
+) -> Progress | None:
     seed = model.config.seed
     if not checkpoints.resume:
         if checkpoints.path(seed).exists():
@@ -61,7 +55,7 @@ def _progress_so_far(model: Embedder, checkpoints: Checkpoints, first: bool) -> 
 
 
 def watched_fit(
-    model: Embedder,
+    model: Embedder[Any, Any],
     data: Any,
     checkpoints: Checkpoints | None,
     first: bool,

@@ -1,0 +1,99 @@
+"""Regenerate a table, a figure or the presets.
+
+`table`, `ablation`, `search` and `sensitivity` log each run in --out, and resume from there.
+Collections of graphs have their own studies: see `gclfast study --dataset mutag --help`.
+"""
+
+import argparse
+from dataclasses import asdict
+
+from gclfast.commands.flags import Parser, add_setting_flags, add_study_flags, given_settings
+from gclfast.data.catalog import BENCHMARKS, DATASETS, load_dataset
+from gclfast.errors import InputError, require_choice, require_integer
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.presets import PRESETS, preset_config
+from gclfast.saving.atomic import require_writable, staged, write_json
+from gclfast.studies import dynamics, pictures, sensitivity, tables
+from gclfast.studies.search import run_search
+from gclfast.studies.trials import Trials
+from gclfast.studies.watching import Subject
+
+FIGURES = {
+    study.__name__: study
+    for study in (
+        dynamics.indicators,
+        dynamics.spectrum,
+        pictures.correlation,
+        sensitivity.sensitivity,
+        dynamics.smoothness,
+        pictures.whitening,
+        pictures.tsne,
+    )
+}
+STUDIES = ("table", "ablation", "search", *FIGURES)
+
+
+def parser() -> Parser:
+    parser = Parser("study", __doc__)
+    parser.add_argument("name", metavar="NAME", help=", ".join(STUDIES))
+    datasets = "one for a figure (default: cora); any number for the others (default: the paper's)"
+    add_study_flags(parser, datasets, "seeds of a table; at most 3 for dc").add_argument(
+        "--preset", default="paper", metavar="NAME", help=f"{', '.join(PRESETS)} (default: paper)"
+    )
+    add_setting_flags(parser, NodeConfig)
+    return parser
+
+
+def _figure(arguments: argparse.Namespace) -> None:
+    name, (dataset, *others) = arguments.name, arguments.dataset or ["cora"]
+    if others:
+        raise InputError(f"The {name} study takes one data set, got {1 + len(others)}.")
+    config = preset_config(dataset, arguments.preset, given_settings(arguments, NodeConfig))
+    graph = load_dataset("synthetic" if name == "whitening" else dataset, arguments.data_root)
+    if name == "sensitivity" and graph.split is not None and not len(graph.split.validation):
+        raise InputError(f"The sensitivity study needs validation nodes, and {dataset} has none.")
+    trials = Trials(arguments.out, arguments.data_root, read_test=False)
+    finding = FIGURES[name](Subject(dataset, graph, config, trials))
+    subject = {} if name == "whitening" else {"dataset": dataset, "config": asdict(config)}
+    finding.write(arguments.out / name, subject)
+
+
+def _search(arguments: argparse.Namespace) -> None:
+    if given_settings(arguments, NodeConfig):
+        raise InputError("The search chooses the settings itself, so it takes none as flags.")
+    datasets = arguments.dataset or BENCHMARKS
+    for dataset in datasets:
+        require_choice("The search's dataset", dataset, BENCHMARKS)
+    trials = Trials(arguments.out, arguments.data_root, read_test=False)
+    betas, presets = run_search(trials, datasets)
+    with staged(arguments.out) as folder:
+        write_json(folder / "default_betas.json", betas)
+        write_json(folder / "presets.json", presets)
+    print(f"Wrote presets.json and default_betas.json to {arguments.out}")
+
+
+def _table(arguments: argparse.Namespace) -> None:
+    require_integer("runs", arguments.runs, 1)
+    require_choice("preset", arguments.preset, PRESETS)
+    settings = given_settings(arguments, NodeConfig)
+    if {"consistency", "decorrelation"} & set(settings):
+        raise InputError("A table's rows set the consistency and decorrelation terms. Drop them.")
+    ablation = arguments.name == "ablation"
+    if ablation and arguments.preset != "paper":
+        raise InputError("The ablation is of the paper preset. Drop --preset.")
+    datasets = list(
+        dict.fromkeys(arguments.dataset or (tables.ABLATION_DATASETS if ablation else BENCHMARKS))
+    )
+    for dataset in datasets:
+        require_choice("dataset", dataset, DATASETS)
+    trials = Trials(arguments.out, arguments.data_root, read_test=True)
+    table = "ablation" if ablation else arguments.preset
+    cells = list(tables.cells(trials, table, datasets, arguments.runs, settings))
+    with staged(arguments.out) as folder:
+        print(tables.write_table(folder / ("table" if table == "paper" else table), cells), end="")
+
+
+def study(arguments: argparse.Namespace) -> None:
+    require_choice("The study", arguments.name, STUDIES)
+    require_writable(arguments.out)
+    {"table": _table, "ablation": _table, "search": _search}.get(arguments.name, _figure)(arguments)

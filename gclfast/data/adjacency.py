@@ -1,0 +1,53 @@
+"""From a list of edges to the symmetric CSR matrix that the trainers take."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gclfast.errors import InputError
+
+
+def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> Any:
+    """The form that `Graph.adjacency` has."""
+    if edges.ndim != 2 or edges.shape[0] != 2 or (edges.size and edges.dtype.kind not in "iu"):
+        raise InputError(
+            f"edge_index must hold integers in shape (2, edges), got {edges.dtype} in shape "
+            f"{edges.shape}."
+        )
+    if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
+        stray = edges.min() if edges.min() < 0 else edges.max()
+        raise InputError(f"An edge names node {stray}, but the nodes are 0 to {nodes - 1}.")
+    edges = edges.astype(np.int32, copy=False)
+    if weights is None:
+        # Repeats merge by "or".
+        return mirrored(np.minimum(*edges), np.maximum(*edges), edges[0] != edges[1], nodes)
+    count, largest = edges.shape[1], np.finfo(np.float32).max
+    if weights.shape != (count,) or not ((weights >= 0) & (weights <= largest)).all():
+        raise InputError(
+            f"edge_weight must hold {count} finite numbers of at least 0, one for each edge."
+        )
+    pairs, weights = heaviest_edges(edges, weights, nodes)
+    return mirrored(pairs[0], pairs[1], weights.astype(np.float32), nodes)
+
+
+def mirrored(low: np.ndarray, high: np.ndarray, values: np.ndarray, nodes: int) -> Any:
+    """The symmetric matrix with these entries above its diagonal, except those that are 0."""
+    kept = values > 0
+    upper = sparse.csr_array((values[kept], (low[kept], high[kept])), shape=(nodes, nodes))
+    result = sparse.csr_array(upper + upper.T, dtype=np.float32)
+    result.sort_indices()
+    return result
+
+
+def heaviest_edges(
+    edges: np.ndarray, weights: np.ndarray, nodes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of different nodes once, with its largest weight, which is NaN only if all are."""
+    keys = np.minimum(*edges).astype(np.int64) * nodes + np.maximum(*edges)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    pairs = np.stack(np.divmod(keys[starts], nodes), dtype=np.int32)
+    proper = pairs[0] != pairs[1]
+    return pairs[:, proper], np.fmax.reduceat(weights[order], starts)[proper]

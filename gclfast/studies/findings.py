@@ -1,0 +1,31 @@
+"""The forms of a study's results: a figure with its numbers, or a Markdown table."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gclfast.saving.atomic import staged, write_json
+
+
+class Finding(NamedTuple):
+    figure: Figure
+    numbers: dict[str, Any]
+
+    def write(self, stem: Path, subject: dict[str, Any]) -> None:
+        with staged(stem.parent) as folder:
+            self.figure.savefig(folder / f"{stem.name}.png", dpi=80)
+            write_json(folder / f"{stem.name}.json", subject | {"results": self.numbers})
+        print(f"Wrote {stem}.png and .json")
+
+
+def panels(title: str, rows: int, columns: int, width: float = 3.6) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(width * columns, 3.1 * rows + 0.4), layout="constrained")
+    figure.suptitle(title)
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))

@@ -1,0 +1,34 @@
+"""The scores of a study so far, so that an interrupted one loses a single run at most."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+Key = dict[str, Any]
+
+
+class TrialLog:
+    """Lines of [key, *values] in JSON. Several processes may share the file."""
+
+    def __init__(self, path: Path, defaults: Any) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path, self._defaults = path, asdict(defaults)
+
+    def find(self, key: Key) -> list[Any] | None:
+        for line in self._path.read_text("utf-8").splitlines() if self._path.exists() else []:
+            try:
+                logged, *values = json.loads(line)
+            except json.JSONDecodeError:
+                continue
+            if logged == key:
+                return values
+        return None
+
+    def add(self, key: Key, values: list[Any], summary: str) -> None:
+        with open(self._path, "a", encoding="utf-8") as log:
+            # The leading newline ends a line that a killed process may have left unfinished.
+            log.write("\n" + json.dumps([key, *values]))
+        changed = (f"{k}={v}" for k, v in key.items() if (k, v) not in self._defaults.items())
+        print(f"{' '.join(changed)}: {summary}", file=sys.stderr, flush=True)
