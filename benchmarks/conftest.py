@@ -1,14 +1,19 @@
-"""Adds a table of ratios to pytest-benchmark's own. Nothing here asserts a timing."""
+"""Collects the benchmarks' figures, as tables. Nothing here asserts a timing."""
 
+import json
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 import torch
 
-from gclfast import native
+from page import as_markdown
 
-_results = pytest.StashKey[list]()
-_notes = pytest.StashKey[list]()
+_tables = defaultdict(lambda: defaultdict(dict))  # By table, row and column.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--figures", type=Path, help="write the figures to this JSON file")
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -19,32 +24,27 @@ def device(request):
 
 
 @pytest.fixture
-def note(request):
-    """Report a figure that is not a time."""
-    return request.config.stash.setdefault(_notes, []).append
+def record(request):
+    """record(table, row, {column: value}). A number is a time in seconds, and text is kept."""
+
+    def add(table, row, cells):
+        on_gpu = request.node.funcargs.get("device") == "cuda"
+        _tables[table][row + ", on the GPU" * on_gpu].update(cells)
+
+    return add
 
 
 @pytest.fixture
-def benchmark(benchmark, request):
+def benchmark(benchmark, record):
     yield benchmark
     if benchmark.stats:
-        result = benchmark.group, benchmark.extra_info["contender"], benchmark.stats.stats.median
-        request.config.stash.setdefault(_results, []).append(result)
+        table, row = benchmark.group.split(": ")
+        record(table, row, {benchmark.extra_info["contender"]: benchmark.stats.stats.median})
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    groups = defaultdict(dict)
-    for group, name, seconds in config.stash.get(_results, []):
-        groups[group][name] = seconds
-    setup = f"{native.active_isa()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
-    terminalreporter.section(f"medians, and ratios to gclfast ({setup})")
-    for group, times in groups.items():
-        ours = times.get("gclfast")
-        cells = [
-            f"{name} {seconds * 1e3:,.3f} ms"
-            + (f" ({seconds / ours:.1f}x)" if ours and name != "gclfast" else "")
-            for name, seconds in times.items()
-        ]
-        terminalreporter.line(f"{group}: {', '.join(cells)}")
-    for line in config.stash.get(_notes, []):
-        terminalreporter.line(line)
+    for name, table in _tables.items():
+        terminalreporter.section(name)
+        terminalreporter.line(as_markdown(table))
+    if path := config.getoption("--figures", None):
+        path.write_text(json.dumps(_tables))

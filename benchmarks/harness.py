@@ -1,5 +1,7 @@
 """Inputs and timing that the benchmarks share."""
 
+import itertools
+import json
 import subprocess
 import sys
 import time
@@ -9,7 +11,9 @@ import pytest
 import torch
 
 import gclfast
-from gclfast import native
+from gclfast.data.catalog import COLLECTIONS
+from gclfast.data.downloads import data_root
+from support.processes import run_ranks
 
 PHYSICS_NODES = 34_493
 
@@ -22,11 +26,16 @@ def views(n, width, device="cpu", dtype=torch.float32):
     return x.to(device).requires_grad_(), y.to(device).requires_grad_()
 
 
-def physics():
+def dataset(name):
     try:
-        return gclfast.load_dataset("physics")
+        return (gclfast.load_collection if name in COLLECTIONS else gclfast.load_dataset)(name)
     except gclfast.GclfastError as error:
         pytest.skip(str(error))
+
+
+def epochs_of(trainer):
+    numbers = itertools.count(1)
+    return lambda: trainer.step(next(numbers)).item()
 
 
 def with_gradients(function, x, y):
@@ -35,7 +44,10 @@ def with_gradients(function, x, y):
 
 
 def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
-    """Time `work` after a warm-up, for about `seconds` but at least 3 rounds."""
+    """Time `work` after a warm-up, for about `seconds` but at least 3 rounds; or else once.
+
+    `group` is the table and the row, as "table: row".
+    """
 
     def finished():
         work()
@@ -45,7 +57,7 @@ def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
     if not warm:
         finished()
     benchmark.group, benchmark.extra_info["contender"] = group, name
-    rounds = 3
+    rounds = 1
     if seconds:
         started = time.perf_counter()
         finished()
@@ -63,7 +75,7 @@ def measure_loss(benchmark, group, name, contenders, x, y):
         function = torch.compile(function)
     started = time.perf_counter()
     found = with_gradients(function, x, y)
-    slow = time.perf_counter() - started > 2 and name != "compile"
+    slow = time.perf_counter() - started > 4 and name != "compile"
     for result, wanted in zip(found, expected, strict=True):
         assert (result - wanted).norm() <= 5e-3 * wanted.norm()
     return measure(
@@ -71,19 +83,9 @@ def measure_loss(benchmark, group, name, contenders, x, y):
         group,
         name,
         lambda: with_gradients(function, x, y),
-        seconds=0 if slow else 2,
+        seconds=0 if slow else 1,
         warm=True,
     )
-
-
-def peak_gflops(dtype=torch.float32):
-    """The best measured rate of independent multiply-adds, on all threads."""
-    kernels, rates = native.kernels_for(torch.device("cpu")), []
-    for _ in range(9):
-        started = time.perf_counter()
-        operations = kernels.run("peak_loop", dtype == torch.float64, 20_000_000)
-        rates.append(operations / (time.perf_counter() - started) / 1e9)
-    return max(rates)
 
 
 def in_fresh_process(*arguments):
@@ -92,3 +94,16 @@ def in_fresh_process(*arguments):
     return subprocess.run(
         command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
+
+
+def train(name, *flags, ranks=1):
+    """The metrics of `gclfast train`, run in fresh processes."""
+    if name != "synthetic":
+        dataset(name)
+    source = "--dataset", name, "--data-root", data_root(None).resolve()
+    command = ["-m", "gclfast.train", *source, *flags, "--json"]
+    if ranks == 1:
+        return json.loads(in_fresh_process(*command))
+    finished = run_ranks(ranks, *command)
+    assert finished.returncode == 0, finished.stderr
+    return json.loads(finished.stdout)

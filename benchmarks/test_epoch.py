@@ -1,47 +1,56 @@
-import itertools
-import json
-from dataclasses import replace
+import time
+from dataclasses import asdict, replace
 
 import pytest
 
 import gclfast
 from baselines.training import ExpertTorch, TextbookPyg
-from gclfast.data.downloads import data_root
+from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.presets import preset_config
 from gclfast.nodes.trainer import Trainer
-from harness import in_fresh_process, measure, physics
+from harness import dataset, epochs_of, in_fresh_process, measure, train
 
 BASELINES = {"expert torch": ExpertTorch, "textbook PyG": TextbookPyg}
 
 
 @pytest.mark.parametrize("name", ["gclfast", *BASELINES])
-def test_physics_epoch(benchmark, device, name):
-    graph = physics()
-    model = gclfast.NodeEmbedder(
-        beta=0.35, edge_drop=0.5, feature_mask=0.5, device=device, backend="native"
-    )
+@pytest.mark.parametrize("graph", ["physics", "computers", "photo", "cora"])
+def test_epoch(benchmark, device, graph, name):
+    group, data = f"epochs: {graph}", dataset(graph)
+    config = preset_config(graph, "paper", {"device": device, "backend": "native"})
+    operands = gclfast.NodeEmbedder(**asdict(config)).operands
     if name == "gclfast":
-        trainer, epochs = Trainer(graph, model.config, model.operands), itertools.count(1)
-        measure(
-            benchmark,
-            f"Physics epoch, {device}",
-            name,
-            lambda: trainer.step(next(epochs)).item(),
-            seconds=8,
-        )
+        measure(benchmark, group, name, epochs_of(Trainer(data, config, operands)), seconds=4)
         return
     # The views are drawn differently, so the losses are compared without augmentation.
-    plain = replace(model.config, edge_drop=0.0, feature_mask=0.0)
-    trainer = Trainer(graph, plain, model.operands)
-    baseline = BASELINES[name](graph, plain, list(trainer.encoder.weights), device)
-    assert baseline.step() == pytest.approx(trainer.step(1).item(), abs=1e-4)
-    baseline.config = model.config
-    measure(benchmark, f"Physics epoch, {device}", name, baseline.step, seconds=0, warm=True)
+    beta = NodeConfig().loss().beta
+    plain = replace(config, beta=beta, edge_drop=0.0, feature_mask=0.0)
+    trainer = Trainer(data, plain, operands)
+    baseline = BASELINES[name](data, plain, list(trainer.encoder.weights), device)
+    started = time.perf_counter()
+    loss = baseline.step()
+    slow = time.perf_counter() - started > 4 and device == "cpu"
+    assert loss == pytest.approx(trainer.step(1).item(), abs=1e-4)
+    baseline.config = replace(config, beta=beta)
+    measure(benchmark, group, name, baseline.step, seconds=0 if slow else 2, warm=True)
 
 
-@pytest.mark.parametrize("probes", [False, True])
-def test_physics_peak_memory(note, probes):
-    physics()
-    flags = ["--dataset", "physics", "--data-root", data_root(None).resolve(), "--device", "cpu"]
-    flags += [] if probes else ["--no-eval"]
-    metrics = json.loads(in_fresh_process("-m", "gclfast.train", *flags, "--epochs", 10, "--json"))
-    note(f"peak memory of the Physics command, probes {probes}: {metrics['peak_memory_mb']:.0f} MB")
+@pytest.mark.parametrize("name", ["karate", "cora", "photo", "computers", "physics", "mutag"])
+def test_whole_command(record, name):
+    started = time.perf_counter()
+    metrics = train(name, "--device", "cpu")
+    cells = {
+        "wall time": time.perf_counter() - started,
+        "epochs": str(metrics["epochs"]),
+        "training": metrics["epochs"] * metrics["epoch_seconds"],
+        "peak memory": f"{metrics['peak_memory_mb']:,.0f} MB",
+    }
+    record("commands", name, cells)
+
+
+@pytest.mark.parametrize("module", ["torch", "gclfast", "gclfast.train"])
+def test_import(benchmark, module):
+    group = f"commands: `import {module}` alone"
+    measure(
+        benchmark, group, "wall time", lambda: in_fresh_process("-c", f"import {module}"), seconds=0
+    )

@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +10,7 @@ from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
 from gclfast.data.downloads import data_root
 from gclfast.graphs.trainer import Trainer
-from harness import in_fresh_process, measure
-
-
-def collection_or_skip(name):
-    try:
-        return gclfast.load_collection(name)
-    except gclfast.GclfastError as error:
-        pytest.skip(str(error))
+from harness import dataset, epochs_of, in_fresh_process, measure
 
 
 def prepared(collection, device, **settings):
@@ -26,14 +18,9 @@ def prepared(collection, device, **settings):
     return model.config, model.fit(collection).prepared(collection)[1]
 
 
-def epochs_of(trainer):
-    numbers = itertools.count(1)
-    return lambda: trainer.step(next(numbers)).item()
-
-
 @pytest.mark.parametrize("name", ["gclfast", "textbook PyG"])
 def test_nci1_epoch(benchmark, device, name):
-    collection = collection_or_skip("nci1")
+    collection = dataset("nci1")
     config, viewer = prepared(collection, device)
     trainer = Trainer(viewer, config)
     epoch = epochs_of(trainer)
@@ -49,7 +36,7 @@ def test_nci1_epoch(benchmark, device, name):
         expected = config.loss()(z, z, trainer.encoder.prototypes).item()
         assert baseline.loss(graphs).item() == pytest.approx(expected, abs=1e-3)
         baseline.config, epoch = config, baseline.epoch
-    measure(benchmark, f"NCI1 epoch, {device}", name, epoch, seconds=0)
+    measure(benchmark, "dgcl: an epoch on NCI1", name, epoch)
 
 
 def is_connected(collection):
@@ -59,23 +46,23 @@ def is_connected(collection):
 
 
 @pytest.mark.parametrize("size", [25, 100, 400, 800])
-def test_time_per_edge(benchmark, note, size):
+def test_time_per_edge(benchmark, record, size):
     """128 generated graphs of mean degree 4 or a little less, in one batch."""
     offsets, random = size * np.arange(129), np.random.default_rng(0)
     firsts = offsets[owners_of(offsets)].repeat(2)
     edges = firsts + random.integers(size, size=(2, len(firsts)))
     collection = Collection(undirected_adjacency(edges, None, offsets[-1]), offsets)
     config, viewer = prepared(collection, "cpu")
-    group = f"DGCL epoch, {collection.edge_count:,} generated edges"
-    seconds = measure(benchmark, group, "gclfast", epochs_of(Trainer(viewer, config)), seconds=0)
-    note(f"{group}: {1e6 * seconds / collection.edge_count:.1f} microseconds an edge")
+    row, epoch = f"{collection.edge_count:,} edges", epochs_of(Trainer(viewer, config))
+    seconds = measure(benchmark, f"edges: {row}", "step", epoch, seconds=1)
+    record("edges", row, {"for each edge": f"{1e6 * seconds / collection.edge_count:.1f} µs"})
 
 
-def test_collab_peak_memory(note):
-    collection_or_skip("collab")
+def test_collab_peak_memory(record):
+    dataset("collab")
     code = (
         "import sys, gclfast, gclfast.memory as m; gclfast.load_collection('collab', sys.argv[1]);"
         "print(m.peak_memory_mb())"
     )
     peak = float(in_fresh_process("-c", code, data_root(None).resolve()))
-    note(f"peak memory of a process that loads COLLAB: {peak:,.0f} MB")
+    record("loading", "COLLAB, from its zip", {"peak memory": f"{peak:,.0f} MB"})

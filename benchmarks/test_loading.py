@@ -1,7 +1,6 @@
 """Reading a generated edge list. Each reading has a fresh process, which reports on itself."""
 
 import json
-import os
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +15,14 @@ import json, sys, time
 import gclfast
 from gclfast.memory import peak_memory_mb
 
-started, cpu = time.perf_counter(), time.process_time()
+started = time.perf_counter()
 graph = gclfast.read_graph(sys.argv[1], weight_column=sys.argv[2] or None)
-times = time.perf_counter() - started, time.process_time() - cpu
-print(json.dumps([graph.edge_count, *times, peak_memory_mb()]))
+print(json.dumps([graph.edge_count, time.perf_counter() - started, peak_memory_mb()]))
 """
 
 
 @pytest.mark.parametrize("kind", ["numeric ids", "quoted text ids and weights"])
-def test_ten_million_edges(note, tmp_path, kind):
+def test_ten_million_edges(record, tmp_path, kind):
     random, plain = np.random.default_rng(0), kind == "numeric ids"
     ends = random.integers(NODES, size=(2, EDGES))
     ids = pa.array(range(NODES) if plain else [f"user_{node:07}" for node in range(NODES)])
@@ -35,12 +33,10 @@ def test_ten_million_edges(note, tmp_path, kind):
     csv.write_csv(pa.table(columns), path)
     pairs = np.sort((ends.min(0) * NODES + ends.max(0))[ends[0] != ends[1]])
 
-    busy, size = os.getloadavg()[0], path.stat().st_size
+    size = path.stat().st_size
     printed = in_fresh_process("-c", READ, path, "" if plain else "weight")
-    edges, seconds, cpu, peak = json.loads(printed)
+    edges, seconds, peak = json.loads(printed)
     path.unlink()
     assert edges == 1 + np.count_nonzero(np.diff(pairs))
-    note(
-        f"{EDGES:,} generated edges, {kind} ({size / 1e6:.0f} MB), with structural features: "
-        f"{seconds:.1f} s ({cpu:.1f} s of CPU), peak {peak:,.0f} MB, load average {busy:.1f}"
-    )
+    row = f"{EDGES:,} generated edges, {kind} ({size / 1e6:.0f} MB)"
+    record("loading", row, {"time": seconds, "peak memory": f"{peak:,.0f} MB"})

@@ -23,6 +23,4 @@ LOSSES = {
 @pytest.mark.parametrize("loss", LOSSES)
 def test_minibatch(benchmark, device, loss, name):
     contenders = {"gclfast": LOSSES[loss], "eager": getattr(losses, loss)}
-    measure_loss(
-        benchmark, f"{loss}, 256 x 128, {device}", name, contenders, *views(256, 128, device)
-    )
+    measure_loss(benchmark, f"minibatch: `{loss}`", name, contenders, *views(256, 128, device))

@@ -1,3 +1,4 @@
+import json
 import signal
 import threading
 import time
@@ -13,19 +14,12 @@ from harness import PHYSICS_NODES, in_fresh_process, measure, measure_loss, view
 ROWS = {"cpu": 8192, "cuda": 16_384}
 
 
-@pytest.mark.parametrize("name", ["gclfast", "eager", "compile", "keops"])
+@pytest.mark.parametrize("name", ["gclfast", "eager", "compile"])
 @pytest.mark.parametrize("width", [16, 128, 512])
 def test_distance_correlation(benchmark, device, width, name):
     contenders = dict.fromkeys(["eager", "compile"], losses.distance_correlation)
     contenders["gclfast"] = gclfast.distance_correlation
-    if name == "keops":
-        if width > 128:
-            pytest.skip("KeOps is meant for narrow inputs")
-        pytest.importorskip("pykeops")
-        from baselines import keops
-
-        contenders[name] = keops.distance_correlation
-    group = f"distance correlation, {ROWS[device]} x {width}, {device}"
+    group = f"losses: distance correlation, {ROWS[device]:,} x {width}"
     measure_loss(benchmark, group, name, contenders, *views(ROWS[device], width, device))
 
 
@@ -35,20 +29,11 @@ def test_other_kernels(benchmark, device, loss, name):
     gaussian = partial(gclfast.hsic, kernel="gaussian", normalized=True)
     contenders = {"gclfast": gclfast.info_nce if loss == "info_nce" else gaussian}
     contenders["eager"] = getattr(losses, loss)
-    group = f"{loss}, {ROWS[device]} x 128, {device}"
+    group = f"losses: `{loss}`, {ROWS[device]:,} x 128"
     measure_loss(benchmark, group, name, contenders, *views(ROWS[device], 128, device))
 
 
-@pytest.mark.parametrize("name", ["gclfast", "dcor"])
-def test_value_alone(benchmark, name):
-    x, y = (z.detach().numpy() for z in views(8192, 16, dtype=torch.float64))
-    function = (pytest.importorskip(name) if name == "dcor" else gclfast).distance_correlation
-    assert function(x, y) == pytest.approx(gclfast.distance_correlation(x, y), abs=1e-9)
-    group = "distance correlation, value alone, float64, 8192 x 16"
-    measure(benchmark, group, name, lambda: function(x, y), warm=True)
-
-
-@pytest.mark.parametrize("name", ["gclfast", "two points", "three clusters"])
+@pytest.mark.parametrize("name", ["Gaussian rows", "two points", "three clusters"])
 @pytest.mark.parametrize("width", [16, 128])
 def test_degenerate_input(benchmark, device, width, name):
     x, y = (z.detach() for z in views(8192, width, device))
@@ -59,12 +44,10 @@ def test_degenerate_input(benchmark, device, width, name):
     work = partial(
         with_gradients, gclfast.distance_correlation, x.requires_grad_(), y.requires_grad_()
     )
-    measure(
-        benchmark, f"distance correlation on degenerate rows, 8192 x {width}, {device}", name, work
-    )
+    measure(benchmark, f"degenerate: 8,192 x {width}", name, work)
 
 
-def test_interrupt_delay(note):
+def test_interrupt_delay(record):
     x, sent = views(500_000, 16)[0], []
 
     def interrupt():
@@ -76,32 +59,23 @@ def test_interrupt_delay(note):
     with pytest.raises(KeyboardInterrupt):
         gclfast.distance_correlation(x, x)
     signal.signal(signal.SIGINT, previous)
-    note(f"Ctrl-C ended a call on 500,000 rows after {time.perf_counter() - sent[0]:.2f} s")
+    delay = time.perf_counter() - sent[0]
+    record("others", "From Ctrl-C to `KeyboardInterrupt`, 500,000 rows", {"time": delay})
 
 
 def test_permutation_test(benchmark):
     work = partial(gclfast.independence_test, *views(2000, 16), seed=0)
-    measure(benchmark, "independence test, 2000 x 16, 999 permutations", "gclfast", work)
+    measure(benchmark, "others: `independence_test`, 2,000 x 16, 999 permutations", "time", work)
 
 
 @pytest.mark.parametrize(
-    ("loss", "n", "width"),
+    ("name", "loss", "n", "width"),
     [
-        ("distance_correlation", PHYSICS_NODES, 512),
-        ("info_nce", PHYSICS_NODES, 512),
-        *(("distance_correlation", n, 16) for n in (10_000, 25_000, 50_000, 100_000)),
+        *((name, "distance_correlation", None, 512) for name in ("gclfast", "eager")),
+        *(("gclfast", loss, PHYSICS_NODES, 512) for loss in ("distance_correlation", "info_nce")),
     ],
 )
-def test_memory(note, device, loss, n, width):
-    extra = float(in_fresh_process("extra_memory.py", "gclfast", loss, n, width, device))
-    note(f"memory beyond inputs and gradients, {loss}, {n} x {width}, {device}: {extra:.1f} MB")
-
-
-@pytest.mark.parametrize("name", ["gclfast", "eager"])
-@pytest.mark.parametrize("width", [16, 512])
-def test_memory_beside_eager(note, device, width, name):
-    n = ROWS[device]
-    extra = float(
-        in_fresh_process("extra_memory.py", name, "distance_correlation", n, width, device)
-    )
-    note(f"memory beyond inputs and gradients, {name}, {n} x {width}, {device}: {extra:.1f} MB")
+def test_memory(record, device, name, loss, n, width):
+    n = n or ROWS[device]
+    ((_, extra),) = json.loads(in_fresh_process("footprints.py", name, loss, width, device, 0, n))
+    record("memory", f"`{loss}`, {n:,} x {width}", {name: f"{extra:,.1f} MB"})

@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from gclfast.operands import Operands
-from harness import measure, physics, views
+from harness import dataset, measure, views
 
 
-@pytest.mark.parametrize("name", ["gclfast", "torch CSR"])
+@pytest.mark.parametrize("name", ["gclfast", "torch"])
 def test_propagation(benchmark, device, name):
-    graph = physics()
+    graph = dataset("physics")
     values = views(graph.node_count, 512, device)[0].detach()
     ours, plain = (
         Operands(torch.device(device), native).adjacency(graph.adjacency).normalized(0, 0.5)
@@ -15,5 +15,5 @@ def test_propagation(benchmark, device, name):
     )
     csr = plain._matrix.to_sparse_csr()
     torch.testing.assert_close(ours.propagate(values), csr @ values, atol=1e-4, rtol=1e-4)
-    work = {"gclfast": lambda: ours.propagate(values), "torch CSR": lambda: csr @ values}[name]
-    measure(benchmark, f"a view of Physics times 512 columns, {device}", name, work)
+    work = {"gclfast": lambda: ours.propagate(values), "torch": lambda: csr @ values}[name]
+    measure(benchmark, "products: a view of Physics times 512 columns", name, work)

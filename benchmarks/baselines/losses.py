@@ -69,7 +69,7 @@ def distance_correlation(x, y):
 def _gaussian_kernel(x):
     norms = x.square().sum(1)
     squares = torch.addmm(norms[:, None] + norms, x, x.T, alpha=-2)
-    # The same sample of rows as gclfast takes.
+    # A sample of about as many rows as gclfast takes.
     step = max(len(x) // 1024, 1)
     sample = squares.detach()[::step, ::step]
     rows, columns = torch.triu_indices(len(sample), len(sample), 1, device=x.device)

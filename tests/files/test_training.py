@@ -203,7 +203,7 @@ def test_faulty_adjacencies(adjacency, features, cause):
         ("--edges e --skip-rows x", "whole number"),
         ("--edges e --encoding rot13", "text encoding"),
         ("--edges e --resume", "need --out"),
-        ("--edges e --width 100000000", "GB of memory"),
+        ("--edges e --width 100000000", "GB, and this machine allows"),
         ("--edges e --features r/embeddings.npz --out r", "an input"),
     ],
 )

@@ -102,3 +102,9 @@ def test_an_install_without_nvcc_works_and_says_why(tmp_path):
     facts = json.loads(subprocess.check_output(command, env=environment, cwd=tmp_path))
     assert (facts["cuda_built"], facts["cuda_archs"]) == (False, [])
     assert "nvcc was not found" in facts["cuda_problem"]
+
+
+def test_a_missing_compiler_is_named(cuda, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(SystemExit, match=r"needs a C\+\+17 compiler, and 'no-such-compiler'"):
+        cuda.host.compile_command()

@@ -9,7 +9,7 @@ from files.samples import QUICK, as_text, community_files, community_rows, embed
 from safetensors.torch import load_file
 
 from gclfast import GclfastError, NodeEmbedder, read_graph
-from gclfast.saving.model import read_model, write_model
+from gclfast.saving.model import write_model
 from support.inputs import random_graph
 
 pytestmark = pytest.mark.usefixtures("without_plots")
@@ -55,7 +55,7 @@ def test_the_file_holds_beta_and_nothing_about_the_machine():
 
 
 def test_a_setting_that_the_file_lacks_takes_its_default():
-    saved = read_model(FIXTURES / "table")
+    saved = NodeEmbedder.load(FIXTURES / "table").saved_form()
     del saved.settings["temperature"]
     write_model(Path(), saved)
     assert NodeEmbedder.load(".").config.temperature == NodeEmbedder().config.temperature

@@ -7,6 +7,7 @@ from matplotlib import image
 
 import gclfast
 from gclfast import study, train
+from gclfast.commands import study_nodes
 from gclfast.evaluation import probe
 from gclfast.evaluation.probe import Accuracy
 from gclfast.nodes.config import NodeConfig
@@ -19,7 +20,7 @@ SMALL = ["--dataset", "synthetic", "--width", "8", "--epochs", "4"]
 @pytest.fixture(autouse=True)
 def small_graph_and_short_probe(monkeypatch):
     monkeypatch.setattr(trials, "_graph", lambda *_: GRAPH)
-    monkeypatch.setattr(study, "load_dataset", lambda *_: GRAPH)
+    monkeypatch.setattr(study_nodes, "load_dataset", lambda *_: GRAPH)
     monkeypatch.setattr(probe, "_STEPS", 20)
 
 
@@ -32,7 +33,7 @@ def rows_of(path):
         return {row["row"]: row for row in csv.DictReader(file)}
 
 
-@pytest.mark.parametrize("name", study.FIGURES)
+@pytest.mark.parametrize("name", study_nodes.FIGURES)
 def test_each_figure_comes_with_its_numbers(name, tmp_path):
     run(name, tmp_path)
     assert image.imread(tmp_path / f"{name}.png").std() > 0.05

@@ -1,0 +1,106 @@
+"""Each kernel's time, beside the least that this machine's measured limits allow."""
+
+import time
+from collections import defaultdict
+from functools import cache
+
+import pytest
+import torch
+
+from gclfast import native
+
+_CACHED_BYTES = 32e6  # Smaller operands may never reach the memory.
+
+
+@cache
+def peak_gflops(dtype=torch.float32):
+    """The best measured rate of independent multiply-adds, on all threads."""
+    kernels, rates = native.kernels_for(torch.device("cpu")), []
+    for _ in range(9):
+        started = time.perf_counter()
+        operations = kernels.run("peak_loop", dtype == torch.float64, 20_000_000)
+        rates.append(operations / (time.perf_counter() - started) / 1e9)
+    return max(rates)
+
+
+@cache
+def bandwidth():
+    """The best measured bytes a second, read and written, of a large copy or sum."""
+    source, target, rates = torch.randn(1 << 26), torch.randn(1 << 26), []
+    for work, passes in ((lambda: target.copy_(source), 2), (source.sum, 1)) * 5:
+        started = time.perf_counter()
+        work()
+        rates.append(passes * source.nbytes / (time.perf_counter() - started))
+    return max(rates)
+
+
+def _width(*matrices):
+    return sum(matrix.shape[1] for matrix in matrices if matrix is not None)
+
+
+def _entries(csr):
+    return int((csr[1] - csr[0]).sum())
+
+
+# The operations of each kernel's products, from its arguments.
+_OPERATIONS = {
+    "product": lambda x, y, frame, right, *_: 2 * len(x) * right.numel(),
+    "cross_product": lambda left, right, out: 2 * len(left) * out.numel(),
+    "scatter": lambda x, y, *_: len(x) * _width(x, y) ** 2,
+    "sum_pairs": lambda x, y, *_: len(x[0]) ** 2 * _width(x[0], y[0]),
+    "pair_gradients": lambda x, y, *_: 3 * len(x[0]) ** 2 * _width(x[0], y[0]),
+    "sum_contrast": lambda x, *_: 2 * len(x[0]) * x[0].numel(),
+    "contrast_gradients": lambda x, *_: 6 * len(x[0]) * x[0].numel(),
+    "sparse_product": lambda csr, columns, right, *_: 2 * _entries(csr) * _width(right),
+}
+
+
+def _bounds(name, arguments):
+    tensors = [t for a in arguments for t in (a if isinstance(a, list) else [a])]
+    tensors = [t for t in tensors if isinstance(t, torch.Tensor)]
+    moved = sum(t.nbytes for t in tensors)
+    real = next((t.dtype for t in tensors if t.is_floating_point()), None)
+    operations = _OPERATIONS[name](*arguments) if name in _OPERATIONS else 0
+    peak = peak_gflops(torch.float64 if real == torch.float64 else torch.float32)
+    return {
+        "multiply-adds": operations / peak / 1e9,
+        "memory": moved / bandwidth() if moved > _CACHED_BYTES else 0,
+    }
+
+
+def profile(work, rounds):
+    """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole."""
+    work(), bandwidth(), peak_gflops(torch.float32), peak_gflops(torch.float64)
+    seconds, bounds = defaultdict(float), defaultdict(lambda: defaultdict(float))
+    run, overhead = native.Kernels.run, [0.0]
+
+    def timed(kernels, name, *arguments):
+        started = time.perf_counter()
+        result = run(kernels, name, *arguments)
+        finished = time.perf_counter()
+        seconds[name] += (finished - started) / rounds
+        limit, least = max(_bounds(name, arguments).items(), key=lambda entry: entry[1])
+        bounds[name][limit] += least / rounds
+        overhead[0] += time.perf_counter() - finished
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native.Kernels, "run", timed)
+        started = time.perf_counter()
+        for _ in range(rounds):
+            work()
+        total = (time.perf_counter() - started - overhead[0]) / rounds
+
+    def row(spent, limits):
+        least = sum(limits.values())
+        if not least:
+            return {"time": spent}
+        limit = max(limits, key=limits.get)
+        return {"time": spent, "bound": least, "set by": limit, "reached": f"{least / spent:.0%}"}
+
+    large = [name for name in sorted(seconds, key=seconds.get)[::-1] if seconds[name] > total / 33]
+    rows = {f"`{name}`": row(seconds[name], bounds[name]) for name in large}
+    rows["smaller kernels"] = {"time": sum(seconds[n] for n in seconds if n not in large) + 0.0}
+    rows["torch, NumPy and Python"] = {"time": total - sum(seconds.values())}
+    whole = {limit: sum(b[limit] for b in bounds.values()) for limit in ("multiply-adds", "memory")}
+    return rows | {"all": row(total, whole) | {"set by": ""}}

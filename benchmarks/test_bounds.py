@@ -1,0 +1,46 @@
+from dataclasses import asdict
+from functools import partial
+
+import pytest
+import torch
+
+import gclfast
+from gclfast.graphs.trainer import Trainer as GraphTrainer
+from gclfast.nodes.presets import preset_config
+from gclfast.nodes.trainer import Trainer
+from harness import dataset, epochs_of, views, with_gradients
+from profiles import bandwidth, peak_gflops, profile
+
+
+def test_limits(record):
+    for dtype in (torch.float32, torch.float64):
+        record(
+            "limits", f"Multiply-adds, {dtype}", {"measured": f"{peak_gflops(dtype):.0f} GFLOP/s"}
+        )
+    record("limits", "Memory", {"measured": f"{bandwidth() / 1e9:.1f} GB/s"})
+
+
+@pytest.mark.parametrize("name", ["physics", "computers", "cora"])
+def test_node_epoch(record, name):
+    model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", {"device": "cpu"})))
+    trainer = Trainer(dataset(name), model.config, model.operands)
+    for kernel, cells in profile(epochs_of(trainer), 5).items():
+        record(f"bounds, {name}", kernel, cells)
+
+
+def test_dgcl_epoch(record):
+    graphs, model = dataset("nci1"), gclfast.GraphEmbedder(epochs=0, device="cpu")
+    trainer = GraphTrainer(model.fit(graphs).prepared(graphs)[1], model.config)
+    for kernel, cells in profile(epochs_of(trainer), 2).items():
+        record("bounds, nci1", kernel, cells)
+
+
+@pytest.mark.parametrize(
+    ("loss", "width"),
+    [*(("distance_correlation", width) for width in (16, 128, 512)), ("info_nce", 128)],
+)
+def test_pairwise(record, loss, width):
+    work = partial(with_gradients, getattr(gclfast, loss), *views(8192, width))
+    for kernel, cells in profile(work, 3).items():
+        if kernel.startswith("`") and "bound" in cells:
+            record("bounds, pairwise", f"{kernel}, width {width}", cells)

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installs the committed tree into a fresh environment, and trains there, outside the checkout.
+# Usage: scripts/check_install.sh sdist|git|no-nvcc [PYTHON]
+# The environment sees PYTHON's own packages, so that a torch installed there is the one checked.
+set -euo pipefail
+way=${1:?name the way: sdist, git or no-nvcc} python=${2:-python3}
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+unset PYTHONPATH
+"$python" -m venv --system-site-packages venv
+source venv/bin/activate
+
+case $way in
+  sdist)
+    git clone --quiet "$checkout" source
+    pip install --quiet build
+    python -m build --outdir dist source >build.log # The wheel is built from the sdist.
+    pip install --quiet dist/*.whl
+    ;;
+  git)
+    pip install --quiet "git+file://$checkout"
+    ;;
+  no-nvcc)
+    git clone --quiet "$checkout" source
+    CUDA_HOME=$scratch pip install --quiet ./source
+    gclfast info --json | grep -q '"cuda_built": false'
+    ;;
+  *)
+    echo "error: the way must be sdist, git or no-nvcc, got $way" >&2
+    exit 2
+    ;;
+esac
+rm -rf source
+
+gclfast info
+python -m gclfast.train --backend native --out run
+python -m gclfast.embed --model run --dataset karate --out embedded
+python -m gclfast.train --backend native --dataset synthetic-rings --epochs 2
+python - <<'PYTHON'
+from importlib import metadata
+
+names = {path.name for path in metadata.files("gclfast")}
+assert {"py.typed", "LICENSE", "presets.json"} <= names
+PYTHON
