@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -45,13 +46,20 @@ def test_memory_of_a_million_nodes_with_probes_and_files(record, tmp_path):
     record("scale", "1,000,000 nodes, with the probes and `--out`", found)
 
 
-def test_two_ranks_on_physics(record, monkeypatch):
+def test_two_ranks_on_physics(record, monkeypatch, tmp_path):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    one, two = (train("physics", "--device", "cpu", "--no-eval", ranks=k) for k in (1, 2))
-    assert two["loss"] == pytest.approx(one["loss"], rel=1e-5)
+    flags = "--device", "cpu", "--no-eval", "--out"
+    one, two = (train("physics", *flags, tmp_path / str(k), ranks=k) for k in (1, 2))
+    alone, shared = (np.load(tmp_path / k / "embeddings.npz")["embeddings"] for k in "12")
+    errors = (
+        abs(two["loss"] / one["loss"] - 1),
+        np.linalg.norm(shared - alone) / np.linalg.norm(alone),
+    )
+    assert errors[0] < 1e-5 and errors[1] < 1e-3
     remark = (
         f"{one['epoch_seconds'] / two['epoch_seconds']:.0%} of that speed; each sends "
-        f"{two['sent_mb_per_epoch']:.0f} MB an epoch"
+        f"{two['sent_mb_per_epoch']:.0f} MB an epoch; the loss differs by {errors[0]:.0e} and the "
+        f"embeddings by {errors[1]:.0e}"
     )
     record("ranks", "Physics, one process of two threads", cells(one))
     record("ranks", "Physics, two ranks of one thread", cells(two, remark))
