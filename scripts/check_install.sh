@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the committed tree into a fresh environment, and trains there, outside the checkout.
-# Usage: scripts/check_install.sh sdist|git|no-nvcc [PYTHON]
+# Usage: scripts/check_install.sh sdist|git|no-nvcc [PYTHON [COMMAND...]]
 # The environment sees PYTHON's own packages, so that a torch installed there is the one checked.
+# COMMAND runs in it last.
 set -euo pipefail
 way=${1:?name the way: sdist, git or no-nvcc} python=${2:-python3}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -44,3 +45,4 @@ from importlib import metadata
 names = {path.name for path in metadata.files("gclfast")}
 assert {"py.typed", "LICENSE", "presets.json"} <= names
 PYTHON
+"${@:3}"
