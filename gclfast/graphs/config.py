@@ -13,6 +13,7 @@ from gclfast.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
 from gclfast.training.settings import setting
 
 POOLINGS = ("sum", "mean")
+EMBEDDINGS = ("raw", "unit")
 _USUAL_WIDTH = 128
 
 
@@ -28,6 +29,9 @@ class GraphConfig:
     )
     layers: int = setting(4, "encoder", "GIN layers that the channels share")
     pooling: str = setting("sum", "encoder", f"of a graph's nodes: {', '.join(POOLINGS)}")
+    embedding: str = setting(
+        "raw", "encoder", "raw, or unit: each factor's block has length 1, as the ELBO sees it"
+    )
     node_features: str = setting(
         "auto",
         "encoder",
@@ -77,6 +81,7 @@ class GraphConfig:
                 f"{nearest_multiple(self.channels, self.factors)}, or leave it out."
             )
         require_choice("pooling", self.pooling, POOLINGS)
+        require_choice("embedding", self.embedding, EMBEDDINGS)
         require_choice("node_features", self.node_features, SOURCES)
         require_number("learning_rate", self.learning_rate, positive=True)
         for name in Rates._fields:

@@ -102,6 +102,8 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         with without_autocast(self.operands.device):
             embeddings = encoder.embed(viewer, np.arange(len(viewer.collection)))
         require_finite(embeddings, len(self.history))
+        if self.config.embedding == "unit":
+            return unit_factors(embeddings, self.config.factors).transpose(0, 1).flatten(1)
         return embeddings
 
     @torch.no_grad()

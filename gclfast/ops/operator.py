@@ -101,7 +101,8 @@ class Operator(ABC, Generic[Options]):
         self.custom_op = self._register()
 
     def plain(self, options: Options) -> tuple[Any, ...]:
-        return options[: len(self._plain_options)]
+        # The compiler of torch 2.6 cannot slice a NamedTuple.
+        return tuple([getattr(options, name) for name in self._plain_options])
 
     def __call__(self, inputs: Tensors, options: Options) -> Tensor:
         differentiate = torch.is_grad_enabled() and any(

@@ -220,3 +220,10 @@ def pair(**attributes):
 def test_malformed_graphs_are_named(graphs, cause):
     with pytest.raises(InputError, match=cause):
         fitted(graphs)
+
+
+def test_a_unit_embedding_keeps_each_factors_direction():
+    raw, unit = (fitted(embedding=form) for form in ("raw", "unit"))
+    blocks, units = (m.transform(RINGS).chunk(raw.config.factors, 1) for m in (raw, unit))
+    torch.testing.assert_close(units, [z / z.norm(dim=1, keepdim=True) for z in blocks])
+    torch.testing.assert_close(*(model.factor_probabilities(RINGS) for model in (raw, unit)))
