@@ -102,7 +102,7 @@ class Operator(ABC, Generic[Options]):
 
     def plain(self, options: Options) -> tuple[Any, ...]:
         # The compiler of torch 2.6 cannot slice a NamedTuple.
-        return tuple([getattr(options, name) for name in self._plain_options])
+        return tuple([options[index] for index in range(len(self._plain_options))])
 
     def __call__(self, inputs: Tensors, options: Options) -> Tensor:
         differentiate = torch.is_grad_enabled() and any(

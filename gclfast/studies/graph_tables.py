@@ -12,7 +12,8 @@ from gclfast.studies.findings import markdown_table
 from gclfast.studies.graph_trials import GraphTrials, Result, main_score
 
 _PUBLISHED = json.loads(resources.files(__package__).joinpath("published_graphs.json").read_text())
-_LARGEST, _MOST_LARGE_RUNS = ("reddit-binary", "reddit-multi-5k", "collab", "ogbg-molhiv"), 2
+# Over 4,000 graphs each, on which one SVM score takes minutes.
+_LARGEST, _MOST_LARGE_RUNS = ("nci1", "reddit-multi-5k", "collab", "ogbg-molhiv"), 2
 
 
 class Row(NamedTuple):
