@@ -1,7 +1,6 @@
 """Inputs and timing that the benchmarks share."""
 
 import itertools
-import json
 import subprocess
 import sys
 import time
@@ -12,8 +11,6 @@ import torch
 
 import gclfast
 from gclfast.data.catalog import COLLECTIONS
-from gclfast.data.downloads import data_root
-from support.processes import run_ranks
 
 PHYSICS_NODES = 34_493
 
@@ -94,16 +91,3 @@ def in_fresh_process(*arguments):
     return subprocess.run(
         command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
-
-
-def train(name, *flags, ranks=1):
-    """The metrics of `gclfast train`, run in fresh processes."""
-    if name != "synthetic":
-        dataset(name)
-    source = "--dataset", name, "--data-root", data_root(None).resolve()
-    command = ["-m", "gclfast.train", *source, *flags, "--json"]
-    if ranks == 1:
-        return json.loads(in_fresh_process(*command))
-    finished = run_ranks(ranks, *command)
-    assert finished.returncode == 0, finished.stderr
-    return json.loads(finished.stdout)

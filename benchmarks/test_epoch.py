@@ -8,7 +8,8 @@ from baselines.training import ExpertTorch, TextbookPyg
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import preset_config
 from gclfast.nodes.trainer import Trainer
-from harness import dataset, epochs_of, in_fresh_process, measure, train
+from harness import dataset, epochs_of, in_fresh_process, measure
+from jobs import train
 
 BASELINES = {"expert torch": ExpertTorch, "textbook PyG": TextbookPyg}
 

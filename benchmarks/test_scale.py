@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from gclfast import native
-from harness import in_fresh_process, train
+from harness import in_fresh_process
+from jobs import train
 
 
 def synthetic(nodes, *flags, ranks=1):

@@ -23,7 +23,7 @@ class TextbookPyg(_Baseline):
         from torch_geometric.nn import GCNConv
 
         self.config = config
-        self.x = torch.from_numpy(graph.features.toarray()).to(device)
+        self.x = torch.from_numpy(sparse.csr_array(graph.features).toarray()).to(device)
         self.edges = torch.from_numpy(np.stack(graph.adjacency.nonzero())).long().to(device)
         self.layers = torch.nn.ModuleList(
             GCNConv(*weight.shape, bias=index == 0) for index, weight in enumerate(weights)
@@ -57,11 +57,15 @@ def _csr(matrix, device):
 
 
 class ExpertTorch(_Baseline):
-    """CSR features and adjacency, a cached transpose, masks on the weight, and fused Adam."""
+    """CSR adjacency, CSR features if sparse, a cached transpose, masked weights and fused Adam."""
 
     def __init__(self, graph, config, weights, device):
         self.config, self.nodes, self.device = config, graph.node_count, device
-        self.x, self.x_t = _csr(graph.features, device), _csr(graph.features.T.tocsr(), device)
+        if sparse.issparse(graph.features):
+            self.x, self.x_t = (_csr(x.tocsr(), device) for x in (graph.features, graph.features.T))
+        else:
+            self.x = torch.from_numpy(graph.features).to(device)
+            self.x_t = self.x.T
         entries = (graph.adjacency + sparse.identity(self.nodes, format="csr")).tocoo()
         self.rows, self.columns = (
             torch.from_numpy(index).long().to(device) for index in (entries.row, entries.col)
