@@ -41,6 +41,8 @@ def sensitivity(trials: GraphTrials, dataset: str, config: GraphConfig, runs: in
     numbers: dict[str, Any] = {"untrained": scores(replace(config, epochs=0))}
     title = f"DGCL on {dataset}: mean and standard deviation of {runs} run{'s' * (runs > 1)}"
     figure, (axes,) = panels(title, 1, len(_SWEEPS), 3.2)
+    for axis in axes[1:]:
+        axis.sharey(axes[0])  # Before anything is drawn, or the first panel's range would clip.
     for axis, (name, points) in zip(axes, swept_configs(config).items(), strict=True):
         numbers[name] = found = {getattr(point, name): scores(point) for point in points}
         values = np.array(list(found.values()))
@@ -51,8 +53,6 @@ def sensitivity(trials: GraphTrials, dataset: str, config: GraphConfig, runs: in
             axis.set_xscale("log", base=2)
         axis.set_xticks(list(found), list(map(str, found)))
         axis.set(xlabel=_SWEEPS[name][0])
-        if axis is not axes[0]:
-            axis.sharey(axes[0])
     axes[0].set(
         ylabel="accuracy (%)" if trials.collection(dataset).split is None else "ROC-AUC (%)"
     )
@@ -82,7 +82,7 @@ def correlation(trials: GraphTrials, dataset: str, config: GraphConfig, runs: in
             axis.imshow(matrix, vmin=0, vmax=1, extent=extent, interpolation="nearest")
             for axis, matrix in ((upper, channels), (lower, factors))
         ]
-        upper.set(title=name, xlabel="channels, by factor")
+        upper.set(title=name, ylabel="channels, by factor")
         lower.set(title=f"mean off the diagonal {mean_off_diagonal(factors):.2f}", xlabel="factor")
         for axis in (upper, lower):
             axis.set(xticks=range(1, config.factors + 1), yticks=range(1, config.factors + 1))
