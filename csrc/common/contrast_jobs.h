@@ -13,7 +13,7 @@ namespace gclfast {
 enum ContrastRow {
   kInverseNorm,  // 0 for a row of zeros, which has a cosine of 0 with everything.
   kTerm,
-  kPeak,  // The largest negative logit so far, then the log of the softmax's denominator.
+  kPeak,  // What keeps the negatives' exponentials in range, then the log of the denominator.
   kMass,  // The sum of exp(logit - peak) so far, then the negatives' share of the softmax.
   kContrastRows
 };

@@ -2,7 +2,7 @@
 //
 // A kernel maps a measure s of the pair, which is the squared distance or the inner product, to a
 // value. Its `slope` times `slope_factor` is the value's derivative by the squared distance.
-// `Math` supplies root, power and exponential for the type in use.
+// `Math` supplies root, inverse_root, power and exponential for the type in use.
 #pragma once
 
 #include "common/pairwise_jobs.h"
@@ -24,6 +24,10 @@ struct Exponential {
 struct ScalarMath {
   GCLFAST_DEVICE static float root(float s) { return sqrtf(s); }
   GCLFAST_DEVICE static double root(double s) { return sqrt(s); }
+  template <class T>
+  GCLFAST_DEVICE static T inverse_root(T, T root) {
+    return 1 / root;
+  }
   GCLFAST_DEVICE static float power(float s, float exponent) { return powf(s, exponent); }
   GCLFAST_DEVICE static double power(double s, double exponent) { return pow(s, exponent); }
   GCLFAST_DEVICE static Exponential<float> exponential(float t) {
@@ -50,7 +54,7 @@ struct EuclideanKernel {
   }
   template <class V>
   GCLFAST_DEVICE V slope(V s, V value) const {
-    return s > kTinySquare<T> ? T(1) / value : V{};
+    return s > kTinySquare<T> ? Math::inverse_root(s, value) : V{};
   }
 };
 

@@ -34,13 +34,43 @@ void sweep_logits(const Context& context, const Contrast<T>& views, const Visit&
   });
 }
 
-}  // namespace
+// A logit is at most 2 / temperature in size. Up to this bound its exponential needs no peak
+// subtracted, so that one serves both the row's softmax and the column's.
+template <class T>
+bool is_mild(const Contrast<T>& views) {
+  return 2 * views.inverse_temperature <= 40;
+}
+
+template <class V>
+GCLFAST_INLINE V exponential(V t) {
+  return VectorMath<Element<V>>::exponential(t).value();
+}
 
 template <class T>
-void execute(Cpu, const Context& context, const SumContrast<T>& job) {
+void sum_mild(const Context& context, const Contrast<T>& views) {
+  sweep_logits(context, views, [&](const Tile& tile, PairTile<T>&, auto logits_of) {
+    const int64_t width = tile.width;
+    ColumnValues<T> column_masses(tile);
+    for (int64_t j = 0; j < width; ++j) views.y.rows[kPeak][tile.left + j] = 0;
+    for (int64_t i = 0; i < tile.height; ++i) {
+      const auto logits = logits_of(i);
+      Vector<T> mass{};
+      for (int64_t j = 0; j < width; j += kLanes<T>) {
+        const Vector<T> value = exponential(logits(j));
+        mass += value;
+        column_masses.add(j, value);
+      }
+      add_mass(views.x.rows, tile.top + i, 0, sum_lanes(mass));
+      if (ends_run(tile, i)) column_masses.flush(tile, views.y.rows[kMass]);
+    }
+  });
+}
+
+template <class T>
+void sum_sharp(const Context& context, const Contrast<T>& views) {
   using V = Vector<T>;
-  const Matrix<double> x_rows = job.views.x.rows, y_rows = job.views.y.rows;
-  sweep_logits(context, job.views, [&](const Tile& tile, PairTile<T>& pairs, auto logits_of) {
+  const Matrix<double> x_rows = views.x.rows, y_rows = views.y.rows;
+  sweep_logits(context, views, [&](const Tile& tile, PairTile<T>& pairs, auto logits_of) {
     const int64_t width = tile.width;
     ColumnValues<T> column_peaks(tile, y_rows[kPeak]), column_masses(tile);
     T row_peaks[kLargestTile];
@@ -62,8 +92,8 @@ void execute(Cpu, const Context& context, const SumContrast<T>& job) {
       V mass{};
       for (int64_t j = 0; j < width; j += kLanes<T>) {
         const V logit = load(row + j);
-        mass += VectorMath<T>::exponential(logit - peak).value();
-        column_masses.add(j, VectorMath<T>::exponential(logit - column_peaks.at(j)).value());
+        mass += exponential(logit - peak);
+        column_masses.add(j, exponential(logit - column_peaks.at(j)));
       }
       add_mass(x_rows, tile.top + i, peak, sum_lanes(mass));
       if (ends_run(tile, i)) column_masses.flush(tile, y_rows[kMass]);
@@ -71,19 +101,33 @@ void execute(Cpu, const Context& context, const SumContrast<T>& job) {
   });
 }
 
-template <class T>
-void execute(Cpu, const Context& context, const ContrastGradients<T>& job) {
+// What a pull needs of each softmax along the tile's columns: the reciprocal of its denominator if
+// `Mild`, and otherwise the denominator's log.
+template <bool Mild, class T>
+ColumnValues<T> denominators(const Tile& tile, const ContrastView<T>& view) {
+  ColumnValues<T> result(tile, view.rows[kPeak]);
+  for (int64_t j = 0; Mild && j < tile.width; j += kLanes<T>) {
+    store(result.values + j, exponential(-result.at(j)));
+  }
+  return result;
+}
+
+template <bool Mild, class T>
+void add_gradients(const Context& context, const ContrastGradients<T>& job) {
   using V = Vector<T>;
   sweep_logits(context, job.views, [&](const Tile& tile, PairTile<T>& pairs, auto logits_of) {
-    const ColumnValues<T> column_peaks(tile, job.views.y.rows[kPeak]);
+    const Tile mirrored = {tile.left, tile.top, tile.width, tile.height};
+    const ColumnValues<T> of_rows = denominators<Mild>(mirrored, job.views.x);
+    const ColumnValues<T> of_columns = denominators<Mild>(tile, job.views.y);
     ColumnValues<T> column_sums(tile);
     for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
       const auto logits = logits_of(i);
-      const T peak = T(job.views.x.rows[kPeak][tile.top + i]);
+      const T own = of_rows.values[i];
       T* row = pairs[i];
       V sum{};
       for (int64_t j = 0; j < width; j += kLanes<T>) {
-        const V pull = contrast_pull<VectorMath<T>>(logits(j), peak, column_peaks.at(j));
+        const V pull = Mild ? exponential(logits(j)) * (own + of_columns.at(j))
+                            : contrast_pull<VectorMath<T>>(logits(j), own, of_columns.at(j));
         store(row + j, pull);
         sum += pull;
         column_sums.add(j, pull);
@@ -93,6 +137,18 @@ void execute(Cpu, const Context& context, const ContrastGradients<T>& job) {
     }
     pairs.add_gradients(job.x_gradient, nullptr, job.y_gradient, nullptr);
   });
+}
+
+}  // namespace
+
+template <class T>
+void execute(Cpu, const Context& context, const SumContrast<T>& job) {
+  is_mild(job.views) ? sum_mild(context, job.views) : sum_sharp(context, job.views);
+}
+
+template <class T>
+void execute(Cpu, const Context& context, const ContrastGradients<T>& job) {
+  is_mild(job.views) ? add_gradients<true>(context, job) : add_gradients<false>(context, job);
 }
 
 GCLFAST_KERNEL(PrepareContrast);

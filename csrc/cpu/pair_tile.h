@@ -31,9 +31,12 @@ template <class T>
 class RowLanes {
  public:
   RowLanes(const Tile& tile, int64_t i)
-      : width_(T(tile.width)), self_(T(tile.diagonal() ? i : -1)) {}
+      : width_(T(tile.width)),
+        self_(T(tile.diagonal() ? i : -1)),
+        all_(!tile.diagonal() && tile.width % kLanes<T> == 0) {}
 
   GCLFAST_INLINE Vector<T> keep(int64_t j, Vector<T> value, T otherwise = 0) const {
+    if (__builtin_expect(all_, 1)) return value;
     const Vector<T> column = lane_numbers<T>() + T(int(j));
     value = column < width_ ? value : splat(otherwise);
     return column != self_ ? value : splat(otherwise);
@@ -41,6 +44,7 @@ class RowLanes {
 
  private:
   T width_, self_;
+  bool all_;
 };
 
 // One value for each column of a tile, padded with zeros to whole vectors.

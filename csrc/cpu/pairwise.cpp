@@ -36,6 +36,7 @@ void sum_tile(const SumPairs<T>& job, const Tile& tile, TileOf<Kernel, T>& x,
   const ColumnValues<T> x_column_shifts(tile, x_shifts), y_column_shifts(tile, y_shifts);
   ColumnValues<T> x_column_sums(tile), y_column_sums(tile);
   const double orders = tile.diagonal() ? 1 : 2;
+  V run_xy{}, run_xx{}, run_yy{};
   for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
     const int64_t row = tile.top + i;
     const T *x_measures = x.measures(i), *y_measures = y.measures(i);
@@ -57,9 +58,14 @@ void sum_tile(const SumPairs<T>& job, const Tile& tile, TileOf<Kernel, T>& x,
     }
     job.sums[kRowSumX][row] += sum_lanes(x_sum);
     job.sums[kRowSumY][row] += sum_lanes(y_sum);
-    job.sums[kProductXy][row] += orders * sum_lanes(xy);
-    job.sums[kProductXx][row] += orders * sum_lanes(xx);
-    job.sums[kProductYy][row] += orders * sum_lanes(yy);
+    run_xy += xy;
+    run_xx += xx;
+    run_yy += yy;
+    if (i % 4 != 3 && i + 1 < tile.height) continue;
+    job.sums[kProductXy][row] += orders * sum_lanes(run_xy);
+    job.sums[kProductXx][row] += orders * sum_lanes(run_xx);
+    job.sums[kProductYy][row] += orders * sum_lanes(run_yy);
+    run_xy = run_xx = run_yy = V{};
     if (tile.diagonal() || !ends_run(tile, i)) continue;
     x_column_sums.flush(tile, job.sums[kRowSumX]);
     y_column_sums.flush(tile, job.sums[kRowSumY]);
@@ -83,9 +89,12 @@ struct Centering {
         shifts(tile, side.rows[kPilotShift]),
         remainders(tile, side.rows[kRemainder]) {}
 
-  GCLFAST_INLINE Vector<T> centered(Vector<T> value, int64_t i, int64_t j) const {
-    return shifted(shifted(value, row_shifts[i], shifts.at(j)), row_remainders[i],
-                   remainders.at(j));
+  // Centres row i's values, a vector at a time.
+  GCLFAST_INLINE auto of_row(int64_t i) const {
+    return
+        [this, shift = row_shifts[i], remainder = row_remainders[i]](Vector<T> value, int64_t j) {
+          return shifted(shifted(value, shift, shifts.at(j)), remainder, remainders.at(j));
+        };
   }
 };
 
@@ -97,10 +106,11 @@ void pull_tile(const PairGradients<T>& job, const Tile& tile, TileOf<Kernel, T>&
   for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
     T *x_row = x.measures(i), *y_row = y.measures(i);
     const RowLanes<T> lanes(tile, i);
+    const auto x_centered = of_x.of_row(i), y_centered = of_y.of_row(i);
     for (int64_t j = 0; j < width; j += kLanes<T>) {
       const V s = load(x_row + j), t = load(y_row + j);
       const V x_value = of_x.kernel.value(s), y_value = of_y.kernel.value(t);
-      const V a = of_x.centered(x_value, i, j), b = of_y.centered(y_value, i, j);
+      const V a = x_centered(x_value, j), b = y_centered(y_value, j);
       const V x_slope = of_x.kernel.slope(s, x_value), y_slope = of_y.kernel.slope(t, y_value);
       store(x_row + j, lanes.keep(j, of_x.weights.pull(a, b, x_slope)));
       store(y_row + j, lanes.keep(j, of_y.weights.pull(b, a, y_slope)));

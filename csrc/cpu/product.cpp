@@ -1,6 +1,6 @@
 // [out rest] = frame([x y]) right, for a tall left factor.
 //
-// A block of rows is packed whole before any of it is written, so the result may replace the input.
+// Where the result replaces the input, a block of rows is packed whole before any of it is written.
 #include "cpu/device.h"
 #include "cpu/pack.h"
 
@@ -10,6 +10,8 @@ namespace {
 // A block of the left factor, the span of a panel in use and the next span share L2.
 constexpr int64_t kMostRows = 32 * kTileRows, kFewestRows = 8 * kTileRows;
 constexpr int64_t kBlockBytes = 384 << 10, kSpanBytes = 2048;
+// A right factor this small stays in L2, and fetching it ahead would only cost instructions.
+constexpr int64_t kCachedBytes = 128 << 10;
 
 // The columns of `right` that make one output, packed. x's rows and y's each start a word.
 template <class S>
@@ -49,6 +51,7 @@ class PackedRight {
         const int64_t next_k = last ? 0 : k + kSpan, next_j = last ? j + kWidth : j;
         Lookahead next(Matrix<T>{panels_.row_of_panel(next_k, next_j < out.columns ? next_j : 0),
                                  lesser(kSpan, depth - next_k), kWidth, kWidth});
+        if (depth * out.columns * int64_t(sizeof(T)) <= kCachedBytes) next = Lookahead();
         multiply_panel<T, S>({left.data + k, left.row_step, 1},
                              panels_.panel(j).block(k, 0, lesser(kSpan, depth - k), width), sums,
                              k > 0, next);
@@ -85,15 +88,21 @@ void execute(Cpu, const Context& context, const Product<S>& job) {
   const int64_t block_rows = round_up(ceil_div(rows, shares), kTileRows);
   const int64_t blocks = ceil_div(rows, block_rows);
   const Scratch<T> storage(worker_count(context, blocks), block_rows * (stride + kPanelWidth<T>));
+  const bool unpacked =
+      !job.frame.data && !job.y.data && !job.rest.data && job.x.data != job.out.data;
 
   parallel_for(context, blocks, [&](int64_t block, int worker) {
     const int64_t top = block * block_rows, height = lesser(block_rows, rows - top);
     T *left = storage[worker], *staging = left + block_rows * stride;
+    const Matrix<S> out = job.out.block(top, 0, height, job.out.columns);
+    if constexpr (!kIsBfloat16<S>) {
+      if (unpacked) return first.multiply({job.x[top], job.x.stride, 1}, staging, out);
+    }
     for (int64_t i = 0; i < height; ++i) {
       x.copy_row(top + i, left + i * stride);
       if (job.y.data) y.copy_row(top + i, left + i * stride + first.y_start);
     }
-    first.multiply({left, stride, 1}, staging, job.out.block(top, 0, height, job.out.columns));
+    first.multiply({left, stride, 1}, staging, out);
     if (!job.rest.data) return;
     second.multiply({left, stride, 1}, staging, job.rest.block(top, 0, height, job.rest.columns));
   });

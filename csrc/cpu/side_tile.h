@@ -114,7 +114,7 @@ class SideTile {
       worst = greater(worst, shortfall(norms, square));
       store(row + j, square);
     }
-    if (max_lanes(worst) > 0) repair_row(i, row, norm);
+    if (nonzero_lanes<T>(worst)) repair_row(i, row, norm);
     if (tile_.diagonal()) row[i] = 0;
   }
 

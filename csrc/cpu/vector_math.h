@@ -102,7 +102,10 @@ struct VectorMath {
 
   GCLFAST_INLINE static V root(V s) {
 #if defined(__AVX512F__)
-    if constexpr (kSingle) return _mm512_maskz_sqrt_ps(0xFFFF, s);
+    if constexpr (kSingle) {
+      const V inverse = rough_inverse_root(s), rough = s * inverse;
+      return (s - rough * rough) * (inverse / 2) + rough;
+    }
     if constexpr (!kSingle) return _mm512_maskz_sqrt_pd(0xFF, s);
 #elif defined(GCLFAST_NEON)
     if constexpr (kSingle) return vsqrtq_f32(s);
@@ -114,7 +117,18 @@ struct VectorMath {
 #endif
   }
 
-  // For t up to a little above 0. Where the result would be subnormal, it is 0.
+  // For a normal s > 0, given its root.
+  GCLFAST_INLINE static V inverse_root([[maybe_unused]] V s, V root) {
+#if defined(__AVX512F__)
+    if constexpr (kSingle) {
+      const V rough = rough_inverse_root(s);
+      return (1 - root * rough) * rough + rough;
+    }
+#endif
+    return 1 / root;
+  }
+
+  // For a t whose result does not overflow. Where the result would be subnormal, it is 0.
   GCLFAST_INLINE static Exponential<V> exponential(V t) {
     // The leading part of ln 2 has few enough bits for its product with `whole` to be exact.
     constexpr double kLeading = kSingle ? 0x1.62e4p-1 : 0x1.62e42feep-1;
@@ -139,6 +153,14 @@ struct VectorMath {
   }
 
  private:
+#if defined(__AVX512F__)
+  // Good to 14 bits, so one Newton step fills a float, in less time than the divider takes. The
+  // other sets estimate 12 bits or fewer.
+  GCLFAST_INLINE static V rough_inverse_root(V s) {
+    return _mm512_maskz_rsqrt14_ps(0xFFFF, _mm512_maskz_max_ps(0xFFFF, s, splat(0x1p-126f)));
+  }
+#endif
+
   GCLFAST_INLINE static V power_of_two(V rounded) {
     return V((Bits<V>(rounded) - Bits<V>(splat(kRounder)) + kBias) << kMantissaBits);
   }
