@@ -29,7 +29,7 @@ KERNEL_FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
-BASELINE_SOURCES = ("isa.cpp", "runtime.cpp")
+BASELINE_SOURCES = ("batch.cpp", "isa.cpp", "runtime.cpp")
 
 
 def compiler() -> list[str]:
@@ -83,7 +83,7 @@ def add_bindings(plan: BuildPlan, digest: str) -> list[Path]:
     """Add the objects that every native module links."""
     objects = []
     for source in sorted((plan.sources / "bindings").glob("*.cpp")):
-        if not source.stem.endswith("_module"):
+        if not source.stem.startswith(("cpu_", "cuda_")):
             stamp = [f'-DGCLFAST_SOURCE_DIGEST="{digest}"'] if source.stem == "call" else []
             objects.append(plan.compile([*binding_command(), *stamp], source, "bindings"))
     return objects
@@ -94,8 +94,10 @@ def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path, cuda_not
     openmp = openmp_flags()
     folder = plan.sources / "cpu"
     note = f"-DGCLFAST_CUDA_NOTE={json.dumps(cuda_note)}"
-    entry = plan.sources / "bindings" / "cpu_module.cpp"
-    objects = [*bindings, plan.compile([*binding_command(), *openmp, note], entry, "bindings")]
+    objects = bindings + [
+        plan.compile([*binding_command(), *openmp, note], source, "bindings")
+        for source in sorted((plan.sources / "bindings").glob("cpu_*.cpp"))
+    ]
     objects += [
         plan.compile([*compile_command(), "-O2", *openmp], folder / name, "baseline")
         for name in BASELINE_SOURCES

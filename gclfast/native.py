@@ -1,4 +1,4 @@
-"""Loads the native modules, and calls their kernels on tensors."""
+"""Loads the native modules, and calls their kernels on tensors and arrays."""
 
 import importlib
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch  # Before the native modules, so that they share its OpenMP pool.
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
@@ -113,6 +114,8 @@ def bfloat16_problem(device: torch.device) -> str | None:
 def _view(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         return to_dlpack(argument)
+    if type(argument) is np.ndarray:
+        return argument.__dlpack__()
     return tuple(map(_view, argument)) if type(argument) is list else argument
 
 
@@ -136,10 +139,13 @@ class Kernels(NamedTuple):
             return function(place, *map(_view, arguments))
 
 
+def cpu_kernels() -> Kernels:
+    return Kernels(cpu_module(), False, (_isa_codes[active_isa()], torch.get_num_threads(), 0))
+
+
 def kernels_for(device: torch.device) -> Kernels:
     if device.type != "cuda":
-        place = _isa_codes[active_isa()], torch.get_num_threads(), 0
-        return Kernels(cpu_module(), False, place)
+        return cpu_kernels()
     problem = gpu_problem(device.index)
     if problem is not None:
         raise BackendError(f'gclfast: {problem}, or use backend="torch".')

@@ -2,7 +2,6 @@
 #include "bindings/pairwise.h"
 #include "common/moment_jobs.h"
 #include "cpu/isa.h"
-#include "cpu/layer_jobs.h"
 #include "cpu/runtime.h"
 
 namespace gclfast {
@@ -134,55 +133,6 @@ void permuted_sums(handle place, handle a, int64_t a_first_row, handle b, int64_
                            b_first_row, orders, call.vector<double>("sums", sums, orders.rows)});
 }
 
-// `arrays` is (values, bias, scale, counts, moments).
-template <class T>
-NormalizedLayer<T> layer_view(Call& call, const tuple& arrays, double epsilon) {
-  const auto values = call.matrix<const T>("values", arrays[0]);
-  return {values,
-          call.vector<const T>("bias", arrays[1], values.columns),
-          call.vector<const T>("scale", arrays[2], values.columns),
-          call.vector<const int64_t>("counts", arrays[3], values.rows),
-          epsilon,
-          call.matrix<double>("moments", arrays[4], 2, values.columns)};
-}
-
-void normalize(handle place, tuple arrays, double epsilon, handle shift, handle out) {
-  Call call("normalize", place);
-  call.with_real_type(out, [&](auto real) {
-    using T = decltype(real);
-    const NormalizedLayer<T> layer = layer_view<T>(call, arrays, epsilon);
-    const int64_t n = layer.values.rows, d = layer.values.columns;
-    call.launch(Normalize<T>{layer, call.vector<const T>("shift", shift, d),
-                             call.matrix<T>("out", out, n, d)});
-  });
-}
-
-void normalize_gradient(handle place, tuple arrays, double epsilon, handle upstream,
-                        handle of_values, handle of_parameters) {
-  Call call("normalize_gradient", place);
-  call.with_real_type(upstream, [&](auto real) {
-    using T = decltype(real);
-    const NormalizedLayer<T> layer = layer_view<T>(call, arrays, epsilon);
-    const int64_t n = layer.values.rows, d = layer.values.columns;
-    call.launch(NormalizeGradient<T>{layer, call.matrix<const T>("upstream", upstream, n, d),
-                                     call.matrix<T>("of_values", of_values, n, d),
-                                     call.matrix<T>("of_parameters", of_parameters, 3, d)});
-  });
-}
-
-void rectify_gradient(handle place, handle result, handle upstream, handle of_values,
-                      handle of_bias) {
-  Call call("rectify_gradient", place);
-  call.with_real_type(result, [&](auto real) {
-    using T = decltype(real);
-    const auto kept = call.matrix<const T>("result", result);
-    const int64_t n = kept.rows, d = kept.columns;
-    call.launch(RectifyGradient<T>{kept, call.matrix<const T>("upstream", upstream, n, d),
-                                   call.matrix<T>("of_values", of_values, n, d),
-                                   call.vector<T>("of_bias", of_bias, d)});
-  });
-}
-
 double peak_loop(handle place, bool in_double, int64_t steps) {
   Call call("peak_loop", place);
   double operations = 0;
@@ -203,6 +153,7 @@ py::dict supported_isas() {
 
 PYBIND11_MODULE(_gclfast_cpu, module) {
   bind_shared(module);
+  bind_graphs(module);
 #ifdef _OPENMP
   module.attr("openmp") = true;
 #else
@@ -225,9 +176,6 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   module.def("scatter", scatter);
   module.def("product", product);
   module.def("cross_product", cross_product);
-  module.def("normalize", normalize);
-  module.def("normalize_gradient", normalize_gradient);
-  module.def("rectify_gradient", rectify_gradient);
 }
 
 }  // namespace gclfast

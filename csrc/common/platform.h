@@ -106,4 +106,10 @@ GCLFAST_INLINE uint64_t scramble(uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
+// For a hash that is the sum of its members' hashes. One round would not do: scramble(2 x) equals
+// 2 scramble(x) for one x in 64.
+GCLFAST_INLINE uint64_t summable_hash(uint64_t bits) {
+  return scramble(scramble(bits) ^ 0x9E3779B97F4A7C15u);
+}
+
 }  // namespace gclfast

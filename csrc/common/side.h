@@ -58,7 +58,7 @@ struct MeasureRow {
       const T offset = row[k] - center[k];
       largest = greater(largest, offset < 0 ? -offset : offset);
       poison += 0 * offset;
-      id += scramble(bits_of(row[k] + T(0)) + uint64_t(k) * 0x9E3779B97F4A7C15u);
+      id += summable_hash(bits_of(row[k] + T(0)) + uint64_t(k) * 0x9E3779B97F4A7C15u);
     }
     const double extent = team.max(largest) + team.sum(poison);
     id = team.sum(id);

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,10 +20,28 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
-def _uploaded(matrix: Any, device: torch.device) -> Csr:
-    arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    offsets, columns, values = (upload(array, device) for array in (*arrays, matrix.data))
-    return Csr(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
+class HostCsr(NamedTuple):
+    """A CSR matrix with scipy's field names, but without its checks, which outlast the kernels."""
+
+    indptr: np.ndarray  # int64.
+    indices: np.ndarray  # int32.
+    data: np.ndarray  # float32.
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "HostCsr":
+        indptr = matrix.indptr.astype(np.int64, copy=False)
+        return cls(indptr, matrix.indices.astype(np.int32, copy=False), matrix.data, matrix.shape)
+
+    def transposed(self) -> "HostCsr":
+        rows, width = self.shape
+        out = np.empty(width + 1, np.int64), np.empty_like(self.indices), np.empty_like(self.data)
+        native.cpu_kernels().run("transpose", [self.indptr, self.indices, self.data], width, [*out])
+        return HostCsr(*out, (width, rows))
+
+    def to(self, device: torch.device) -> Csr:
+        offsets, columns, values = (upload(array, device) for array in self[:3])
+        return Csr(offsets[:-1], offsets[1:], columns, values, self.shape[1])
 
 
 def _rectify_gradient(result: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,11 +75,12 @@ class _Rectified(FirstOrderFunction):
 
 
 class SparseMap:
-    """A scipy CSR matrix, whose indices the caller vouches for, as a differentiable linear map."""
+    """A CSR matrix, whose indices the caller vouches for, as a differentiable linear map."""
 
     def __init__(self, matrix: Any, device: torch.device, symmetric: bool = False) -> None:
-        self._matrix = own = _uploaded(matrix, device)
-        self._transpose = cache(lambda: own if symmetric else _uploaded(matrix.T.tocsr(), device))
+        on_host = HostCsr.of(matrix)
+        self._matrix = own = on_host.to(device)
+        self._transpose = cache(lambda: own if symmetric else on_host.transposed().to(device))
 
     def __call__(self, values: Tensor) -> Tensor:
         return SparseProduct.apply(values, self._matrix, self._transpose, values.dtype)

@@ -46,3 +46,12 @@ def test_the_rectified_product_and_its_gradients(isa, rows, width):
         out = module.SparseMap(matrix, cpu).rectified(*leaves)
         results.append([out, *torch.autograd.grad(out, leaves, upstream)])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "rate"), [((1, 1), 9), ((7, 3), 0), ((40, 91), 0.1)])
+def test_the_transpose_is_scipys(shape, rate):
+    matrix = sparse.csr_array(np.random.default_rng(0).poisson(rate, shape).astype("f4"))
+    matrix.indices //= 2  # Repeated entries, and empty columns.
+    found, expected = batched.HostCsr.of(matrix).transposed(), matrix.T.tocsr()
+    for field in found._fields:
+        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))

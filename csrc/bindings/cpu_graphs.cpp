@@ -1,0 +1,123 @@
+// The CPU kernels of DGCL's minibatches and layers.
+#include "bindings/call.h"
+#include "cpu/batch_jobs.h"
+#include "cpu/layer_jobs.h"
+
+namespace gclfast {
+namespace {
+
+using py::handle;
+using py::tuple;
+
+Pattern pattern_view(Call& call, handle offsets, handle columns) {
+  const int64_t rows = call.length("offsets", offsets) - 1,
+                entries = call.length("columns", columns);
+  call.require(rows >= 0, "the sparse matrix has no offsets");
+  const int64_t* bounds = call.vector<const int64_t>("offsets", offsets, rows + 1);
+  call.require(bounds[0] == 0 && bounds[rows] == entries, "the offsets do not span the columns");
+  return {bounds, call.vector<const int32_t>("columns", columns, entries), rows};
+}
+
+// `arrays` is (examples, colors, counts).
+Coloring coloring_view(Call& call, const tuple& arrays, int64_t nodes, int64_t& color_count) {
+  return {call.vector<int64_t>("examples", arrays[0], nodes),
+          call.vector<int32_t>("colors", arrays[1], nodes),
+          call.vector<int64_t>("counts", arrays[2], nodes), &color_count};
+}
+
+// `matrix` is (offsets, columns, values).
+int64_t color_rows(handle place, tuple matrix, tuple out) {
+  Call call("color_rows", place);
+  const Pattern pattern = pattern_view(call, matrix[0], matrix[1]);
+  const int64_t entries = pattern.offsets[pattern.rows];
+  int64_t color_count = 0;
+  call.launch(ColorRows{pattern, call.vector<const float>("values", matrix[2], entries),
+                        coloring_view(call, out, pattern.rows, color_count)});
+  return color_count;
+}
+
+int64_t refine_colors(handle place, handle offsets, handle columns, handle old_colors, tuple out,
+                      handle out_offsets, handle out_columns) {
+  Call call("refine_colors", place);
+  const Pattern graph = pattern_view(call, offsets, columns);
+  const int64_t nodes = graph.rows;
+  int64_t color_count = 0;
+  call.launch(RefineColors{graph, call.vector<const int32_t>("old_colors", old_colors, nodes),
+                           coloring_view(call, out, nodes, color_count),
+                           call.vector<int64_t>("out.offsets", out_offsets, nodes + 1),
+                           call.vector<int32_t>("out.columns", out_columns, graph.offsets[nodes])});
+  return color_count;
+}
+
+// `matrix` and `out` are (offsets, columns, values).
+void transpose(handle place, tuple matrix, int64_t width, tuple out) {
+  Call call("transpose", place);
+  const Pattern pattern = pattern_view(call, matrix[0], matrix[1]);
+  const int64_t entries = pattern.offsets[pattern.rows];
+  call.launch(Transpose{pattern, call.vector<const float>("values", matrix[2], entries), width,
+                        call.vector<int64_t>("out.offsets", out[0], width + 1),
+                        call.vector<int32_t>("out.columns", out[1], entries),
+                        call.vector<float>("out.values", out[2], entries)});
+}
+
+// `arrays` is (values, bias, scale, counts, moments).
+template <class T>
+NormalizedLayer<T> layer_view(Call& call, const tuple& arrays, double epsilon) {
+  const auto values = call.matrix<const T>("values", arrays[0]);
+  return {values,
+          call.vector<const T>("bias", arrays[1], values.columns),
+          call.vector<const T>("scale", arrays[2], values.columns),
+          call.vector<const int64_t>("counts", arrays[3], values.rows),
+          epsilon,
+          call.matrix<double>("moments", arrays[4], 2, values.columns)};
+}
+
+void normalize(handle place, tuple arrays, double epsilon, handle shift, handle out) {
+  Call call("normalize", place);
+  call.with_real_type(out, [&](auto real) {
+    using T = decltype(real);
+    const NormalizedLayer<T> layer = layer_view<T>(call, arrays, epsilon);
+    const int64_t n = layer.values.rows, d = layer.values.columns;
+    call.launch(Normalize<T>{layer, call.vector<const T>("shift", shift, d),
+                             call.matrix<T>("out", out, n, d)});
+  });
+}
+
+void normalize_gradient(handle place, tuple arrays, double epsilon, handle upstream,
+                        handle of_values, handle of_parameters) {
+  Call call("normalize_gradient", place);
+  call.with_real_type(upstream, [&](auto real) {
+    using T = decltype(real);
+    const NormalizedLayer<T> layer = layer_view<T>(call, arrays, epsilon);
+    const int64_t n = layer.values.rows, d = layer.values.columns;
+    call.launch(NormalizeGradient<T>{layer, call.matrix<const T>("upstream", upstream, n, d),
+                                     call.matrix<T>("of_values", of_values, n, d),
+                                     call.matrix<T>("of_parameters", of_parameters, 3, d)});
+  });
+}
+
+void rectify_gradient(handle place, handle result, handle upstream, handle of_values,
+                      handle of_bias) {
+  Call call("rectify_gradient", place);
+  call.with_real_type(result, [&](auto real) {
+    using T = decltype(real);
+    const auto kept = call.matrix<const T>("result", result);
+    const int64_t n = kept.rows, d = kept.columns;
+    call.launch(RectifyGradient<T>{kept, call.matrix<const T>("upstream", upstream, n, d),
+                                   call.matrix<T>("of_values", of_values, n, d),
+                                   call.vector<T>("of_bias", of_bias, d)});
+  });
+}
+
+}  // namespace
+
+void bind_graphs(py::module_& module) {
+  module.def("color_rows", color_rows);
+  module.def("refine_colors", refine_colors);
+  module.def("transpose", transpose);
+  module.def("normalize", normalize);
+  module.def("normalize_gradient", normalize_gradient);
+  module.def("rectify_gradient", rectify_gradient);
+}
+
+}  // namespace gclfast

@@ -1,0 +1,94 @@
+// Nothing here vectorises, so it is compiled once, for the oldest processor.
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "cpu/batch_jobs.h"
+
+namespace gclfast {
+namespace {
+
+// One colour for the rows whose entries' hashes have the same sum.
+template <class Hash>
+void color_by_sums(const Pattern& matrix, Hash hash_of_entry, const Coloring& out) {
+  const int64_t nodes = matrix.rows;
+  std::vector<uint64_t> keys(nodes);
+  for (int64_t node = 0; node < nodes; ++node) {
+    uint64_t sum = 0;
+    for (int64_t entry = matrix.offsets[node]; entry < matrix.offsets[node + 1]; ++entry) {
+      sum += hash_of_entry(entry);
+    }
+    keys[node] = sum;
+  }
+  // Open addressing, at most half full. A slot holds the last node that has its key.
+  uint64_t size = 2;
+  while (size < 2 * uint64_t(nodes)) size *= 2;
+  std::vector<int32_t> slots(size, -1), last(nodes);
+  for (int64_t node = nodes - 1; node >= 0; --node) {
+    uint64_t slot = keys[node] & (size - 1);
+    while (slots[slot] >= 0 && keys[slots[slot]] != keys[node]) slot = (slot + 1) & (size - 1);
+    if (slots[slot] < 0) slots[slot] = int32_t(node);
+    last[node] = slots[slot];
+  }
+  int32_t count = 0;
+  for (int64_t node = 0; node < nodes; ++node) {
+    out.examples[count] = node;
+    out.colors[node] = count;
+    count += last[node] == node;
+  }
+  std::fill_n(out.counts, count, 0);
+  for (int64_t node = 0; node < nodes; ++node) {
+    ++out.counts[out.colors[node] = out.colors[last[node]]];
+  }
+  *out.color_count = count;
+}
+
+}  // namespace
+
+template <>
+void run(const Context&, const ColorRows& job) {
+  const auto hash_of_entry = [&](int64_t entry) {
+    uint32_t bits;
+    memcpy(&bits, job.values + entry, sizeof(bits));
+    return summable_hash(uint64_t(job.matrix.columns[entry]) << 32 | bits);
+  };
+  color_by_sums(job.matrix, hash_of_entry, job.out);
+}
+
+template <>
+void run(const Context&, const RefineColors& job) {
+  const Pattern& graph = job.graph;
+  std::vector<uint64_t> hashes(graph.rows);
+  for (int64_t node = 0; node < graph.rows; ++node) {
+    hashes[node] = summable_hash(job.old_colors[node]);
+  }
+  color_by_sums(graph, [&](int64_t entry) { return hashes[graph.columns[entry]]; }, job.out);
+  int64_t next = job.offsets[0] = 0;
+  for (int64_t color = 0; color < *job.out.color_count; ++color) {
+    const int64_t node = job.out.examples[color];
+    for (int64_t entry = graph.offsets[node]; entry < graph.offsets[node + 1]; ++entry) {
+      job.columns[next++] = job.old_colors[graph.columns[entry]];
+    }
+    job.offsets[color + 1] = next;
+  }
+}
+
+template <>
+void run(const Context&, const Transpose& job) {
+  const Pattern& matrix = job.matrix;
+  std::fill_n(job.offsets, job.width + 1, 0);
+  for (int64_t entry = 0; entry < matrix.offsets[matrix.rows]; ++entry) {
+    ++job.offsets[matrix.columns[entry]];
+  }
+  // Each offset now becomes its row's end, and filling the rows backwards moves it to the start.
+  std::partial_sum(job.offsets, job.offsets + job.width + 1, job.offsets);
+  for (int64_t row = matrix.rows - 1; row >= 0; --row) {
+    for (int64_t entry = matrix.offsets[row + 1] - 1; entry >= matrix.offsets[row]; --entry) {
+      const int64_t place = --job.offsets[matrix.columns[entry]];
+      job.columns[place] = int32_t(row);
+      job.values[place] = job.matrix_values[entry];
+    }
+  }
+}
+
+}  // namespace gclfast
