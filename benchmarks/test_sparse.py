@@ -10,7 +10,9 @@ def test_propagation(benchmark, device, name):
     graph = dataset("physics")
     values = views(graph.node_count, 512, device)[0].detach()
     ours, plain = (
-        Operands(torch.device(device), native).adjacency(graph.adjacency).normalized(0, 0.5)
+        Operands(torch.device(device), native)
+        .adjacency(graph.adjacency, reused=True)
+        .normalized(0, 0.5)
         for native in (True, False)
     )
     csr = plain._matrix.to_sparse_csr()

@@ -19,7 +19,9 @@ class Features(Protocol):
 class Adjacency(Protocol):
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency": ...
     def propagate(self, values: Tensor) -> Tensor: ...
-    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor: ...
+    def propagate_twice_(
+        self, values: Tensor, bias: Tensor, room: Tensor | None = None
+    ) -> Tensor: ...
 
 
 class Operands:
@@ -51,9 +53,11 @@ class Operands:
             return self._module.SparseFeatures.from_scipy(matrix, self.device, self.storage)
         return _DenseFeatures(self, torch.from_numpy(matrix).to(self.device, self.storage))
 
-    def adjacency(self, matrix: Any) -> Adjacency:
+    def adjacency(self, matrix: Any, reused: bool = False) -> Adjacency:
         loops = sparse.dia_array((np.ones(matrix.shape[0], matrix.dtype), 0), shape=matrix.shape)
-        return self._module.Adjacency.from_scipy(sparse.csr_array(matrix + loops), self.device)
+        return self._module.Adjacency.from_scipy(
+            sparse.csr_array(matrix + loops), self.device, reused
+        )
 
 
 class _DenseFeatures:

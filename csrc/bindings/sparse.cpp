@@ -6,7 +6,7 @@ namespace {
 
 using py::handle;
 
-// `arrays` is (starts, ends, columns, values).
+// `arrays` is (starts, ends, columns, values, order).
 template <class T>
 Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
   const int64_t rows = call.length("starts", arrays[0]);
@@ -16,6 +16,7 @@ Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
           call.vector<const int64_t>("ends", arrays[1], rows),
           call.vector<const int32_t>("columns", arrays[2], capacity),
           call.vector<const T>("values", arrays[3], capacity),
+          call.optional_vector<const int32_t>("order", arrays[4], rows),
           rows,
           capacity};
 }

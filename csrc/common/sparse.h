@@ -53,18 +53,20 @@ GCLFAST_DEVICE double thin_row(Team team, const Sparse<T>& matrix, int64_t row, 
 
 struct DropEdgesOfRow {
   template <class Team, class T>
-  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t row) {
+  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t stored) {
+    const int64_t row = job.adjacency.row_of(stored);
     const auto keep = [&](int32_t j) { return edge_survives(job.key, job.threshold, row, j); };
-    const double degree = thin_row(team, job.adjacency, row, keep, job.out);
+    const double degree = thin_row(team, job.adjacency, stored, keep, job.out);
     if (team.rank() == 0) job.inverse_roots[row] = reciprocal_or_zero(sqrt(degree));
   }
 };
 
 struct NormalizeRow {
   template <class Team, class T>
-  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t row) {
-    GCLFAST_LANES(entry, team, job.adjacency.starts[row], job.out.ends[row]) {
-      const double both = job.inverse_roots[row] * job.inverse_roots[job.out.columns[entry]];
+  GCLFAST_DEVICE static void apply(Team team, const DropEdges<T>& job, int64_t stored) {
+    const double own = job.inverse_roots[job.adjacency.row_of(stored)];
+    GCLFAST_LANES(entry, team, job.adjacency.starts[stored], job.out.ends[stored]) {
+      const double both = own * job.inverse_roots[job.out.columns[entry]];
       job.out.values[entry] = T(job.out.values[entry] * both);
     }
   }

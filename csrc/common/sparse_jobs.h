@@ -7,16 +7,21 @@ namespace gclfast {
 
 // CSR with a separate end for each row: row i holds the entries [starts[i], ends[i]). Dropping
 // entries then moves only the ends, so it needs no prefix sum and no size read back from a GPU.
-// The caller vouches for the offsets and the column indices.
+// With an `order`, the i-th stored row is the matrix's row order[i]. The CPU visits rows as they
+// are stored, so an order that keeps neighbours together lets them find their operands in the
+// cache. The caller vouches for the offsets, the column indices and the order.
 template <class T>
 struct Sparse {
   const int64_t *starts, *ends;
   const int32_t* columns;
   const T* values;
+  const int32_t* order;
   int64_t rows, capacity;
+
+  GCLFAST_INLINE int64_t row_of(int64_t stored) const { return order ? order[stored] : stored; }
 };
 
-// Receives a thinned copy of a Sparse, and shares its starts.
+// Receives a thinned copy of a Sparse, and shares its starts and its order.
 template <class T>
 struct Thinned {
   int64_t* ends;

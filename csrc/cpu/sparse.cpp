@@ -40,7 +40,7 @@ class SliceProduct {
     for (int k = 0; k < kEntriesAhead && fetching_; ++k) fetch_next();
     for (int64_t row = begin; row < end_; ++row) {
       sum_row<kSliceVectors>(row, 0);
-      finish_row(row);
+      finish_row(job_.left.row_of(row));
     }
     if (streaming_) finish_streaming();
   }

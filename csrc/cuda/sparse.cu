@@ -68,12 +68,13 @@ struct MultiplyRow {
   template <class In, class Out>
   GCLFAST_DEVICE static void apply(Warp, const SparseProduct<In, Out>& job, int64_t index) {
     Slice<SparseProduct<In, Out>> slice(job, index);
-    const int64_t row = slice.row, begin = job.left.starts[row], end = job.left.ends[row];
+    const int64_t begin = job.left.starts[slice.row], end = job.left.ends[slice.row];
     const int64_t first_chunk = ceil_div(begin, kSparseChunk), end_chunk = end / kSparseChunk;
     const bool has_chunks = first_chunk < end_chunk;
     slice.add_entries(job, begin, has_chunks ? first_chunk * kSparseChunk : end);
     for (int64_t chunk = first_chunk; chunk < end_chunk; ++chunk) slice.add(1, job.partials[chunk]);
     if (has_chunks) slice.add_entries(job, end_chunk * kSparseChunk, end);
+    const int64_t row = job.left.row_of(slice.row);
     if (job.bias) {
       slice.for_each_column([&](int64_t j, auto& sum) { sum = activated(sum, job.bias[j]); });
       GCLFAST_UNROLL

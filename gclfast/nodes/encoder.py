@@ -11,7 +11,7 @@ from torch.nn import functional
 from gclfast.data.graph import Graph
 from gclfast.hashing import derive_key, sample
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.layout import Layout
+from gclfast.nodes.layout import Layout, Rooms
 from gclfast.nodes.scaling import FeatureScaling
 from gclfast.operands import Adjacency, Features, Operands
 
@@ -79,13 +79,17 @@ class Encoder(nn.Module):
     def _start(self, view: View, first_layer: Sequence[Tensor]) -> Tensor:
         """The first layer, and the second one's propagation if there is one."""
 
-        def piece(weight: Tensor, bias: Tensor | None = None) -> Tensor:
-            values = view.features.project(weight)
-            if bias is None:
-                return view.adjacency.propagate(values)
-            return view.adjacency.propagate_twice_(values, bias)
+        weights, *biases = map(view.layout.slices_of, first_layer)
+        rooms = Rooms(view.layout)
 
-        return view.layout.to_rows(map(piece, *map(view.layout.slices_of, first_layer)))
+        def piece(index: int) -> Tensor:
+            values = view.features.project(weights[index])
+            if not biases:
+                return view.adjacency.propagate(values)
+            room = rooms.for_slice(index, values)
+            return view.adjacency.propagate_twice_(values, biases[0][index], room)
+
+        return view.layout.to_rows(map(piece, range(len(weights))), rooms)
 
     def _hidden(self, view: View, values: Tensor, layer: int) -> Tensor:
         return view.operands.linear(values, self.weights[layer]).add_(self.biases[layer]).relu_()

@@ -6,7 +6,7 @@ propagations. A single process gains too: slices bound the temporaries, and keep
 rows in cache.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -55,16 +55,16 @@ class Layout:
         self.slice_widths = [_size(parts[ranks.index]) for parts in self._slices]
         self._whole = count == 1 and ranks.group is None
 
-    def slices_of(self, own_columns: Tensor) -> Iterable[Tensor]:
+    def slices_of(self, own_columns: Tensor) -> Sequence[Tensor]:
         return [own_columns] if self._whole else own_columns.split(self.slice_widths, -1)
 
-    def to_rows(self, pieces: Iterator[Tensor]) -> Tensor:
+    def to_rows(self, pieces: Iterator[Tensor], rooms: "Rooms | None" = None) -> Tensor:
         """From this rank's slices to its rows. Each piece is dropped before the next is made."""
         if self._whole:
             return next(pieces)
         rows = None
         for index in range(len(self._slices)):
-            rows = _Place.apply(rows, next(pieces), self, index)
+            rows = _Place.apply(rows, next(pieces), self, index, rooms)
         assert rows is not None
         return rows
 
@@ -115,23 +115,52 @@ class Layout:
         return self.ranks.concatenated(moved, self.columns.lengths).movedim(0, -1).contiguous()
 
 
+class Rooms:
+    """The slices' places in the rows that `to_rows` will return, for a product to write to."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.rows: Tensor | None = None
+
+    def for_slice(self, index: int, like: Tensor) -> Tensor | None:
+        """None where the slice is all of the rows, or goes to other ranks."""
+        widths = self._layout.slice_widths
+        if len(widths) == 1 or self._layout.ranks.group is not None:
+            return None
+        if self.rows is None:
+            self.rows = buffer(like, (len(like), sum(widths)))
+        place = self.rows.detach().split(widths, 1)[index]
+        # Not a view, so that autograd tracks it apart from the rows.
+        return like.new_empty(0).set_(place)
+
+
 def _size(span: slice) -> int:
     return span.stop - span.start
 
 
 class _Place(FirstOrderFunction):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor | None, piece: Tensor, layout: Layout, index: int) -> Tensor:
+    def forward(
+        ctx: Any,
+        rows: Tensor | None,
+        piece: Tensor,
+        layout: Layout,
+        index: int,
+        rooms: Rooms | None,
+    ) -> Tensor:
         ctx.layout, ctx.index = layout, index
         if rows is not None:
             ctx.mark_dirty(rows)
+        elif rooms is not None:
+            rows = rooms.rows
+        # torch skips the copy of a piece that was written in its room.
         return layout.place(piece, rows, index)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         # The earlier slices read only their own columns of the gradient.
         earlier = upstream[0] if ctx.index else None
-        return earlier, ctx.layout.take(upstream[0], ctx.index), None, None
+        return earlier, ctx.layout.take(upstream[0], ctx.index), None, None, None
 
 
 class _Take(FirstOrderFunction):

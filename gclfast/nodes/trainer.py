@@ -38,7 +38,7 @@ class Trainer:
         self._graph, self._exact_operands = graph, operands
         self._operands = training_operands(operands, config.precision)
         self._features = self.encoder.features(self._operands, graph.features)
-        self._adjacency = operands.adjacency(graph.adjacency)
+        self._adjacency = operands.adjacency(graph.adjacency, reused=config.epochs > 0)
         self._loss, self._pool = config.loss(), BufferPool()
         self.sent_bytes = 0  # To other ranks, in the last step.
         self._divided = self.layout.ranks.group is not None

@@ -1,5 +1,6 @@
 """Sparse features and adjacency on the native kernels. `gclfast.reference.sparse` is the twin."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from gclfast.ops.operator import FirstOrderFunction, final_gradients
 
 __all__ = ["Adjacency", "SparseFeatures", "linear", "linear_"]
 
+# A smaller graph's activations stay in the cache in any order. No order is tuned for a GPU.
+ORDERED_FROM_NODES = {"cpu": 4096, "cuda": math.inf}
+
 
 class Csr(NamedTuple):
     """Row i holds the entries from starts[i] to ends[i]; see csrc/common/sparse_jobs.h."""
@@ -24,6 +28,7 @@ class Csr(NamedTuple):
     columns: Tensor
     values: Tensor
     width: int
+    order: Tensor | None = None
 
     @classmethod
     def from_scipy(cls, matrix: Any, device: torch.device) -> "Csr":
@@ -34,12 +39,12 @@ class Csr(NamedTuple):
         values = torch.from_numpy(matrix.data).to(device)
         return cls(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
 
-    def arrays(self) -> list[Tensor]:
-        return [self.starts, self.ends, self.columns, self.values]
+    def arrays(self) -> list[Any]:
+        return [self.starts, self.ends, self.columns, self.values, self.order]
 
     def blank(self) -> "Csr":
-        ends, columns, values = (buffer(array, array.shape) for array in self.arrays()[1:])
-        return Csr(self.starts, ends, columns, values, self.width)
+        ends, columns, values = (buffer(array, array.shape) for array in self.arrays()[1:4])
+        return self._replace(ends=ends, columns=columns, values=values)
 
     def times(
         self,
@@ -80,19 +85,20 @@ class _PropagateTwice(FirstOrderFunction):
     """Keeps one bit per hidden value for the backward pass, not the hidden layer itself."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: Csr) -> Tensor:
+    def forward(ctx: Any, values: Tensor, bias: Tensor, matrix: Csr, room: Tensor | None) -> Tensor:
         active = buffer(values, (len(values), -(-values.shape[1] // 32)), torch.int32)
         ctx.matrix = matrix
         ctx.save_for_backward(active)
-        ctx.mark_dirty(values)
-        return matrix.times(matrix.times(values, bias.contiguous(), active), out=values)
+        out = values if room is None else room
+        ctx.mark_dirty(out)
+        return matrix.times(matrix.times(values, bias.contiguous(), active), out=out)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         hidden = ctx.matrix.times(upstream[0], None, *ctx.saved_tensors)
         room = upstream[0].detach() if upstream[0].is_contiguous() else None
         gradients = [ctx.matrix.times(hidden, out=room), column_sums(hidden)]
-        return *final_gradients(gradients, *upstream), None
+        return *final_gradients(gradients, *upstream), None, None
 
 
 def thinning_pays(entries: int, columns: int, hidden: int) -> bool:
@@ -155,8 +161,14 @@ class Adjacency:
         self._matrix = matrix
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device) -> "Adjacency":
-        return cls(Csr.from_scipy(matrix, device))
+    def from_scipy(cls, matrix: Any, device: torch.device, reused: bool = False) -> "Adjacency":
+        """One that is `reused` for many products first finds a good order for its rows."""
+        if not reused or matrix.shape[0] < ORDERED_FROM_NODES[device.type]:
+            return cls(Csr.from_scipy(matrix, device))
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        order = reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int32)
+        return cls(Csr.from_scipy(matrix[order], device)._replace(order=torch.from_numpy(order)))
 
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
         """Drop the edges that `key` draws, then return D^-1/2 A D^-1/2."""
@@ -175,6 +187,9 @@ class Adjacency:
         """A @ values."""
         return SparseProduct.apply(values, self._matrix, lambda: self._matrix, values.dtype)
 
-    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
-        """A @ relu(A @ values + bias), in the place of `values`; likewise for the gradients."""
-        return _PropagateTwice.apply(values, bias, self._matrix)
+    def propagate_twice_(self, values: Tensor, bias: Tensor, room: Tensor | None = None) -> Tensor:
+        """A @ relu(A @ values + bias), in `room` or else in the place of `values`.
+
+        The backward pass likewise overwrites its gradient.
+        """
+        return _PropagateTwice.apply(values, bias, self._matrix, room)

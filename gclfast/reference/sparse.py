@@ -44,7 +44,7 @@ class Adjacency:
         self._matrix = matrix
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device) -> "Adjacency":
+    def from_scipy(cls, matrix: Any, device: torch.device, reused: bool = False) -> "Adjacency":
         return cls(_from_scipy(matrix, device))
 
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
@@ -59,5 +59,5 @@ class Adjacency:
     def propagate(self, values: Tensor) -> Tensor:
         return torch.sparse.mm(self._matrix, values)
 
-    def propagate_twice_(self, values: Tensor, bias: Tensor) -> Tensor:
+    def propagate_twice_(self, values: Tensor, bias: Tensor, room: Tensor | None = None) -> Tensor:
         return self.propagate(torch.relu(self.propagate(values) + bias))

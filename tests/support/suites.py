@@ -10,6 +10,7 @@ import torch
 import gclfast
 from gclfast.nodes import layout
 from gclfast.operands import Operands, without_columns
+from gclfast.ops import sparse
 from support.compare import STATISTICS, Statistic, assert_matches_reference, evaluate
 from support.inputs import HARD, dependent, hard, noise, random_graph
 
@@ -103,6 +104,16 @@ class StatisticSuite:
         statistic = Statistic(partial(gclfast.hsic, **options))
         assert_matches_reference(statistic, x, x + 0.1 * x.flip(0), device, slack=10)
 
+    @pytest.mark.parametrize("temperature", [0.049, 0.05])
+    @pytest.mark.parametrize("kind", ["opposite", "noise"])
+    def test_info_nce_on_each_side_of_needing_a_peak(self, device, temperature, kind):
+        x, y = noise(300, 3, dtype=torch.float32), noise(300, 3, seed=1, dtype=torch.float32)
+        if kind == "opposite":
+            x, y = 1 + 0.1 * x, -1 + 0.1 * y
+            x[::50] *= -1
+        statistic = Statistic(partial(gclfast.info_nce, temperature=temperature))
+        assert_matches_reference(statistic, x, y, device)
+
     @each_dtype
     @pytest.mark.parametrize("terms", [("mc", "dcd"), ("rv", "sr"), ("dc", "dcd")], ids="-".join)
     def test_folded_projection_equals_the_applied_one(self, device, terms, dtype):
@@ -193,6 +204,21 @@ class GraphSuite:
         assert view.diagonal().all()
         kept = (view.count_nonzero().item() - 150) / graph.adjacency.nnz
         assert kept == pytest.approx(1 - rate, abs=0.06 if 0 < rate < 1 else 0)
+
+    def test_the_order_of_an_adjacencys_rows_changes_nothing(self, device, monkeypatch):
+        monkeypatch.setattr(sparse, "ORDERED_FROM_NODES", dict.fromkeys(["cpu", "cuda"], 0))
+        graph, (operands, _) = random_graph(700, 2, weighted=True), self._both(device)
+
+        def layers(reused, values, bias):
+            adjacency = operands.adjacency(graph.adjacency, reused).normalized(3, 0.4)
+            assert (adjacency._matrix.order is not None) == reused
+            return adjacency.propagate(adjacency.propagate_twice_(values * 1, bias)).square().sum()
+
+        inputs = noise(700, 33, dtype=torch.float32), noise(33, seed=1, dtype=torch.float32)
+        ordered, plain = (
+            evaluate(partial(layers, r), *inputs, device=device) for r in (True, False)
+        )
+        torch.testing.assert_close(ordered, plain, rtol=1e-5, atol=1e-4)
 
     @each_dtype
     def test_linear_layer(self, device, dtype):
