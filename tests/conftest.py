@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 from gclfast import native
@@ -23,6 +24,13 @@ settings.load_profile("seeded")
 def isa(request, monkeypatch):
     monkeypatch.setenv("GCLFAST_ISA", request.param)
     return request.param
+
+
+@pytest.fixture
+def restore_threads():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(autouse=True)

@@ -49,17 +49,6 @@ int64_t refine_colors(handle place, handle offsets, handle columns, handle old_c
   return color_count;
 }
 
-// `matrix` and `out` are (offsets, columns, values).
-void transpose(handle place, tuple matrix, int64_t width, tuple out) {
-  Call call("transpose", place);
-  const Pattern pattern = pattern_view(call, matrix[0], matrix[1]);
-  const int64_t entries = pattern.offsets[pattern.rows];
-  call.launch(Transpose{pattern, call.vector<const float>("values", matrix[2], entries), width,
-                        call.vector<int64_t>("out.offsets", out[0], width + 1),
-                        call.vector<int32_t>("out.columns", out[1], entries),
-                        call.vector<float>("out.values", out[2], entries)});
-}
-
 // `arrays` is (values, bias, scale, counts, moments).
 template <class T>
 NormalizedLayer<T> layer_view(Call& call, const tuple& arrays, double epsilon) {
@@ -114,7 +103,6 @@ void rectify_gradient(handle place, handle result, handle upstream, handle of_va
 void bind_graphs(py::module_& module) {
   module.def("color_rows", color_rows);
   module.def("refine_colors", refine_colors);
-  module.def("transpose", transpose);
   module.def("normalize", normalize);
   module.def("normalize_gradient", normalize_gradient);
   module.def("rectify_gradient", rectify_gradient);

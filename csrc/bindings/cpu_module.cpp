@@ -1,5 +1,6 @@
 // _gclfast_cpu: the shared kernels, plus those that CUDA has in another form.
 #include "bindings/pairwise.h"
+#include "bindings/sparse.h"
 #include "common/moment_jobs.h"
 #include "cpu/isa.h"
 #include "cpu/runtime.h"
@@ -53,6 +54,17 @@ void cross_product(handle place, handle left, handle right, handle out) {
     const auto a = call.matrix<const T>("left", left);
     const auto b = call.matrix<const T>("right", right, a.rows);
     call.launch(CrossProduct<T>{a, b, call.matrix<double>("out", out, a.columns, b.columns)});
+  });
+}
+
+void transposed_product(handle place, tuple left, int64_t left_columns, handle right, handle out) {
+  Call call("transposed_product", place);
+  call.with_storage_type(right, [&](auto stored) {
+    using S = decltype(stored);
+    const auto matrix = sparse_view<Real<S>>(call, left);
+    const auto dense = call.matrix<const S>("right", right, matrix.rows);
+    call.launch(TransposedProduct<S>{
+        matrix, dense, call.matrix<Real<S>>("out", out, left_columns, dense.columns)});
   });
 }
 
@@ -176,6 +188,7 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   module.def("scatter", scatter);
   module.def("product", product);
   module.def("cross_product", cross_product);
+  module.def("transposed_product", transposed_product);
 }
 
 }  // namespace gclfast

@@ -1,25 +1,9 @@
-#include "bindings/call.h"
-#include "common/sparse_jobs.h"
+#include "bindings/sparse.h"
 
 namespace gclfast {
 namespace {
 
 using py::handle;
-
-// `arrays` is (starts, ends, columns, values, order).
-template <class T>
-Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
-  const int64_t rows = call.length("starts", arrays[0]);
-  const int64_t capacity = call.length("columns", arrays[2]);
-  call.require(rows > 0, "the sparse matrix has no rows");
-  return {call.vector<const int64_t>("starts", arrays[0], rows),
-          call.vector<const int64_t>("ends", arrays[1], rows),
-          call.vector<const int32_t>("columns", arrays[2], capacity),
-          call.vector<const T>("values", arrays[3], capacity),
-          call.optional_vector<const int32_t>("order", arrays[4], rows),
-          rows,
-          capacity};
-}
 
 template <class T>
 Thinned<T> thinned_view(Call& call, const py::tuple& arrays, const Sparse<T>& source) {

@@ -48,6 +48,14 @@ struct SparseProduct {
   Matrix<Out> out;
 };
 
+// out = left' right. The CPU alone has it: a GPU multiplies by a stored transpose, without atomics.
+template <class S>
+struct TransposedProduct {
+  Sparse<Real<S>> left;
+  Matrix<const S> right;
+  Matrix<Real<S>> out;
+};
+
 // Drops each undirected edge of a symmetric adjacency with probability threshold / 2^53, keeps the
 // self-loops, and normalises what remains to D^-1/2 A D^-1/2. `inverse_roots` receives D^-1/2.
 template <class T>

@@ -1,6 +1,5 @@
 // Nothing here vectorises, so it is compiled once, for the oldest processor.
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "cpu/batch_jobs.h"
@@ -70,24 +69,6 @@ void run(const Context&, const RefineColors& job) {
       job.columns[next++] = job.old_colors[graph.columns[entry]];
     }
     job.offsets[color + 1] = next;
-  }
-}
-
-template <>
-void run(const Context&, const Transpose& job) {
-  const Pattern& matrix = job.matrix;
-  std::fill_n(job.offsets, job.width + 1, 0);
-  for (int64_t entry = 0; entry < matrix.offsets[matrix.rows]; ++entry) {
-    ++job.offsets[matrix.columns[entry]];
-  }
-  // Each offset now becomes its row's end, and filling the rows backwards moves it to the start.
-  std::partial_sum(job.offsets, job.offsets + job.width + 1, job.offsets);
-  for (int64_t row = matrix.rows - 1; row >= 0; --row) {
-    for (int64_t entry = matrix.offsets[row + 1] - 1; entry >= matrix.offsets[row]; --entry) {
-      const int64_t place = --job.offsets[matrix.columns[entry]];
-      job.columns[place] = int32_t(row);
-      job.values[place] = job.matrix_values[entry];
-    }
   }
 }
 

@@ -39,21 +39,9 @@ struct RefineColors {
   int32_t* columns;
 };
 
-// Keeps repeated entries, and each column's order. `offsets` has `width` + 1 elements.
-struct Transpose {
-  Pattern matrix;
-  const float* matrix_values;
-  int64_t width;
-  int64_t* offsets;
-  int32_t* columns;
-  float* values;
-};
-
 template <>
 void run(const Context& context, const ColorRows& job);
 template <>
 void run(const Context& context, const RefineColors& job);
-template <>
-void run(const Context& context, const Transpose& job);
 
 }  // namespace gclfast

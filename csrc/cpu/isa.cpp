@@ -82,6 +82,7 @@ GCLFAST_DISPATCH(ContrastGradients);
 GCLFAST_DISPATCH(FinishContrastGradient);
 template void run(const Context&, const PermutedSums&);
 GCLFAST_DISPATCH(SparseProduct);
+GCLFAST_DISPATCH(TransposedProduct);
 GCLFAST_DISPATCH(DropEdges);
 GCLFAST_DISPATCH(KeepColumns);
 GCLFAST_DISPATCH(Normalize);
@@ -95,5 +96,6 @@ template void run(const Context&, const ColumnFrame<Bfloat16>&);
 template void run(const Context&, const ApplyFrame<Bfloat16>&);
 template void run(const Context&, const SparseProduct<Bfloat16>&);
 template void run(const Context&, const SparseProduct<Bfloat16, float>&);
+template void run(const Context&, const TransposedProduct<Bfloat16>&);
 
 }  // namespace gclfast

@@ -13,9 +13,17 @@ namespace {
 
 constexpr int kSliceVectors = kRegisters / 2;
 constexpr int64_t kSliceBytes = 1024;
-// What stays in a core's own cache, and what is still in the shared one when it is next read.
-constexpr int64_t kPrivateBytes = 4 << 20, kCachedBytes = 16 << 20;
-constexpr int kEntriesAhead = 12;
+// What stays in a core's own cache, and in the shared one.
+constexpr int64_t kPrivateBytes = 4 << 20, kSharedBytes = 12 << 20;
+constexpr int kEntriesAhead = 32, kRowsAhead = 8;
+
+// Within a long row, the processor looks far enough ahead by itself to reach the shared cache.
+template <class In, class Out>
+bool fetching_pays(const SparseProduct<In, Out>& job) {
+  const bool long_rows = job.left.capacity >= 24 * job.left.rows;
+  const int64_t bytes = job.right.rows * job.right.stride * sizeof(In);
+  return bytes > (long_rows ? kSharedBytes : kPrivateBytes);
+}
 
 // One task: a range of rows over one slice of the columns.
 template <class In, class Out>
@@ -29,8 +37,8 @@ class SliceProduct {
         column_(column),
         width_(lesser<int64_t>(kSliceBytes / sizeof(T), job.out.columns - column)),
         ahead_row_(begin),
-        fetching_(job.right.rows * job.right.stride * sizeof(In) > kPrivateBytes),
-        streaming_(job.out.rows * job.out.stride * sizeof(Out) > kCachedBytes &&
+        fetching_(fetching_pays(job)),
+        streaming_(job.out.rows * job.out.stride * sizeof(Out) > kPrivateBytes &&
                    (uintptr_t(job.out.data) | job.out.stride * sizeof(Out) | width_ * sizeof(Out)) %
                            64 ==
                        0) {}
@@ -51,6 +59,10 @@ class SliceProduct {
       if (ahead_row_ == end_) return;
       ahead_entry_ = job_.left.starts[ahead_row_];
       ahead_end_ = job_.left.ends[ahead_row_];
+      if (job_.active.data) prefetch(job_.active[job_.left.row_of(ahead_row_)] + column_ / 32);
+      const int64_t later = job_.left.starts[lesser(ahead_row_ + kRowsAhead, end_ - 1)];
+      prefetch(job_.left.columns + later);
+      prefetch(job_.left.values + later);
     }
     const In* source = job_.right[job_.left.columns[ahead_entry_++]] + column_;
     for (int64_t j = 0; j < width_; j += 64 / sizeof(In)) prefetch(source + j);

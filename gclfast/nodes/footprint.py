@@ -93,7 +93,8 @@ def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int =
     if sizes.feature_entries is not None:
         hidden = int(sizes.features * config.feature_mask)
         thins = hidden > 0 and thinning_pays(sizes.feature_entries, sizes.features, hidden)
-        graph += sizes.feature_bytes * (1 + thins)
+        transposes = operands.device.type != "cpu" or not operands.native
+        graph += sizes.feature_bytes * (transposes + thins)
     elif halved:
         graph += sizes.feature_bytes / 2
     if operands.native:

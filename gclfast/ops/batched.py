@@ -1,17 +1,17 @@
 """A minibatch's sparse matrices on the native kernels. `gclfast.reference.batched` is the twin."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from gclfast import native
 from gclfast.ops.buffers import buffer, row_major
 from gclfast.ops.operator import FirstOrderFunction, final_gradients
-from gclfast.ops.sparse import Csr, SparseProduct
+from gclfast.ops.sparse import Csr, SparseProduct, Transpose
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
@@ -34,10 +34,8 @@ class HostCsr(NamedTuple):
         return cls(indptr, matrix.indices.astype(np.int32, copy=False), matrix.data, matrix.shape)
 
     def transposed(self) -> "HostCsr":
-        rows, width = self.shape
-        out = np.empty(width + 1, np.int64), np.empty_like(self.indices), np.empty_like(self.data)
-        native.cpu_kernels().run("transpose", [self.indptr, self.indices, self.data], width, [*out])
-        return HostCsr(*out, (width, rows))
+        matrix = sparse.csr_array((self.data, self.indices, self.indptr), self.shape)
+        return HostCsr.of(matrix.T.tocsr())
 
     def to(self, device: torch.device) -> Csr:
         offsets, columns, values = (upload(array, device) for array in self[:3])
@@ -58,11 +56,11 @@ def _rectify_gradient(result: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]
 class _Rectified(FirstOrderFunction):
     @staticmethod
     def forward(
-        ctx: Any, values: Tensor, bias: Tensor, matrix: Csr, transpose: Callable[[], Csr]
+        ctx: Any, values: Tensor, bias: Tensor, matrix: Csr, transpose: Transpose | None
     ) -> Tensor:
         active = buffer(values, (len(matrix.starts), -(-values.shape[1] // 32)), torch.int32)
         result = matrix.times(values, bias.contiguous(), active)
-        ctx.transpose = transpose
+        ctx.matrix, ctx.transpose = matrix, transpose
         ctx.save_for_backward(result)
         return result
 
@@ -70,7 +68,7 @@ class _Rectified(FirstOrderFunction):
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         with torch.no_grad():
             gated, of_bias = _rectify_gradient(ctx.saved_tensors[0], row_major(upstream[0]))
-            gradients = [ctx.transpose().times(gated), of_bias]
+            gradients = [ctx.matrix.transposed_times(gated, ctx.transpose), of_bias]
         return *final_gradients(gradients, *upstream), None, None
 
 
@@ -79,8 +77,8 @@ class SparseMap:
 
     def __init__(self, matrix: Any, device: torch.device, symmetric: bool = False) -> None:
         on_host = HostCsr.of(matrix)
-        self._matrix = own = on_host.to(device)
-        self._transpose = cache(lambda: own if symmetric else on_host.transposed().to(device))
+        self._matrix = on_host.to(device)
+        self._transpose = None if symmetric else cache(lambda: on_host.transposed().to(device))
 
     def __call__(self, values: Tensor) -> Tensor:
         return SparseProduct.apply(values, self._matrix, self._transpose, values.dtype)

@@ -62,22 +62,38 @@ class Csr(NamedTuple):
         kernels.run("sparse_product", *operands, bias, active, partials, out)
         return out
 
+    def transposed_times(
+        self, right: Tensor, transpose: "Transpose | None", dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """Only a GPU calls `transpose`, which is None for a symmetric matrix."""
+        out, kernels = (
+            buffer(right, (self.width, right.shape[1]), dtype),
+            native.kernels_for(right.device),
+        )
+        if transpose is None or kernels.is_cuda:
+            return (self if transpose is None else transpose()).times(right, out=out)
+        kernels.run("transposed_product", self.arrays(), self.width, row_major(right), out)
+        return out
+
+
+Transpose = Callable[[], Csr]
+
 
 class SparseProduct(FirstOrderFunction):
     """The product is stored as `storage`, and the gradient as `right` is."""
 
     @staticmethod
     def forward(
-        ctx: Any, right: Tensor, matrix: Csr, transpose: Callable[[], Csr], storage: torch.dtype
+        ctx: Any, right: Tensor, matrix: Csr, transpose: Transpose | None, storage: torch.dtype
     ) -> Tensor:
-        ctx.transpose, ctx.shape, ctx.dtype = transpose, right.shape, right.dtype
+        ctx.matrix, ctx.transpose, ctx.dtype = matrix, transpose, right.dtype
         if right.dtype != storage or not right.is_contiguous():
             right = buffer(right, right.shape, storage).copy_(right)
         return matrix.times(right)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Any:
-        gradient = ctx.transpose().times(upstream[0], out=buffer(upstream[0], ctx.shape, ctx.dtype))
+        gradient = ctx.matrix.transposed_times(upstream[0], ctx.transpose, ctx.dtype)
         return *final_gradients([gradient], *upstream), None, None, None
 
 
@@ -110,11 +126,9 @@ def thinning_pays(entries: int, columns: int, hidden: int) -> bool:
 
 
 class SparseFeatures:
-    """A CSR matrix of features. Its transpose is made when a backward pass first needs it."""
+    """A CSR matrix of features. On a GPU, the first backward pass makes its transpose."""
 
-    def __init__(
-        self, matrix: Csr, transpose: Callable[[], Csr], storage: torch.dtype | None
-    ) -> None:
+    def __init__(self, matrix: Csr, transpose: Transpose, storage: torch.dtype | None) -> None:
         self._matrix, self._transpose, self._storage = matrix, transpose, storage
 
     @classmethod
@@ -185,7 +199,7 @@ class Adjacency:
 
     def propagate(self, values: Tensor) -> Tensor:
         """A @ values."""
-        return SparseProduct.apply(values, self._matrix, lambda: self._matrix, values.dtype)
+        return SparseProduct.apply(values, self._matrix, None, values.dtype)
 
     def propagate_twice_(self, values: Tensor, bias: Tensor, room: Tensor | None = None) -> Tensor:
         """A @ relu(A @ values + bias), in `room` or else in the place of `values`.

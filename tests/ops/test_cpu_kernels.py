@@ -15,13 +15,6 @@ def device(isa):
     return "cpu"
 
 
-@pytest.fixture
-def restore_threads():
-    threads = torch.get_num_threads()
-    yield
-    torch.set_num_threads(threads)
-
-
 class TestStatistics(StatisticSuite):
     pass
 

@@ -6,6 +6,7 @@ from scipy import sparse
 from gclfast.graphs.normalization import Normalization
 from gclfast.ops import batched
 from gclfast.reference import batched as reference
+from support.inputs import noise
 
 
 @pytest.mark.parametrize(("rows", "width"), [(2, 1), (4, 3), (300, 37)])
@@ -48,10 +49,16 @@ def test_the_rectified_product_and_its_gradients(isa, rows, width):
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("shape", "rate"), [((1, 1), 9), ((7, 3), 0), ((40, 91), 0.1)])
-def test_the_transpose_is_scipys(shape, rate):
+@pytest.mark.parametrize("threads", [1, 7])
+@pytest.mark.parametrize("width", [1, 64, 150])
+@pytest.mark.parametrize(
+    ("shape", "rate"), [((1, 1), 9), ((7, 3), 0), ((3, 2), 9), ((401, 91), 0.1)]
+)
+def test_the_gradient_is_the_transposed_product(isa, restore_threads, shape, rate, width, threads):
+    torch.set_num_threads(threads)
     matrix = sparse.csr_array(np.random.default_rng(0).poisson(rate, shape).astype("f4"))
     matrix.indices //= 2  # Repeated entries, and empty columns.
-    found, expected = batched.HostCsr.of(matrix).transposed(), matrix.T.tocsr()
-    for field in found._fields:
-        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
+    values = torch.zeros(shape[1], width, requires_grad=True)
+    upstream = noise(shape[0], width + 3, dtype=torch.float32)[:, 1:-2]
+    batched.SparseMap(matrix, torch.device("cpu"))(values).backward(upstream)
+    np.testing.assert_allclose(values.grad, matrix.T @ upstream.double().numpy(), atol=5e-5)
