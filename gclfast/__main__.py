@@ -3,7 +3,11 @@
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NoReturn
+
+from gclfast.commands.process import run_and_exit
 
 _COMMANDS = {
     "train": "learn embeddings of a graph's nodes, or of whole graphs",
@@ -13,15 +17,22 @@ _COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def _command(words: Sequence[str]) -> Callable[[], int]:
     parser = argparse.ArgumentParser(prog="gclfast", epilog="Each command has its own --help.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose in _COMMANDS.items():
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(words[:1]).command
-    return importlib.import_module(f"gclfast.{command}").main(words[1:])
+    return partial(importlib.import_module(f"gclfast.{command}").main, words[1:])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return _command(sys.argv[1:] if argv is None else argv)()
+
+
+def run() -> NoReturn:
+    run_and_exit(_command(sys.argv[1:]))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -18,6 +18,7 @@ from gclfast.commands import collection_source, output, source
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import Parser
 from gclfast.commands.kinds import is_about_collections
+from gclfast.commands.process import run_and_exit
 from gclfast.errors import InputError
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.memory import peak_memory_mb
@@ -121,4 +122,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

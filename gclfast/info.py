@@ -3,7 +3,6 @@
 import argparse
 import json
 import platform
-import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from gclfast import native
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import Parser
+from gclfast.commands.process import run_and_exit
 from gclfast.version import __version__
 
 
@@ -68,4 +68,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

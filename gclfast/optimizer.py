@@ -15,18 +15,14 @@ class Adam:
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = [p.new_zeros((), dtype=torch.float32) for p in self._parameters]
 
-    def entries(self) -> list[tuple[str, Tensor, Tensor]]:
-        """Each live tensor of the state, with its name and the parameter that it is for."""
-        groups = {"means": self._means, "squares": self._squares, "steps": self._steps}
-        return [
-            (f"{name}.{index}", tensor, self._parameters[index])
-            for name, tensors in groups.items()
-            for index, tensor in enumerate(tensors)
-        ]
-
     def state(self) -> dict[str, Tensor]:
         """The live tensors: copy into them to restore a state."""
-        return {name: tensor for name, tensor, _ in self.entries()}
+        groups = {"means": self._means, "squares": self._squares, "steps": self._steps}
+        return {f"{name}.{k}": tensor for name in groups for k, tensor in enumerate(groups[name])}
+
+    def moments_of(self, parameter: Tensor) -> tuple[Tensor, Tensor]:
+        index = next(k for k, known in enumerate(self._parameters) if known is parameter)
+        return self._means[index], self._squares[index]
 
     @torch.no_grad()
     def step(self) -> None:

@@ -1,11 +1,11 @@
 """Regenerate a table or a figure: of the node losses, or of DGCL."""
 
-import sys
 from collections.abc import Sequence
 
 from gclfast.commands import study_graphs, study_nodes
 from gclfast.commands.errors import exit_status
 from gclfast.commands.kinds import is_about_collections
+from gclfast.commands.process import run_and_exit
 
 
 def _study(argv: Sequence[str] | None) -> None:
@@ -18,4 +18,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

@@ -1,12 +1,12 @@
 """Train embeddings without labels: of one graph's nodes, or of each graph in a collection."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from gclfast.commands import train_graphs, train_nodes
 from gclfast.commands.kinds import is_about_collections, parse_apart, pointing_to_collections
 from gclfast.commands.launch import on_ranks
+from gclfast.commands.process import run_and_exit
 from gclfast.errors import InputError
 from gclfast.ranks import Ranks
 
@@ -35,4 +35,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

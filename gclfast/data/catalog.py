@@ -39,7 +39,8 @@ def load_dataset(
     """Load a named graph from `root`, in PyG's folder layout, downloading what is missing.
 
     Args:
-        name: One of `DATASETS`, in any letter case.
+        name: cora, citeseer, pubmed, computers, photo, cs, physics, karate or synthetic, in any
+            letter case.
         root: The data folder; by default $GCLFAST_DATA, or else ~/.cache/gclfast.
         nodes: The size of the "synthetic" graph.
 
@@ -82,7 +83,8 @@ def load_collection(
     """Load a named collection of graphs from `root`, downloading its zip if it is missing.
 
     Args:
-        name: One of `COLLECTIONS`, in any letter case.
+        name: mutag, ptc_mr, proteins, nci1, imdb-binary, imdb-multi, reddit-binary,
+            reddit-multi-5k, collab, ogbg-molhiv or synthetic-rings, in any letter case.
         root: The data folder; by default $GCLFAST_DATA, or else ~/.cache/gclfast. It holds
             TU/NAME/raw or TU/NAME.zip, and OGB/ogbg_molhiv or OGB/hiv.zip.
         graphs: The size of "synthetic-rings", which is generated.

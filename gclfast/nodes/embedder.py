@@ -163,8 +163,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
             torch.Size([300, 16])
         """
         encoder = self._trained()
-        schema = self.schema or Schema(encoder.feature_count)
-        graph = _as_in_training(_as_graph(data, features), schema)
+        graph = _as_in_training(_as_graph(data, features), self.schema)
         with without_autocast(self.operands.device):
             embeddings = encoder.embed(encoder.whole_view(self.operands, graph))
         require_finite(embeddings, len(self.history))

@@ -14,7 +14,7 @@ from gclfast.operands import Operands, without_columns
 from gclfast.ops.buffers import BufferPool
 from gclfast.optimizer import Adam
 from gclfast.ranks import Ranks
-from gclfast.training.state import restore_state
+from gclfast.training.state import live_state, restore_state
 
 _EDGES, _FEATURES, _ROWS = range(3)
 
@@ -55,12 +55,12 @@ class Trainer:
     def _is_divided(self, parameter: Tensor) -> bool:
         return self._divided and any(parameter is own for own in self._first_layer)
 
-    def _adam_state(self) -> list[tuple[str, Tensor, bool]]:
-        """Each live tensor with its name, and whether it holds only this rank's columns."""
-        return [
-            (f"adam.{name}", value, value.dim() > 0 and self._is_divided(parameter))
-            for name, value, parameter in self._optimizer.entries()
-        ]
+    def _divided_state(self) -> dict[str, Tensor]:
+        """The live tensors of the state that hold only this rank's columns."""
+        own = filter(self._is_divided, self._parameters)
+        moments = {moment for parameter in own for moment in self._optimizer.moments_of(parameter)}
+        live = live_state(self.encoder, self._optimizer)
+        return {name: tensor for name, tensor in live.items() if tensor in moments}
 
     @torch.no_grad()
     def synchronize(self) -> None:
@@ -71,10 +71,10 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         """What decides all later steps, with the epoch's number. Any number of ranks can use it."""
         self.synchronize()
-        state = {f"encoder.{name}": value for name, value in self.encoder.state_dict().items()}
-        for name, value, divided in self._adam_state():
-            state[name] = self.layout.all_columns(value) if divided else value
-        return state
+        gathered = {
+            name: self.layout.all_columns(own) for name, own in self._divided_state().items()
+        }
+        return live_state(self.encoder, self._optimizer) | gathered
 
     @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -82,9 +82,8 @@ class Trainer:
         restore_state(restored, state)
         for whole, own in zip(self.encoder.first_layer, self._first_layer, strict=True):
             own.copy_(self._own(whole))
-        for name, value, divided in self._adam_state():
-            if divided:
-                value.copy_(self._own(restored[name]))
+        for name, own in self._divided_state().items():
+            own.copy_(self._own(restored[name]))
 
     def whole_view(self) -> View:
         """The unchanged graph, in float32 and with all rows."""

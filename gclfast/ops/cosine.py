@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from gclfast import native
-from gclfast.ops.dense import NoOptions
-from gclfast.ops.operator import Operator, Tensors
+from gclfast.ops.operator import NoOptions, Operator, Tensors
 
 _SUMS_PER_ROW = 5
 

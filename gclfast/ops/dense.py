@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from gclfast import native
 from gclfast.native import Kernels
 from gclfast.ops.buffers import buffer, real_type, row_major
 from gclfast.ops.cuda import dense as cuda
-from gclfast.ops.operator import Operator, Tensors
+from gclfast.ops.operator import NoOptions, Operator, Tensors
 from gclfast.ranks import Batch
 
 # The rows of a frame, as in csrc/common/moment_jobs.h.
@@ -93,10 +92,6 @@ def cross_product(kernels: Kernels, left: Tensor, right: Tensor) -> Tensor:
     out = buffer(left, (left.shape[1], right.shape[1]), torch.float64)
     kernels.run("cross_product", left, right, out)
     return out
-
-
-class NoOptions(NamedTuple):
-    pass
 
 
 class _Linear(Operator[NoOptions]):

@@ -7,7 +7,7 @@ Compiled code goes through `torch.library` custom ops. Eager code calls the same
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,6 +19,10 @@ from gclfast.ops.buffers import buffer, row_major
 Options = TypeVar("Options", bound=tuple[Any, ...])
 Tensors = Sequence[Any]  # Of Tensor, or None for an absent input or an unwanted gradient.
 _PLAIN_TYPES = (bool, int, float, str)
+
+
+class NoOptions(NamedTuple):
+    pass
 
 
 def _refuse(feature: str) -> NoReturn:

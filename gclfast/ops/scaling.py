@@ -7,8 +7,8 @@ from torch import Tensor
 
 from gclfast import native
 from gclfast.ops.buffers import buffer
-from gclfast.ops.dense import FRAME_ROWS, SCALE, NoOptions, fill_frame
-from gclfast.ops.operator import Operator, Tensors
+from gclfast.ops.dense import FRAME_ROWS, SCALE, fill_frame
+from gclfast.ops.operator import NoOptions, Operator, Tensors
 
 
 class _Standardize(Operator[NoOptions]):
