@@ -12,6 +12,11 @@ def run_and_exit(main: Callable[[], int]) -> NoReturn:
     # exit, would take a quarter of a small job's time.
     gc.freeze()
     status = main()
-    if "TORCHELASTIC_RUN_ID" not in os.environ:  # A process group needs its destructor.
-        gc.freeze()
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        # A Gloo thread may still be freeing the last collective's tensors. It aborts the process if
+        # it finds the interpreter shutting down.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    gc.freeze()
     sys.exit(status)

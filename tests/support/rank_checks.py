@@ -14,6 +14,7 @@ from torch import distributed, nn
 
 import gclfast
 from gclfast import native
+from gclfast.commands.process import run_and_exit
 from gclfast.nodes import layout
 from gclfast.nodes.trainer import Trainer
 from gclfast.ranks import Ranks
@@ -253,7 +254,8 @@ def main():
     if distributed.get_rank() == 0:
         arguments.outcomes.write_text(json.dumps(outcomes))
     distributed.destroy_process_group()
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    run_and_exit(main)
