@@ -5,6 +5,7 @@ other parts, if they are from the same machine.
 """
 
 import json
+import os
 import platform
 import re
 import subprocess
@@ -19,7 +20,18 @@ from gclfast import native
 
 HERE = Path(__file__).parent
 FIGURES, DOCS = HERE / "figures.json", HERE.parent / "docs"
-NOTHING_SELECTED = 5  # pytest's exit status.
+TESTS_FAILED, NOTHING_SELECTED = 1, 5  # pytest's exit statuses.
+# A processor with AVX-512 runs these again, with gclfast and torch both held to AVX2.
+AVX2 = {"GCLFAST_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+AVX2_BENCHMARKS = [
+    "test_moments.py",
+    "test_pairwise.py::test_distance_correlation",
+    "test_pairwise.py::test_other_kernels",
+    "test_epoch.py::test_epoch",
+    "test_bounds.py::test_node_epoch[physics]",
+    "test_bounds.py::test_loss",
+    "test_bounds.py::test_limits",
+]
 
 
 def duration(seconds):
@@ -84,18 +96,24 @@ def _plot(tables):
     figure.savefig(DOCS / "figures" / "performance.png", dpi=80)
 
 
-def _measured(arguments):
+def _measured(targets, arguments, variables):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "figures.json"
-        command = [sys.executable, "-m", "pytest", HERE, f"--figures={path}", "--benchmark-quiet"]
-        status = subprocess.run([*command, *arguments], cwd=HERE.parent, check=False).returncode
+        command = [sys.executable, "-m", "pytest", f"--figures={path}", "--benchmark-quiet"]
+        command += [*(HERE / target for target in targets), *arguments]
+        finished = subprocess.run(command, cwd=HERE.parent, env=os.environ | variables, check=False)
+        status = 0 if finished.returncode == NOTHING_SELECTED else finished.returncode
         return status, json.loads(path.read_text()) if path.exists() else {}
 
 
 def main(arguments):
     stored = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
     tables = stored["tables"] if stored.get("machine") == _machine() else {}
-    status, found = _measured(arguments)
+    status, found = _measured(["."], arguments, {})
+    if native.active_isa() == "avx512" and status in (0, TESTS_FAILED):
+        second_status, narrower = _measured(AVX2_BENCHMARKS, arguments, AVX2)
+        status = status or second_status
+        found |= {f"AVX2, {name}": table for name, table in narrower.items()}
     for name, table in found.items():
         # Whole rows are replaced, so that a ratio is always from one run.
         tables.setdefault(name, {}).update(table)
@@ -111,7 +129,7 @@ def main(arguments):
     page = re.sub(r"\{\{(.+?)\}\}", filled, (HERE / "page.md").read_text("utf-8"))
     (DOCS / "performance.md").write_text(page, "utf-8")
     _plot(tables)
-    return 0 if status == NOTHING_SELECTED else status
+    return status
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from functools import cache
 
 import pytest
 import torch
@@ -10,23 +9,23 @@ import torch
 from gclfast import native
 
 _CACHED_BYTES = 32e6  # Smaller operands may never reach the memory.
+# A shared host can run at half speed for seconds, so each limit is the best of all looks so far.
+_rates = defaultdict(list)
 
 
-@cache
 def peak_gflops(dtype=torch.float32):
     """The best measured rate of independent multiply-adds, on all threads."""
-    kernels, rates = native.kernels_for(torch.device("cpu")), []
-    for _ in range(9):
+    kernels, rates = native.cpu_kernels(), _rates[native.active_isa(), dtype]
+    for _ in range(10):
         started = time.perf_counter()
-        operations = kernels.run("peak_loop", dtype == torch.float64, 20_000_000)
+        operations = kernels.run("peak_loop", dtype == torch.float64, 10_000_000)
         rates.append(operations / (time.perf_counter() - started) / 1e9)
     return max(rates)
 
 
-@cache
 def bandwidth():
     """The best measured bytes a second, read and written, of a large copy or sum."""
-    source, target, rates = torch.randn(1 << 26), torch.randn(1 << 26), []
+    source, target, rates = torch.ones(1 << 26), torch.ones(1 << 26), _rates["memory"]
     for work, passes in ((lambda: target.copy_(source), 2), (source.sum, 1)) * 5:
         started = time.perf_counter()
         work()
@@ -38,8 +37,8 @@ def _width(*matrices):
     return sum(matrix.shape[1] for matrix in matrices if matrix is not None)
 
 
-def _entries(csr):
-    return int((csr[1] - csr[0]).sum())
+def _sparse_operations(csr, columns, right, *_):
+    return 2 * int((csr[1] - csr[0]).sum()) * _width(right)
 
 
 # The operations of each kernel's products, from its arguments.
@@ -51,36 +50,39 @@ _OPERATIONS = {
     "pair_gradients": lambda x, y, *_: 3 * len(x[0]) ** 2 * _width(x[0], y[0]),
     "sum_contrast": lambda x, *_: 2 * len(x[0]) * x[0].numel(),
     "contrast_gradients": lambda x, *_: 6 * len(x[0]) * x[0].numel(),
-    "sparse_product": lambda csr, columns, right, *_: 2 * _entries(csr) * _width(right),
+    "sparse_product": _sparse_operations,
+    "transposed_product": _sparse_operations,
 }
 
 
-def _bounds(name, arguments):
+def _demands(name, arguments):
+    """A call's operations, their type, and the bytes that must reach the memory."""
     tensors = [t for a in arguments for t in (a if isinstance(a, list) else [a])]
     tensors = [t for t in tensors if isinstance(t, torch.Tensor)]
     moved = sum(t.nbytes for t in tensors)
     real = next((t.dtype for t in tensors if t.is_floating_point()), None)
     operations = _OPERATIONS[name](*arguments) if name in _OPERATIONS else 0
-    peak = peak_gflops(torch.float64 if real == torch.float64 else torch.float32)
-    return {
-        "multiply-adds": operations / peak / 1e9,
-        "memory": moved / bandwidth() if moved > _CACHED_BYTES else 0,
-    }
+    real = torch.float64 if real == torch.float64 else torch.float32
+    return operations, real, moved if moved > _CACHED_BYTES else 0
+
+
+def _limits():
+    return {real: 1e9 * peak_gflops(real) for real in (torch.float32, torch.float64)}, bandwidth()
 
 
 def profile(work, rounds):
     """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole."""
-    work(), bandwidth(), peak_gflops(torch.float32), peak_gflops(torch.float64)
+    _limits(), work(), work()
     seconds, bounds = defaultdict(float), defaultdict(lambda: defaultdict(float))
     run, overhead = native.Kernels.run, [0.0]
+    calls = []
 
     def timed(kernels, name, *arguments):
         started = time.perf_counter()
         result = run(kernels, name, *arguments)
         finished = time.perf_counter()
         seconds[name] += (finished - started) / rounds
-        limit, least = max(_bounds(name, arguments).items(), key=lambda entry: entry[1])
-        bounds[name][limit] += least / rounds
+        calls.append((name, *_demands(name, arguments)))
         overhead[0] += time.perf_counter() - finished
         return result
 
@@ -90,6 +92,12 @@ def profile(work, rounds):
         for _ in range(rounds):
             work()
         total = (time.perf_counter() - started - overhead[0]) / rounds
+
+    peaks, bytes_a_second = _limits()
+    for name, operations, real, moved in calls:
+        times = {"multiply-adds": operations / peaks[real], "memory": moved / bytes_a_second}
+        limit = max(times, key=times.get)
+        bounds[name][limit] += times[limit] / rounds
 
     def row(spent, limits):
         least = sum(limits.values())

@@ -8,19 +8,11 @@ import gclfast
 from gclfast.graphs.trainer import Trainer as GraphTrainer
 from gclfast.nodes.presets import preset_config
 from gclfast.nodes.trainer import Trainer
-from harness import dataset, epochs_of, views, with_gradients
+from harness import PHYSICS_NODES, dataset, epochs_of, views, with_gradients
 from profiles import bandwidth, peak_gflops, profile
 
 
-def test_limits(record):
-    for dtype in (torch.float32, torch.float64):
-        record(
-            "limits", f"Multiply-adds, {dtype}", {"measured": f"{peak_gflops(dtype):.0f} GFLOP/s"}
-        )
-    record("limits", "Memory", {"measured": f"{bandwidth() / 1e9:.1f} GB/s"})
-
-
-@pytest.mark.parametrize("name", ["physics", "computers", "cora"])
+@pytest.mark.parametrize("name", ["physics", "computers", "photo", "cora"])
 def test_node_epoch(record, name):
     model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", {"device": "cpu"})))
     trainer = Trainer(dataset(name), model.config, model.operands)
@@ -36,11 +28,23 @@ def test_dgcl_epoch(record):
 
 
 @pytest.mark.parametrize(
-    ("loss", "width"),
-    [*(("distance_correlation", width) for width in (16, 128, 512)), ("info_nce", 128)],
+    ("loss", "rows", "width"),
+    [
+        ("MC-DCD", PHYSICS_NODES, 512),
+        *(("distance_correlation", 8192, width) for width in (16, 128, 512)),
+        ("info_nce", 8192, 128),
+    ],
 )
-def test_pairwise(record, loss, width):
-    work = partial(with_gradients, getattr(gclfast, loss), *views(8192, width))
-    for kernel, cells in profile(work, 3).items():
+def test_loss(record, loss, rows, width):
+    function = gclfast.TwoViewLoss() if loss == "MC-DCD" else getattr(gclfast, loss)
+    for kernel, cells in profile(partial(with_gradients, function, *views(rows, width)), 5).items():
         if kernel.startswith("`") and "bound" in cells:
-            record("bounds, pairwise", f"{kernel}, width {width}", cells)
+            record("bounds, losses", f"{kernel}, {rows:,} x {width}", cells)
+
+
+def test_limits(record):
+    for dtype in (torch.float32, torch.float64):
+        record(
+            "limits", f"Multiply-adds, {dtype}", {"measured": f"{peak_gflops(dtype):.0f} GFLOP/s"}
+        )
+    record("limits", "Memory", {"measured": f"{bandwidth() / 1e9:.1f} GB/s"})
