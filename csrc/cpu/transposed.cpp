@@ -1,7 +1,7 @@
 // The transpose of a CSR matrix times dense, without forming that transpose.
 //
 // It reads `right` once, in order, and adds each row to the rows of the result that it belongs to.
-// For features that result is the size of a weight, and stays in the cache; `right` would not.
+// That pays where the result stays in the cache and `right` would not, as for most features.
 #include "common/sparse_jobs.h"
 #include "cpu/device.h"
 #include "cpu/storage.h"

@@ -16,7 +16,7 @@ from gclfast.nodes.precision import effective_precision
 from gclfast.objective import folds
 from gclfast.operands import Operands
 from gclfast.ops.cuda.panels import PANEL_ELEMENTS
-from gclfast.ops.sparse import thinning_pays
+from gclfast.ops.sparse import stores_transpose, thinning_pays
 
 _ENTRY, _OFFSET = 8, 8  # Bytes of a sparse matrix's entry, and of a row's start or end.
 # Measured: activations' worth that the plain-PyTorch backend holds for each layer.
@@ -93,7 +93,8 @@ def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int =
     if sizes.feature_entries is not None:
         hidden = int(sizes.features * config.feature_mask)
         thins = hidden > 0 and thinning_pays(sizes.feature_entries, sizes.features, hidden)
-        transposes = operands.device.type != "cpu" or not operands.native
+        on_gpu = operands.device.type != "cpu"
+        transposes = stores_transpose(sizes.features, on_gpu) or not operands.native
         graph += sizes.feature_bytes * (transposes + thins)
     elif halved:
         graph += sizes.feature_bytes / 2

@@ -18,6 +18,13 @@ __all__ = ["Adjacency", "SparseFeatures", "linear", "linear_"]
 
 # A smaller graph's activations stay in the cache in any order. No order is tuned for a GPU.
 ORDERED_FROM_NODES = {"cpu": 4096, "cuda": math.inf}
+_HUB_DEGREE = 2048
+_MOST_COLUMNS_IN_CACHE = 16384
+
+
+def stores_transpose(columns: int, on_gpu: bool) -> bool:
+    """The CPU does without one while the rows of the transposed product stay in its cache."""
+    return on_gpu or columns > _MOST_COLUMNS_IN_CACHE
 
 
 class Csr(NamedTuple):
@@ -65,12 +72,12 @@ class Csr(NamedTuple):
     def transposed_times(
         self, right: Tensor, transpose: "Transpose | None", dtype: torch.dtype | None = None
     ) -> Tensor:
-        """Only a GPU calls `transpose`, which is None for a symmetric matrix."""
+        """`transpose` is called only where it pays, and is None for a symmetric matrix."""
         out, kernels = (
             buffer(right, (self.width, right.shape[1]), dtype),
             native.kernels_for(right.device),
         )
-        if transpose is None or kernels.is_cuda:
+        if transpose is None or stores_transpose(self.width, kernels.is_cuda):
             return (self if transpose is None else transpose()).times(right, out=out)
         kernels.run("transposed_product", self.arrays(), self.width, row_major(right), out)
         return out
@@ -126,7 +133,7 @@ def thinning_pays(entries: int, columns: int, hidden: int) -> bool:
 
 
 class SparseFeatures:
-    """A CSR matrix of features. On a GPU, the first backward pass makes its transpose."""
+    """A CSR matrix of features. Its transpose is made if a backward pass needs it."""
 
     def __init__(self, matrix: Csr, transpose: Transpose, storage: torch.dtype | None) -> None:
         self._matrix, self._transpose, self._storage = matrix, transpose, storage
@@ -168,6 +175,19 @@ class SparseFeatures:
         )
 
 
+def _local_order(matrix: Any) -> np.ndarray:
+    """An order of the nodes that keeps neighbours together."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    # A hub says nothing about nearness, and scipy sorts its neighbours in quadratic time.
+    is_hub = np.diff(matrix.indptr) > _HUB_DEGREE
+    hubs, others = np.flatnonzero(is_hub), np.flatnonzero(~is_hub)
+    if len(others) > 0:
+        among_others = matrix[others][:, others] if len(hubs) > 0 else matrix
+        others = others[reverse_cuthill_mckee(among_others, symmetric_mode=True)]
+    return np.concatenate([hubs, others]).astype(np.int32)
+
+
 class Adjacency:
     """A symmetric adjacency that includes its self-loops."""
 
@@ -179,10 +199,9 @@ class Adjacency:
         """One that is `reused` for many products first finds a good order for its rows."""
         if not reused or matrix.shape[0] < ORDERED_FROM_NODES[device.type]:
             return cls(Csr.from_scipy(matrix, device))
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-        order = reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int32)
-        return cls(Csr.from_scipy(matrix[order], device)._replace(order=torch.from_numpy(order)))
+        order = _local_order(matrix)
+        ordered = Csr.from_scipy(matrix[order], device)
+        return cls(ordered._replace(order=torch.from_numpy(order).to(device)))
 
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
         """Drop the edges that `key` draws, then return D^-1/2 A D^-1/2."""

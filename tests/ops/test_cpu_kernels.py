@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from gclfast.operands import Operands
 from gclfast.ops.buffers import BufferPool, buffer
@@ -88,6 +90,17 @@ def test_a_sparse_product_larger_than_the_cache(device):
         for native in (True, False)
     )
     torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("nodes", "hubs"), [(5000, 1), (4100, 4100)])
+def test_hubs_are_kept_out_of_the_search_for_an_order(nodes, hubs):
+    joined = np.zeros((nodes, nodes), bool)
+    joined[-hubs:] = joined[:, -hubs:] = True
+    np.fill_diagonal(joined, False)
+    matrix = sparse.csr_array(joined, dtype=np.float32)
+    order = Operands(torch.device("cpu"), True).adjacency(matrix, reused=True)._matrix.order
+    assert order[:hubs].tolist() == list(range(nodes - hubs, nodes))
+    assert sorted(order.tolist()) == list(range(nodes))
 
 
 def test_the_pool_reuses_a_buffer_only_after_its_last_view_is_gone():
