@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import torch
 
 import gclfast
 from gclfast.data.catalog import COLLECTIONS
+from gclfast.nodes.presets import preset_config
+from gclfast.nodes.trainer import Trainer
 
 PHYSICS_NODES = 34_493
 
@@ -28,6 +31,11 @@ def dataset(name):
         return (gclfast.load_collection if name in COLLECTIONS else gclfast.load_dataset)(name)
     except gclfast.GclfastError as error:
         pytest.skip(str(error))
+
+
+def node_trainer(name, **settings):
+    model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", settings)))
+    return Trainer(dataset(name), model.config, model.operands)
 
 
 def epochs_of(trainer):

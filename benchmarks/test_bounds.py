@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from functools import partial
 
 import pytest
@@ -6,16 +5,13 @@ import torch
 
 import gclfast
 from gclfast.graphs.trainer import Trainer as GraphTrainer
-from gclfast.nodes.presets import preset_config
-from gclfast.nodes.trainer import Trainer
-from harness import PHYSICS_NODES, dataset, epochs_of, views, with_gradients
+from harness import PHYSICS_NODES, dataset, epochs_of, node_trainer, views, with_gradients
 from profiles import bandwidth, peak_gflops, profile
 
 
 @pytest.mark.parametrize("name", ["physics", "computers", "photo", "cora"])
 def test_node_epoch(record, name):
-    model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", {"device": "cpu"})))
-    trainer = Trainer(dataset(name), model.config, model.operands)
+    trainer = node_trainer(name, device="cpu")
     for kernel, cells in profile(epochs_of(trainer), 5).items():
         record(f"bounds, {name}", kernel, cells)
 

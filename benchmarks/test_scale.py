@@ -1,13 +1,15 @@
 """Large generated graphs, bfloat16, and several ranks. Each job is a command in fresh processes."""
 
 import shutil
+import statistics
+import time
 
 import numpy as np
 import pytest
 import torch
 
 from gclfast import native
-from harness import in_fresh_process
+from harness import epochs_of, in_fresh_process, node_trainer
 from jobs import train
 
 
@@ -76,7 +78,16 @@ def test_memory_of_two_ranks(record):
 def test_bfloat16_on_physics(record, device):
     if problem := native.bfloat16_problem(torch.device(device)):
         pytest.skip(problem)
-    for precision in ("float32", "bf16"):
+    precisions = "float32", "bf16"
+    times = {precision: [] for precision in precisions}
+    epochs = {p: epochs_of(node_trainer("physics", device=device, precision=p)) for p in times}
+    for precision in precisions * 21:
+        started = time.perf_counter()
+        epochs[precision]()
+        times[precision].append(time.perf_counter() - started)
+    speed = statistics.median(slow / fast for slow, fast in zip(*times.values(), strict=True))
+    for precision in precisions:
         metrics = train("physics", "--device", device, "--precision", precision, "--runs", 3)
         remark = f"accuracy {metrics['accuracy']['mean']:.2f}"
+        remark += f"; {speed:.2f} times as fast, in alternating epochs" * (precision == "bf16")
         record("bfloat16", f"Physics in {precision}", cells(metrics, remark))

@@ -83,10 +83,8 @@ def footprint(sizes: Sizes, config: NodeConfig, operands: Operands, ranks: int =
     halved = effective_precision(operands, config.precision) == "bf16"
     share = whole / ranks / (1 + halved)
     dense = sizes.feature_entries is None
-    slices, slices_alone = (
-        slice_count(sizes.nodes, config.width, count, operands.device, dense)
-        for count in (ranks, 1)
-    )
+    slices = slice_count(sizes.nodes, config.width, ranks, operands.device, dense, halved)
+    slices_alone = slice_count(sizes.nodes, config.width, 1, operands.device, dense)
     copied = _copied_features(sizes, config, operands)
 
     graph = copied + 3 * sizes.adjacency_bytes

@@ -25,16 +25,24 @@ SLICED_FROM = {"for speed": 6 << 20, "for memory": 64 << 20}
 _WIDE_SLICES_UP_TO_NODES = 1 << 16
 
 
-def slice_count(nodes: int, width: int, ranks: int, device: torch.device, dense: bool) -> int:
-    """Into how many slices each rank divides its columns."""
+def slice_count(
+    nodes: int, width: int, ranks: int, device: torch.device, dense: bool, halved: bool = False
+) -> int:
+    """Into how many slices each rank divides its columns. `halved` values are in bfloat16."""
     if nodes * width < SLICED_FROM["for memory" if dense or device.type != "cpu" else "for speed"]:
         return 1
-    return max(width // ranks // (128 if nodes <= _WIDE_SLICES_UP_TO_NODES else 64), 1)
+    columns = (256 if halved else 128) if nodes <= _WIDE_SLICES_UP_TO_NODES else 64
+    return max(width // ranks // columns, 1)
 
 
 class Layout:
     def __init__(
-        self, graph: Graph, width: int, device: torch.device, ranks: Ranks | None = None
+        self,
+        graph: Graph,
+        width: int,
+        device: torch.device,
+        ranks: Ranks | None = None,
+        halved: bool = False,
     ) -> None:
         nodes, dense = graph.node_count, not sparse.issparse(graph.features)
         self.ranks = ranks = ranks or Ranks()
@@ -46,7 +54,7 @@ class Layout:
         self._nodes, self._width = nodes, width
         self.rows = Batch(ranks, even_shares(nodes, ranks.count))
         self.columns = Batch(ranks, even_shares(width, ranks.count))
-        count = slice_count(nodes, width, ranks.count, device, dense)
+        count = slice_count(nodes, width, ranks.count, device, dense, halved)
         by_rank = [
             spans(even_shares(share.stop - share.start, count), share.start)
             for share in spans(self.columns.lengths)

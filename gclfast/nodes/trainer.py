@@ -30,13 +30,14 @@ class Trainer:
         self, graph: Graph, config: NodeConfig, operands: Operands, ranks: Ranks | None = None
     ) -> None:
         self.config = config
-        self.layout = Layout(graph, config.width, operands.device, ranks)
+        self._operands = training_operands(operands, config.precision)
+        halved = self._operands.storage == torch.bfloat16
+        self.layout = Layout(graph, config.width, operands.device, ranks, halved)
         self.encoder = Encoder(graph.feature_count, config)
         if self.encoder.scaling is not None:
             self.encoder.scaling.fit(graph.features)
         self.encoder.to(operands.device)
         self._graph, self._exact_operands = graph, operands
-        self._operands = training_operands(operands, config.precision)
         self._features = self.encoder.features(self._operands, graph.features)
         self._adjacency = operands.adjacency(graph.adjacency, reused=config.epochs > 0)
         self._loss, self._pool = config.loss(), BufferPool()
