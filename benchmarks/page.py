@@ -30,6 +30,7 @@ AVX2_BENCHMARKS = [
     "test_epoch.py::test_epoch",
     "test_bounds.py::test_node_epoch[physics]",
     "test_bounds.py::test_loss",
+    "test_bounds.py::test_tall_product",
     "test_bounds.py::test_limits",
 ]
 
@@ -101,7 +102,9 @@ def _measured(targets, arguments, variables):
         path = Path(folder) / "figures.json"
         command = [sys.executable, "-m", "pytest", f"--figures={path}", "--benchmark-quiet"]
         command += [*(HERE / target for target in targets), *arguments]
-        finished = subprocess.run(command, cwd=HERE.parent, env=os.environ | variables, check=False)
+        # torch.compile gives wrong results from a cache that another instruction set has filled.
+        environment = os.environ | variables | {"TORCHINDUCTOR_CACHE_DIR": folder}
+        finished = subprocess.run(command, cwd=HERE.parent, env=environment, check=False)
         status = 0 if finished.returncode == NOTHING_SELECTED else finished.returncode
         return status, json.loads(path.read_text()) if path.exists() else {}
 

@@ -70,34 +70,41 @@ def _limits():
     return {real: 1e9 * peak_gflops(real) for real in (torch.float32, torch.float64)}, bandwidth()
 
 
-def profile(work, rounds):
-    """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole."""
-    _limits(), work(), work()
-    seconds, bounds = defaultdict(float), defaultdict(lambda: defaultdict(float))
-    run, overhead = native.Kernels.run, [0.0]
-    calls = []
+def _round(work):
+    """The seconds of `work`, and each kernel call's name, seconds and demands."""
+    run, calls, overhead = native.Kernels.run, [], [0.0]
 
     def timed(kernels, name, *arguments):
         started = time.perf_counter()
         result = run(kernels, name, *arguments)
         finished = time.perf_counter()
-        seconds[name] += (finished - started) / rounds
-        calls.append((name, *_demands(name, arguments)))
+        calls.append((name, finished - started, *_demands(name, arguments)))
         overhead[0] += time.perf_counter() - finished
         return result
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(native.Kernels, "run", timed)
         started = time.perf_counter()
-        for _ in range(rounds):
-            work()
-        total = (time.perf_counter() - started - overhead[0]) / rounds
+        work()
+        return time.perf_counter() - started - overhead[0], calls
 
-    peaks, bytes_a_second = _limits()
-    for name, operations, real, moved in calls:
+
+def profile(work, duration=6):
+    """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole.
+
+    They are of the fastest round in `duration` seconds, since the limits are the best seen too.
+    """
+    _limits(), work()
+    rounds, end = [], time.perf_counter() + duration
+    while time.perf_counter() < end:
+        rounds.append(_round(work))
+    (total, calls), (peaks, bytes_a_second) = min(rounds, key=lambda found: found[0]), _limits()
+    seconds, bounds = defaultdict(float), defaultdict(lambda: defaultdict(float))
+    for name, spent, operations, real, moved in calls:
         times = {"multiply-adds": operations / peaks[real], "memory": moved / bytes_a_second}
         limit = max(times, key=times.get)
-        bounds[name][limit] += times[limit] / rounds
+        seconds[name] += spent
+        bounds[name][limit] += times[limit]
 
     def row(spent, limits):
         least = sum(limits.values())

@@ -4,7 +4,9 @@ import pytest
 import torch
 
 import gclfast
+from gclfast import native
 from gclfast.graphs.trainer import Trainer as GraphTrainer
+from gclfast.ops import dense
 from harness import PHYSICS_NODES, dataset, epochs_of, node_trainer, views, with_gradients
 from profiles import bandwidth, peak_gflops, profile
 
@@ -12,14 +14,14 @@ from profiles import bandwidth, peak_gflops, profile
 @pytest.mark.parametrize("name", ["physics", "computers", "photo", "cora"])
 def test_node_epoch(record, name):
     trainer = node_trainer(name, device="cpu")
-    for kernel, cells in profile(epochs_of(trainer), 5).items():
+    for kernel, cells in profile(epochs_of(trainer)).items():
         record(f"bounds, {name}", kernel, cells)
 
 
 def test_dgcl_epoch(record):
     graphs, model = dataset("nci1"), gclfast.GraphEmbedder(epochs=0, device="cpu")
     trainer = GraphTrainer(model.fit(graphs).prepared(graphs)[1], model.config)
-    for kernel, cells in profile(epochs_of(trainer), 2).items():
+    for kernel, cells in profile(epochs_of(trainer)).items():
         record("bounds, nci1", kernel, cells)
 
 
@@ -33,9 +35,16 @@ def test_dgcl_epoch(record):
 )
 def test_loss(record, loss, rows, width):
     function = gclfast.TwoViewLoss() if loss == "MC-DCD" else getattr(gclfast, loss)
-    for kernel, cells in profile(partial(with_gradients, function, *views(rows, width)), 5).items():
+    for kernel, cells in profile(partial(with_gradients, function, *views(rows, width))).items():
         if kernel.startswith("`") and "bound" in cells:
             record("bounds, losses", f"{kernel}, {rows:,} x {width}", cells)
+
+
+def test_tall_product(record):
+    left = views(PHYSICS_NODES, 1024)[0].detach()
+    right, out = left[:1024, :512].contiguous(), left.new_empty(PHYSICS_NODES, 512)
+    cells = profile(partial(dense.product, native.cpu_kernels(), left, right, out))["`product`"]
+    record("bounds, losses", f"`product` alone, {PHYSICS_NODES:,} x 1,024 x 512", cells)
 
 
 def test_limits(record):

@@ -53,5 +53,5 @@ def test_whole_command(record, name):
 def test_import(benchmark, module):
     group = f"commands: `import {module}` alone"
     measure(
-        benchmark, group, "wall time", lambda: in_fresh_process("-c", f"import {module}"), seconds=0
+        benchmark, group, "wall time", lambda: in_fresh_process("-c", f"import {module}"), seconds=1
     )
