@@ -30,7 +30,6 @@ AVX2_BENCHMARKS = [
     "test_epoch.py::test_epoch",
     "test_bounds.py::test_node_epoch[physics]",
     "test_bounds.py::test_loss",
-    "test_bounds.py::test_tall_product",
     "test_bounds.py::test_limits",
 ]
 

@@ -4,9 +4,7 @@ import pytest
 import torch
 
 import gclfast
-from gclfast import native
 from gclfast.graphs.trainer import Trainer as GraphTrainer
-from gclfast.ops import dense
 from harness import PHYSICS_NODES, dataset, epochs_of, node_trainer, views, with_gradients
 from profiles import bandwidth, peak_gflops, profile
 
@@ -38,13 +36,6 @@ def test_loss(record, loss, rows, width):
     for kernel, cells in profile(partial(with_gradients, function, *views(rows, width))).items():
         if kernel.startswith("`") and "bound" in cells:
             record("bounds, losses", f"{kernel}, {rows:,} x {width}", cells)
-
-
-def test_tall_product(record):
-    left = views(PHYSICS_NODES, 1024)[0].detach()
-    right, out = left[:1024, :512].contiguous(), left.new_empty(PHYSICS_NODES, 512)
-    cells = profile(partial(dense.product, native.cpu_kernels(), left, right, out))["`product`"]
-    record("bounds, losses", f"`product` alone, {PHYSICS_NODES:,} x 1,024 x 512", cells)
 
 
 def test_limits(record):
