@@ -98,7 +98,10 @@ def test_two_view_loss_is_the_weighted_sum_of_its_terms(backend, consistency, de
 @pytest.mark.parametrize("exponent", [0.5, 1, 1.5, 2])
 @pytest.mark.parametrize("shape", [(50, 1, 1), (300, 3, 20), (30, 40, 12)], ids=str)
 def test_agreement_with_the_dcor_package(backend, exponent, shape):
-    dcor = pytest.importorskip("dcor")
+    # Numba's cache outlives an uninstall, and its folder then imports as an empty package.
+    pytest.importorskip("dcor.distances")
+    import dcor
+
     x, y = (z.numpy() for z in dependent(*shape))
     for ours, options, theirs in (
         (gclfast.distance_correlation, {}, dcor.distance_correlation),
