@@ -73,10 +73,8 @@ class Csr(NamedTuple):
         self, right: Tensor, transpose: "Transpose | None", dtype: torch.dtype | None = None
     ) -> Tensor:
         """`transpose` is called only where it pays, and is None for a symmetric matrix."""
-        out, kernels = (
-            buffer(right, (self.width, right.shape[1]), dtype),
-            native.kernels_for(right.device),
-        )
+        out = buffer(right, (self.width, right.shape[1]), dtype)
+        kernels = native.kernels_for(right.device)
         if transpose is None or stores_transpose(self.width, kernels.is_cuda):
             return (self if transpose is None else transpose()).times(right, out=out)
         kernels.run("transposed_product", self.arrays(), self.width, row_major(right), out)
