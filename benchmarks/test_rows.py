@@ -9,7 +9,8 @@ import gclfast
 from harness import in_fresh_process, measure, views
 
 SIZES = (32, 512, 2048, 8192)
-PACKAGES = {"keops": "pykeops", "dcor": "dcor"}
+# Submodules, since a cache folder can outlive an uninstall and import as an empty package.
+PACKAGES = {"keops": "pykeops.torch", "dcor": "dcor.distances"}
 
 
 @pytest.mark.parametrize("name", ["gclfast", "eager", "compile", "keops", "dcor"])
@@ -30,6 +31,9 @@ def test_growth(record, name):
 @pytest.mark.parametrize("n", [512, 2048, 8192, 32_768])
 def test_scalars(benchmark, n, name):
     x, y = (z.detach().numpy()[:, 0] for z in views(n, 1, dtype=torch.float64))
-    function = (gclfast if name == "gclfast" else pytest.importorskip("dcor")).distance_correlation
+    function = gclfast.distance_correlation
+    if name != "gclfast":
+        pytest.importorskip(PACKAGES["dcor"])
+        from dcor import distance_correlation as function
     assert function(x, y) == pytest.approx(gclfast.distance_correlation(x, y), abs=1e-9)
     measure(benchmark, f"scalars: {n:,}", name, lambda: function(x, y), seconds=0.5, warm=True)
