@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from gclfast.data.graph import Graph
     from gclfast.datasets.catalog import load_collection, load_dataset
     from gclfast.experiment.evaluation import evaluate
+    from gclfast.files.collection import read_collection
     from gclfast.files.graph import read_graph
     from gclfast.files.options import TextFormat
-    from gclfast.files.tu import read_collection
     from gclfast.graphs.config import GraphConfig
     from gclfast.graphs.embedder import GraphEmbedder
     from gclfast.nodes.config import NodeConfig
@@ -105,7 +105,7 @@ _LAZY = {
     "evaluate": "gclfast.experiment.evaluation",
     "load_collection": "gclfast.datasets.catalog",
     "load_dataset": "gclfast.datasets.catalog",
-    "read_collection": "gclfast.files.tu",
+    "read_collection": "gclfast.files.collection",
     "read_graph": "gclfast.files.graph",
 }
 

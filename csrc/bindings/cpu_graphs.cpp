@@ -1,7 +1,8 @@
-// This file binds the CPU kernels of DGCL's minibatches and layers.
+// This file binds the CPU kernels for whole graphs: colours, DGCL's layers and the SVM.
 #include "bindings/call.h"
 #include "cpu/coloring_jobs.h"
 #include "cpu/normalization_jobs.h"
+#include "cpu/svm_jobs.h"
 
 namespace gclfast {
 namespace {
@@ -47,6 +48,25 @@ int64_t refine_colors(handle context, handle offsets, handle columns, handle old
                            call.vector<int64_t>("out.offsets", out_offsets, nodes + 1),
                            call.vector<int32_t>("out.columns", out_columns, graph.offsets[nodes])});
   return color_count;
+}
+
+void refine_hashes(handle context, handle offsets, handle columns, handle old_hashes, handle out) {
+  Call call("refine_hashes", context);
+  const Pattern graph = pattern_view(call, offsets, columns);
+  call.launch(RefineHashes{graph, call.vector<const int64_t>("old_hashes", old_hashes, graph.rows),
+                           call.vector<int64_t>("out", out, graph.rows)});
+}
+
+void svm_path(handle context, handle squares, double gamma, handle rows, handle signs,
+              handle penalties, handle decisions) {
+  Call call("svm_path", context);
+  const auto out = call.matrix<double>("decisions", decisions);
+  const int64_t count = call.length("rows", rows);
+  call.require(count <= out.columns, "there are more rows than samples");
+  call.launch(SvmPath{call.matrix<const float>("squares", squares, out.columns, out.columns), gamma,
+                      call.vector<const int64_t>("rows", rows, count),
+                      call.vector<const double>("signs", signs, count), count,
+                      call.vector<const double>("penalties", penalties, out.rows), out});
 }
 
 // `arrays` is (values, bias, scale, counts, moments).
@@ -104,6 +124,8 @@ void bind_graphs(py::module_& module) {
   GCLFAST_BIND(color_rows, "matrix", "out");
   GCLFAST_BIND(refine_colors, "offsets", "columns", "old_colors", "out", "out_offsets",
                "out_columns");
+  GCLFAST_BIND(refine_hashes, "offsets", "columns", "old_hashes", "out");
+  GCLFAST_BIND(svm_path, "squares", "gamma", "rows", "signs", "penalties", "decisions");
   GCLFAST_BIND(normalize, "layer", "epsilon", "shift", "out");
   GCLFAST_BIND(normalize_gradient, "layer", "epsilon", "upstream", "of_values", "of_parameters");
   GCLFAST_BIND(relu_gradients, "result", "upstream", "of_values", "of_bias");

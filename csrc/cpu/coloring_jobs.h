@@ -39,6 +39,16 @@ struct RefineColors {
   int32_t* columns;
 };
 
+// The same refinement, for colours that mean the same in every batch: a node's new colour is a hash
+// of its old one and of the multiset of its neighbours'.
+struct RefineHashes {
+  Pattern graph;
+  const int64_t* old_hashes;
+  int64_t* out;
+};
+
+template <>
+void run(const Context& context, const RefineHashes& job);
 template <>
 void run(const Context& context, const ColorRows& job);
 template <>

@@ -8,6 +8,7 @@
 #include "common/sparse_jobs.h"
 #include "cpu/normalization_jobs.h"
 #include "cpu/sorted_jobs.h"
+#include "cpu/svm_jobs.h"
 #include "cpu/transpose_jobs.h"
 
 namespace gclfast {
@@ -86,6 +87,7 @@ GCLFAST_DISPATCH(InfoNceGradients);
 GCLFAST_DISPATCH(FinishInfoNceGradient);
 template void run(const Context&, const PermutedSums&);
 template void run(const Context&, const SortedSums&);
+template void run(const Context&, const SvmPath&);
 GCLFAST_DISPATCH(SparseProduct);
 GCLFAST_DISPATCH(TransposedProduct);
 GCLFAST_DISPATCH(DropEdges);

@@ -51,6 +51,7 @@ class Embeddings:
     ) -> None:
         self.values, self.items, self.ids = values, items, pd.Index(items.ids, name="id")
         self._verbose, self._seed = verbose, model.config.seed if model else 0
+        self._blended = model is not None and model.config.readout == "blend"
         self._saved_predictor = model.predictor if model else None
         self._space = model.weights_checksum() if model else values.shape[1]
 
@@ -170,7 +171,7 @@ class Embeddings:
     def _learned(self) -> tuple[Predictor, Json]:
         if self._saved_predictor is not None and len(given_labels(self.items)[0]) == 0:
             return self._saved_predictor, {}
-        return learn(torch.from_numpy(self.values), self.items, self._verbose)
+        return learn(torch.from_numpy(self.values), self.items, self._verbose, self._blended)
 
     @property
     def predictor(self) -> Predictor:
@@ -205,7 +206,7 @@ class Embeddings:
             predictor, quality = teacher._learned
         else:
             items = self._labelled_by(labels, label_kind)
-            predictor, quality = learn(values, items, self._verbose)
+            predictor, quality = learn(values, items, self._verbose, self._blended)
         rows = np.setdiff1d(np.arange(len(self)), given_labels(items)[0])
         if predictor.side is not None and items.sides is not None:
             rows = rows[items.sides[rows] == predictor.side]

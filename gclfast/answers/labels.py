@@ -60,10 +60,9 @@ def require_learnable(items: Items) -> None:
     rows, labels = given_labels(items)
     kinds = len(np.unique(labels))
     if len(rows) == 0:
-        flag = worded(python="", command="Pass --labels.") * (items.noun == "node")
         remedy = worded(
             python="Pass labels, by id. Classes in a y must be integers.",
-            command=flag or "Label some of them.",
+            command="Pass --labels or --label-column.",
         )
         raise InputError(f"No {items.noun} has a label to learn from. {remedy}")
     if kinds < 2:
@@ -182,22 +181,27 @@ def _quality(
     return {**sizes, **scores, "classes": table}
 
 
-def _scaling(embeddings: Tensor, items: Items) -> tuple[Tensor, Tensor]:
+def _scaling(embeddings: Tensor, items: Items, components: bool) -> tuple[Tensor, Tensor]:
     """A graph's embedding is a sum over nodes, whose length says much. A node's says little."""
     if items.adjacency is not None:
         return embeddings.mean(0), embeddings.new_empty(0)
     deviation = embeddings.std(0, correction=0) * embeddings.shape[1] ** 0.5
+    if components:
+        # The last principal components are mostly noise, which a scale of their own would magnify.
+        deviation[:] = deviation.square().mean().sqrt()
     return embeddings.mean(0), torch.where(deviation > 0, 1 / deviation, 0)
 
 
-def learn(embeddings: Tensor, items: Items, verbose: bool = False) -> tuple[Predictor, Json]:
-    """Return the predictor, and what cross-validation says of it."""
+def learn(
+    embeddings: Tensor, items: Items, verbose: bool = False, components: bool = False
+) -> tuple[Predictor, Json]:
+    """Return the predictor and its cross-validated quality. The columns may be `components`."""
     require_learnable(items)
     (rows, y), classes = given_labels(items), None
     if items.targets is None:
         codes, y = np.unique(y, return_inverse=True)
         classes = [k if items.class_names is None else items.class_names[k] for k in codes.tolist()]
-    mean, scale = _scaling(embeddings, items)
+    mean, scale = _scaling(embeddings, items, components)
     sides = np.empty(0) if items.sides is None else np.unique(items.sides[rows])
     predictor = Predictor(
         classes, int(sides[0]) if len(sides) == 1 else None, mean, scale, mean, mean

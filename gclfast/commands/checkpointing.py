@@ -13,7 +13,7 @@ from gclfast.training.settings import Config, portable_settings
 
 
 def _given(arguments: argparse.Namespace, config: Config) -> Json:
-    return given_settings(arguments, type(config)) | {"preset": getattr(arguments, "preset", None)}
+    return given_settings(arguments, type(config)) | {"preset": arguments.preset}
 
 
 def resumed_settings(arguments: argparse.Namespace, config: Config, kind: str) -> Json:

@@ -82,7 +82,7 @@ def _embed(words: Sequence[str] | None) -> None:
     }
     found = answers.find(arguments, model, embeddings, items, metrics)
     metrics["peak_memory_mb"] = peak_memory_mb()
-    factors, formats = kind.factors(model, embeddings), output.formats_of(arguments)
+    factors, formats = kind.factors(model, data, embeddings), output.formats_of(arguments)
     with output.replacing_results(arguments, metrics) as folder, progress("writing"):
         output.write_embeddings(folder, items.ids, embeddings, factors, formats)
         answers.write(folder, found)

@@ -43,7 +43,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, config_type: type[Config]
         kind = (typing.get_args(hints[setting.name]) or [hints[setting.name]])[0]
         default = "" if setting.default is None else f" (default: {setting.default})"
         groups[title].add_argument(
-            f"--{keyword_of(setting.name).replace('_', '-')}",
+            flag_of(keyword_of(setting.name)),
             dest=setting.name,
             type=kind,
             metavar={int: "N", float: "X", str: "NAME"}[kind],
@@ -60,7 +60,7 @@ def add_data_root(group: FlagGroup) -> None:
 
 
 def add_preset_flag(group: FlagGroup, presets: Sequence[str]) -> None:
-    description = f"{' or '.join(presets)}, which suits any graph (default: paper)"
+    description = f"{' or '.join(presets)}, which suits any data (default: paper)"
     group.add_argument("--preset", default="paper", metavar="NAME", help=description)
 
 
@@ -83,3 +83,7 @@ def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -
 def given_settings(arguments: argparse.Namespace, config_type: type[Config]) -> Json:
     values = {setting.name: getattr(arguments, setting.name) for setting in fields(config_type)}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

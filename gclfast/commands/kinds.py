@@ -70,7 +70,7 @@ class Kind(ABC, Generic[Data, AnyConfig, Model]):
         """Return the files that both commands write."""
         return [*output.result_files(arguments), *answers.files_of(arguments)]
 
-    def factors(self, model: Model, embeddings: np.ndarray) -> np.ndarray | None:
+    def factors(self, model: Model, data: Data, embeddings: np.ndarray) -> np.ndarray | None:
         return None
 
 
@@ -96,8 +96,8 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
                 "its answer)",
             )
         parser.epilog = (
-            "For one embedding of each graph in a collection, pass --graphs with a TU folder or "
-            f"zip, or --dataset with one of {', '.join(COLLECTIONS)}. These take other flags: see "
+            "For one embedding of each graph in a collection, pass --graphs with a table of edges, "
+            f"a table of SMILES or TU files, or --dataset with one of {', '.join(COLLECTIONS)}. These take other flags: see "
             f"`{parser.prog} --dataset mutag --help`."
         )
 
@@ -136,13 +136,14 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
     name, help_flags = "graph", "--graphs PATH --help"
     subject = "whole graphs, so it needs --graphs or a collection"
     training_help = (
-        "Train embeddings of whole graphs without labels, by DGCL, and score them with an SVM."
+        "Train embeddings of whole graphs without labels, and score them beside controls."
     )
     config_type, embedder_type, experiment_type = GraphConfig, GraphEmbedder, GraphExperiment
 
     def add_flags(self, parser: Parser, training: bool) -> None:
-        collection_source.add_flags(parser)
+        group = collection_source.add_flags(parser)
         if training:
+            add_preset_flag(group, graph_presets.PRESETS)
             parser.add_argument_group("fine-tuning").add_argument(
                 "--label-rate",
                 type=float,
@@ -159,19 +160,23 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
         if arguments.label_rate and arguments.no_eval:
             raise InputError("--label-rate asks for a score, and --no-eval for none. Drop one.")
         given, rates = given_settings(arguments, GraphConfig), dict.fromkeys(arguments.label_rate)
-        return graph_presets.preset_config(arguments.dataset, given), Scoring([*rates])
+        return graph_presets.preset_config(arguments.dataset, arguments.preset, given), Scoring(
+            [*rates]
+        )
 
     def load(
         self, arguments: Namespace, model: GraphEmbedder | None = None
     ) -> tuple[Collection, Json]:
-        graphs = collection_source.load(arguments)
+        graphs = collection_source.load(arguments, model.schema if model else None)
         return graphs, collection_source.described(arguments, graphs)
 
     def files(self, arguments: Namespace, config: GraphConfig) -> list[str]:
         return super().files(arguments, config) + [output.FACTORS] * bool(config.elbo_weight)
 
-    def factors(self, model: GraphEmbedder, embeddings: np.ndarray) -> np.ndarray | None:
-        return factors.probabilities(model, embeddings)
+    def factors(
+        self, model: GraphEmbedder, data: Collection, embeddings: np.ndarray
+    ) -> np.ndarray | None:
+        return factors.probabilities(model, factors.blocks(model, data, embeddings))
 
 
 AnyKind = Kind[Any, Any, Any]

@@ -4,13 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from gclfast.commands.flags import FlagGroup, add_data_root
+from gclfast.commands import text_formats
+from gclfast.commands.flags import FlagGroup, add_data_root, flag_of
 from gclfast.data.graph import Graph
 from gclfast.data.schema import Schema
 from gclfast.datasets.catalog import DATASETS, load_dataset
 from gclfast.datasets.synthetic import DEFAULT_NODES
-from gclfast.errors import InputError, require_choice
-from gclfast.files.options import EDGE_FORMATS, SEPARATORS, TABLES, TextFormat
+from gclfast.errors import InputError
+from gclfast.files.options import EDGE_FORMATS, TABLES
 from gclfast.runtime.typing import Json
 
 _FILES = {
@@ -31,22 +32,8 @@ _COLUMN_LISTS = {
     "categorical": "features that are categories; each value becomes a 0/1 feature",
     "drop_columns": "columns of --features to leave out",
 }
-_FORMATS = {
-    "separator": f"one character, or {', '.join(SEPARATORS)}",
-    "header": "yes or no: whether the first row names the columns",
-    "skip_rows": "the number of lines above the table",
-    "decimal": "point or comma",
-    "comment": "the character that starts a comment line, or none",
-    "encoding": "such as utf-8 or cp1251",
-    "sheet": "the name of a workbook's sheet, or of an array in a .npz or .mat file",
-    "side": "source or target: the side of a bipartite graph that a file describes",
-}
 _ONLY_TRAINING = ("split_column", "categorical")
 _KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "row_ids", "edge_format", "bipartite", "label_kind")
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
@@ -63,11 +50,6 @@ def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
         "A COLUMN is a name, a position from 1, or `last`. By default, the ids, ends and "
         "classes are found by their names or places.",
     )
-    formats = parser.add_argument_group(
-        "how the files are written",
-        "Needed only if a file is ambiguous. Each applies to all the files, or to one, as in "
-        "`--header labels=no`, and may be repeated.",
-    )
     row_ids = {"row_ids": "for rows without ids: 0 or 1 (the first row's id), sorted, or a file"}
     sides = "the two ends of an edge are different nodes, even if they have one id"
     kinds: list[tuple[FlagGroup, dict[str, str], Json]] = [
@@ -78,12 +60,12 @@ def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
         (files, {"edge_format": ", ".join(EDGE_FORMATS)}, {"metavar": "NAME"}),
         (files, {"label_kind": "classes or numbers, if that is in doubt"}, {"metavar": "NAME"}),
         (files, {"bipartite": sides}, {"action": argparse.BooleanOptionalAction}),
-        (formats, _FORMATS, {"metavar": "VALUE", "action": "append"}),
     ]
     for group, flags, options in kinds:
         for name, description in flags.items():
             if training or name not in _ONLY_TRAINING:
-                group.add_argument(_flag(name), help=description, **options)
+                group.add_argument(flag_of(name), help=description, **options)
+    text_formats.add_flags(parser)
     parser.set_defaults(**dict.fromkeys(_ONLY_TRAINING))
     return data
 
@@ -93,32 +75,11 @@ def require_one(arguments: argparse.Namespace) -> None:
         if arguments.dataset is not None or arguments.nodes is not None:
             raise InputError("--edges reads your own graph, so leave out --dataset and --nodes.")
         return
-    for name in (*_FILES, *_KEYWORDS, *_FORMATS):
+    for name in (*_FILES, *_KEYWORDS, *text_formats.FLAGS):
         if getattr(arguments, name) is not None:
-            raise InputError(f"{_flag(name)} describes your own graph, so it needs --edges.")
+            raise InputError(f"{flag_of(name)} describes your own graph, so it needs --edges.")
     if arguments.dataset is None:
         raise InputError("Name the graph with --edges or --dataset.")
-
-
-def _format_value(name: str, text: str) -> str | int:
-    if name == "header":
-        require_choice("--header", text.lower(), ("yes", "no"))
-        return text.lower() == "yes"
-    return int(text) if name == "skip_rows" and text.isdecimal() else text
-
-
-def _formats(arguments: argparse.Namespace) -> dict[str, TextFormat]:
-    shared: Json = {}
-    own: dict[str, Json] = {table: {} for table in TABLES}
-    for name in _FORMATS:
-        for text in getattr(arguments, name) or ():
-            table, equals, value = text.partition("=")
-            if table and equals:
-                require_choice(f"The file in {_flag(name)}", table, TABLES)
-                own[table][name] = _format_value(name, value)
-            else:
-                shared[name] = _format_value(name, text)
-    return {table: TextFormat(**shared | own[table]) for table in TABLES}
 
 
 def load(arguments: argparse.Namespace, schema: Schema | None = None) -> Graph:
@@ -129,7 +90,9 @@ def load(arguments: argparse.Namespace, schema: Schema | None = None) -> Graph:
 
     given = {name: value for name in _KEYWORDS if (value := getattr(arguments, name)) is not None}
     files = (getattr(arguments, name) for name in _FILES)
-    graph = read_graph(*files, formats=_formats(arguments), schema=schema, **given)
+    graph = read_graph(
+        *files, formats=text_formats.given(arguments, TABLES), schema=schema, **given
+    )
     print(*graph.notes, sep="\n", file=sys.stderr)
     return graph
 

@@ -131,7 +131,10 @@ def _write(
     with progress("drawing the report"):
         page = report_page(experiment, outcome, found)
     metrics["peak_memory_mb"] = max(metrics["peak_memory_mb"], peak_memory_mb())
-    factors, formats = kind.factors(model, outcome.embeddings), output.formats_of(arguments)
+    factors, formats = (
+        kind.factors(model, experiment.data, outcome.embeddings),
+        output.formats_of(arguments),
+    )
     try:
         with output.replacing_results(arguments, metrics) as folder, progress("writing"):
             output.write_embeddings(folder, items.ids, outcome.embeddings, factors, formats)

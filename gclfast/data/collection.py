@@ -32,14 +32,16 @@ class Collection:
         adjacency: The block-diagonal matrix of all edges, in the form that `Graph` has.
         offsets: Graph g has the nodes offsets[g] to offsets[g + 1] - 1.
         node_labels: Whole numbers with a row for each node. Each column is a categorical feature.
-        node_attributes: Finite real numbers with a row for each node.
+        node_attributes: Real numbers with a row for each node. A table's missing value is NaN.
         labels: Each graph's class, counted from 0, or -1 if the graph has none.
         split: The indices of the training, validation and test graphs.
         ids: Each graph's id, as a string. None stands for "0" to "N-1".
         class_names: The name of each class.
         notes: Lines that say how the files were understood.
-        feature_names: The columns' names, if each graph's `x` was a data frame.
+        feature_names: The names of the node labels and then of the attributes, if tables held them.
         targets: Real-valued labels, or NaN where a graph has none.
+        names: Each graph's readable name.
+        read_with: The keywords of `read_collection` that a model keeps, to read new tables alike.
     """
 
     adjacency: SparseMatrix
@@ -53,6 +55,8 @@ class Collection:
     notes: tuple[str, ...] = ()
     feature_names: tuple[str, ...] | None = None
     targets: np.ndarray | None = None
+    names: np.ndarray | None = None
+    read_with: tuple[tuple[str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -86,6 +90,7 @@ class Collection:
             node_attributes=taken(self.node_attributes, nodes),
             labels=taken(self.labels, graphs),
             targets=taken(self.targets, graphs),
+            names=taken(self.names, graphs),
             split=None,
             ids=self.graph_ids[graphs],
         )

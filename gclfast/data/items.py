@@ -32,7 +32,8 @@ class Items(NamedTuple):
             marked = np.where(labels == UNLABELLED, np.nan, labels) if whole else labels
             labels, class_names, targets = coded(marked)
         if isinstance(data, Collection):
-            return cls("graph", data.graph_ids, labels, class_names, targets, np.diff(data.offsets))
+            sizes = np.diff(data.offsets)
+            return cls("graph", data.graph_ids, labels, class_names, targets, sizes, data.names)
         return cls(
             "node",
             data.node_ids,

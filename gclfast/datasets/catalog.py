@@ -80,7 +80,7 @@ def _read(name: str, root: Path) -> Collection:
     from gclfast.files import tu
 
     stem = name.upper()
-    read: Callable[[Path], Collection] = tu.read_collection if name in _TU else ogb.read_molecules
+    read: Callable[[Path], Collection] = tu.read_tu if name in _TU else ogb.read_molecules
     folder, file = (
         (f"TU/{stem}/raw", f"{stem}_A.txt") if name in _TU else ("OGB/ogbg_molhiv", ogb.EDGES)
     )

@@ -16,6 +16,7 @@ Data = TypeVar("Data")
 CONTROLS = {
     "untrained": "untrained encoder",
     "raw_features": "raw features",
+    "patterns": "pattern counts",
     "smoothed": "smoothed features",
     "adamic_adar": "Adamic-Adar",
     "louvain": "Louvain",

@@ -28,8 +28,8 @@ def evaluate(
     Args:
         model: Only its settings and its parts are read, so it need not be fitted.
         data: What the model's `fit` takes. `Graph.from_scipy` joins a matrix with its labels.
-        tasks: Any of "classes", "links" and "clusters"; a collection has only the first. The
-            default is "classes" if there are labels, and else the other two.
+        tasks: Any of "classes", "links" and "clusters"; the default is "classes" if there are
+            labels, and else the other two. A collection has "classes" or "regression".
         runs: The copies take this many seeds, from the model's own on. An encoder that was
             passed in starts from its own weights in each.
 

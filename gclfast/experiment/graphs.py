@@ -9,6 +9,7 @@ from gclfast.data.collection import Collection
 from gclfast.experiment.base import Experiment
 from gclfast.graphs import factors, footprint
 from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.controls import control_rows
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.tasks import TASKS
@@ -40,9 +41,10 @@ class GraphExperiment(Experiment[Collection, GraphConfig, GraphEmbedder]):
         return footprint.weight_bytes(self._encoding, self.config)
 
     def features(self, control: str, data: Collection) -> Matrix:
-        return self._encoding.summed_features(data)
+        return control_rows(control, data, self.config, self.backend)
 
     def own_metrics(self, model: GraphEmbedder, embeddings: np.ndarray) -> Json:
+        embeddings = factors.blocks(model, self.data, embeddings)
         shares = factors.probabilities(model, embeddings)
         between = factors.factor_correlations(embeddings, self.config.factors, self.backend.name)
         return {
@@ -59,4 +61,5 @@ class GraphExperiment(Experiment[Collection, GraphConfig, GraphEmbedder]):
         )
         shares = " ".join(f"{share:.2f}" for share in metrics["factor_shares"] or ())
         lines = [f"mean p(k|G) {shares}"] if shares else []
-        return sizes, f"DGCL with K = {self.config.factors}", lines
+        counts = "Pattern counts and " * (self.config.readout == "blend")
+        return sizes, f"{counts}DGCL with K = {self.config.factors}", lines

@@ -26,7 +26,7 @@ Plan = list[tuple[int, Column]]
 _VECTOR = r"^[\[(].*[\])]$|^[^ ,]+([ ,]+[^ ,]+){2,}$"
 
 
-def _positions(table: Table, references: Sequence[str], keyword: str) -> set[int]:
+def named_positions(table: Table, references: Sequence[str], keyword: str) -> set[int]:
     """A reference is one column, or several with commas between them."""
     names = [
         name.strip()
@@ -57,9 +57,9 @@ def _spread(table: Table, position: int) -> list[int]:
 
 def plan_for(table: Table, taken: set[int], choices: Choices, schema: Schema | None) -> Plan:
     """In training, every column is a feature, except those that are `taken`, dropped or empty."""
-    taken = taken | _positions(table, choices.drop_columns, "drop_columns")
+    taken = taken | named_positions(table, choices.drop_columns, "drop_columns")
     taken |= {0} if table.starts_with_row_numbers() else set()
-    coded = _positions(table, choices.categorical, "categorical")
+    coded = named_positions(table, choices.categorical, "categorical")
     if clash := coded & taken:
         fault = f"{table.title(min(clash))} is dropped, or holds the ids or the labels"
         raise InputError(f"{option('categorical')}: {fault}.")

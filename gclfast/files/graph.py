@@ -17,13 +17,13 @@ from gclfast.data.graph import Graph
 from gclfast.data.limits import require_node_count
 from gclfast.data.networkx import features_of, is_networkx
 from gclfast.data.schema import Schema, fitted_scaling
-from gclfast.errors import InputError, option, require_choice
+from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.edges import edge_weights, read_edges
 from gclfast.files.ids import doubts_about, examples
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
-from gclfast.files.options import TABLES, Choices, TextFormat
+from gclfast.files.options import TABLES, Choices, TextFormat, formats_by_table
 from gclfast.files.sources import Source
 from gclfast.files.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
@@ -99,9 +99,7 @@ def read_graph(
         ...     gclfast.read_graph(path).ids.tolist()
         ['a', 'b', 'c']
     """
-    for table in formats or ():
-        require_choice("A key of formats", table, TABLES)
-    forms = dict.fromkeys(TABLES, TextFormat()) | dict(formats or {})
+    forms = formats_by_table(formats, TABLES)
     columns = id_column, source_column, target_column, weight_column, label_column, split_column
     given = Choices.of(
         *columns,

@@ -24,11 +24,13 @@ def examples(ids: pa.Array) -> str:
     return listed(ids.slice(0, 3).to_pylist())
 
 
-def require_distinct(ids: pa.Array, place: Callable[[int], str]) -> None:
+def require_distinct(ids: pa.Array, place: Callable[[int], str], noun: str = "node") -> None:
     repeats = np.flatnonzero(positions_in(ids, ids) != np.arange(len(ids)))
     if len(repeats):
         row = int(repeats[0])
-        raise InputError(f"{place(row)} repeats the id {ids[row].as_py()!r}. List each node once.")
+        raise InputError(
+            f"{place(row)} repeats the id {ids[row].as_py()!r}. List each {noun} once."
+        )
 
 
 def _matching(ids: pa.Array, nodes: pa.Array) -> int:
@@ -85,23 +87,26 @@ def require_sure_names(
             )
 
 
-def require_overlap(what: str, ids: pa.Array, nodes: pa.Array) -> None:
+def require_overlap(what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node") -> None:
     """Refuse ids that name no node, or that would name far more if they were spelled alike."""
     matching = _matching(ids, nodes)
     if 2 * matching >= min(len(ids), len(nodes)):
         return
     alike = _matching(_loosely(ids), _loosely(nodes)) > 2 * matching + 1
     if matching == 0 or alike:
+        others, unnamed = "edges", f" Rows without any ids need {option('row_ids')}."
+        if noun != "node":
+            others, unnamed = f"{noun}s", ""
         cause = " They differ in letter case, leading zeros or a decimal point." if alike else ""
         raise InputError(
-            f"{what} matches {counted(matching, 'node') if matching else 'no node'}: it has ids "
-            f"such as {examples(ids)}, and the edges have {examples(nodes)}.{cause} Ids are "
+            f"{what} matches {counted(matching, noun) if matching else f'no {noun}'}: it has ids "
+            f"such as {examples(ids)}, and the {others} have {examples(nodes)}.{cause} Ids are "
             f"compared as text, so write them alike, or name another column with "
-            f"{option('id_column')}. Rows without any ids need {option('row_ids')}."
+            f"{option('id_column')}.{unnamed}"
         )
 
 
-def require_same_numbering(what: str, ids: pa.Array, nodes: pa.Array) -> None:
+def require_same_numbering(what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node") -> None:
     """Ids from 0 on one side and from 1 on the other nearly all match, each to the wrong node."""
     if len(ids) != len(nodes) or len(ids) < 3 or _matching(ids, nodes) != len(ids) - 1:
         return
@@ -109,7 +114,7 @@ def require_same_numbering(what: str, ids: pa.Array, nodes: pa.Array) -> None:
         own, theirs = numbered_ids(first, len(ids)), numbered_ids(1 - first, len(ids))
         if _matching(ids, own) == _matching(nodes, theirs) == len(ids):
             raise InputError(
-                f"{what} counts from {first}, but the edges number the nodes from {1 - first}. "
+                f"{what} counts from {first}, but the {noun}s are numbered from {1 - first}. "
                 f"Renumber one of them, or pass {option('id_column')} if the ids are right."
             )
 
@@ -194,7 +199,7 @@ def distinct_rows(table: Table, ids: pa.Array, used: list[int]) -> np.ndarray:
             row = int(repeats[index])
             raise InputError(
                 f"{table.place(row)} repeats the id {ids[row].as_py()!r} with another value in "
-                f"{table.title(position)}. Keep one row for each node, or check "
+                f"{table.title(position)}. Keep one row for each {table.noun}, or check "
                 f"{option('id_column')}."
             )
     table.note(f"merged {counted(len(repeats), 'repeated row')}")

@@ -1,4 +1,4 @@
-"""Reads the nodes' classes, and the split that may come with them."""
+"""Reads the labels of nodes or of graphs, and the split that may come with them."""
 
 from typing import NamedTuple
 
@@ -91,10 +91,12 @@ def _given_split(table: Table, position: int, rows: np.ndarray, nodes: np.ndarra
     return Split(*(np.sort(nodes[parts == part]) for part in range(3)))
 
 
-def _remarks(names: list[str], sizes: np.ndarray) -> list[str]:
+def _remarks(names: list[str], sizes: np.ndarray, noun: str) -> list[str]:
     remarks = []
     if alone := [name for name, size in zip(names, sizes, strict=True) if size == 1]:
-        remarks.append(f"one node each has the class {listed(alone, 3)}, which no probe can learn")
+        remarks.append(
+            f"one {noun} each has the class {listed(alone, 3)}, which no probe can learn"
+        )
     if 2 * len(names) > sizes.sum() > 20:
         remarks.append(
             f"most labels occur once, like names or measurements; check {option('label_column')}"
@@ -137,7 +139,7 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
         targets = np.full(len(node_ids), np.nan)
         targets[nodes] = values[rows]
         table.note(
-            f"labels from {table.title(source.label)}: real numbers on {counted(count, 'node')}; "
+            f"labels from {table.title(source.label)}: real numbers on {counted(count, table.noun)}; "
             f"if they are classes, pass {option('label_kind', 'classes')}"
         )
         # Numbers that mostly repeat could be codes, so they are still scored as classes.
@@ -146,7 +148,7 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
     names, codes, merged = categories(table.text(source.label).take(rows))
     if not names:
         raise InputError(
-            f"{table.path}: {table.title(source.label)} labels no node. Fill it in, or choose "
+            f"{table.path}: {table.title(source.label)} labels no {table.noun}. Fill it in, or choose "
             f"another {option('label_column')}."
         )
     classes = np.full(len(node_ids), UNLABELLED, np.int64)
@@ -154,11 +156,11 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
     sizes = np.bincount(codes[codes >= 0])
     table.note(
         f"labels from {table.title(source.label)}: {counted(len(names), 'class')} on "
-        f"{counted(int(sizes.sum()), 'node')}, {len(node_ids) - sizes.sum():,} unlabelled"
+        f"{counted(int(sizes.sum()), table.noun)}, {len(node_ids) - sizes.sum():,} unlabelled"
     )
     if merged:
         table.note(f"merged the labels {listed(merged)}, which differ only in spelling")
-    for remark in _remarks(names, sizes):
+    for remark in _remarks(names, sizes, table.noun):
         table.note(remark)
     split = None
     if source.split is not None:

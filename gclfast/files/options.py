@@ -2,14 +2,14 @@
 
 import numbers
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from gclfast.data.labels import LABEL_KINDS
 from gclfast.errors import InputError, option, require_choice, require_integer, worded
 from gclfast.runtime.typing import Json
 
-TABLES = ("edges", "features", "labels")
+TABLES, COLLECTION_TABLES = ("edges", "features", "labels"), ("graphs", "features", "labels")
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 EDGE_FORMATS = ("list", "matrix", "adjacency-list", "sif")
@@ -84,7 +84,7 @@ def _as_text(keyword: str, reference: object) -> str:
 
 @dataclass(frozen=True)
 class Choices:
-    """Holds the keywords of `read_graph` as flags give them: the number 3 becomes the text "3"."""
+    """Holds the keywords of the readers as flags give them: the number 3 becomes the text "3"."""
 
     id_column: str | None = None
     source_column: str | None = None
@@ -99,11 +99,13 @@ class Choices:
     bipartite: bool | None = None
     name_column: str | None = None
     label_kind: str | None = None
+    graph_column: str | None = None
+    smiles_column: str | None = None
 
     @classmethod
-    def of(cls, *values: object) -> "Choices":
-        """Take what the user gave for each field, in their order."""
-        given: Json = dict(zip((field.name for field in fields(cls)), values, strict=True))
+    def of(cls, *values: object, **named: object) -> "Choices":
+        """Take what the user gave for the first fields, in their order, and for `named` ones."""
+        given: Json = dict(zip((field.name for field in fields(cls)), values, strict=False)) | named
         for name, value in given.items():
             if name in ("categorical", "drop_columns"):
                 several = isinstance(value, Iterable) and not isinstance(value, str)
@@ -118,3 +120,11 @@ class Choices:
         require_choice(option("label_kind"), self.label_kind or "classes", LABEL_KINDS)
         if self.bipartite not in (None, True, False):
             raise InputError(f"bipartite must be True, False or None, got {self.bipartite!r}.")
+
+
+def formats_by_table(
+    formats: Mapping[str, TextFormat] | None, tables: Sequence[str]
+) -> dict[str, TextFormat]:
+    for table in formats or ():
+        require_choice("A key of formats", table, tables)
+    return dict.fromkeys(tables, TextFormat()) | dict(formats or {})

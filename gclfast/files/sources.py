@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from gclfast.errors import InputError
-from gclfast.files.content import parsed_as
-from gclfast.files.formats import arrow_table
+from gclfast.files.content import parsed_as, read_bytes
+from gclfast.files.formats import arrow_table, read_table
+from gclfast.files.header import Context
 from gclfast.files.table import TEXT, Table, as_cell
 from gclfast.runtime.arrays import is_pandas
 
@@ -59,7 +60,7 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
             if source.ndim == 1:
                 source = source.to_frame(role if source.name is None else source.name)
             square = set(source.index) == set(source.columns)
-            keeps_index = role != "edges" or matrix or (square and len(source) > 3)
+            keeps_index = role not in ("edges", "graphs") or matrix or (square and len(source) > 3)
             data, indexes = _pandas_table(source, keeps_index)
         else:
             data = pa.table(source)
@@ -67,4 +68,13 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
             raise InputError(f"{path} has no columns.")
         table = arrow_table(path, data, notes)
     table.index_columns = indexes
+    return table
+
+
+def table_from(source: Source, context: Context) -> Table:
+    """Read a file or a data frame that must have rows."""
+    if (table := frame_table(source, context.role, context.notes)) is None:
+        table = read_table(path := Path(source), read_bytes(path), context)
+    if len(table) == 0:
+        raise InputError(f"{table.path} has column names, but no rows.")
     return table

@@ -61,6 +61,7 @@ class Table:
     separator: str | None = None
     decimal: str | None = None  # This is set only if the user gave it.
     index_columns: int = 0  # So many came from a data frame's index, and have no position.
+    noun: str = "node"  # Messages call the subject of a row this.
 
     def __len__(self) -> int:
         return len(self.columns[0])

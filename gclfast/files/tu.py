@@ -1,6 +1,5 @@
 """Reads the TU format (Morris et al. 2020), which numbers nodes from 1 across all graphs."""
 
-import os
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -65,24 +64,9 @@ def _edges(archive: Archive, prefix: str, ids: np.ndarray, owners: np.ndarray) -
     return edges
 
 
-def read_collection(path: str | os.PathLike[str]) -> Collection:
-    """Read a collection of graphs in the TU format, from a folder or from a zip in place.
-
-    NAME_A.txt and NAME_graph_indicator.txt are needed. NAME_node_labels.txt,
-    NAME_node_attributes.txt and NAME_graph_labels.txt are read if they are there.
-
-    Raises:
-        ValueError: A file is missing or malformed, or the files disagree.
-
-    Example:
-        >>> from pathlib import Path
-        >>> Path("toy").mkdir()
-        >>> _ = Path("toy/TOY_A.txt").write_text("1, 2\\n2, 3\\n4, 5\\n")
-        >>> _ = Path("toy/TOY_graph_indicator.txt").write_text("1\\n1\\n1\\n2\\n2\\n")
-        >>> gclfast.read_collection("toy")
-        Collection(graphs=2, nodes=5, edges=3)
-    """
-    archive = Archive(Path(path))
+def read_tu(path: Path, label_kind: str | None = None) -> Collection:
+    """Read a folder, or a zip in place."""
+    archive = Archive(path)
     prefix = _prefix(archive)
     stem = PurePosixPath(prefix).name
     ids, owners = _owners(archive, prefix + _INDICATOR)
@@ -108,20 +92,23 @@ def read_collection(path: str | os.PathLike[str]) -> Collection:
         order = np.argsort(owners, kind="stable")
         edges = np.argsort(order).astype(np.int32)[edges]
         node_labels, attributes = (x if x is None else x[order] for x in (node_labels, attributes))
-    labels, class_names = None, None
-    if graph_labels is not None and (graph_labels == graph_labels.round()).all():
+    labels, class_names, targets = None, None, None
+    if graph_labels is not None and (label_kind == "numbers" or (graph_labels % 1).any()):
+        if label_kind == "classes":
+            raise InputError(f"{stem}_graph_labels.txt has fractions. Classes are whole numbers.")
+        targets = graph_labels[:, 0]
+    elif graph_labels is not None:
         classes, labels = np.unique(graph_labels[:, 0], return_inverse=True)
         class_names = tuple(str(int(value)) for value in classes)
     found = {
         "node labels": node_labels is not None,
         "node attributes": attributes is not None,
         f"graph labels in {len(class_names or ())} classes": labels is not None,
+        "graph labels that are real numbers": targets is not None,
     }
     parts = ", ".join(name for name in found if found[name]) or "edges alone"
     notes = [f"{stem}: {len(ids):,} graphs, with {parts}"]
     notes += [f"{stem}{suffix}: not used" for suffix in _UNUSED if prefix + suffix in archive.names]
-    if graph_labels is not None and labels is None:
-        notes.append(f"{stem}_graph_labels.txt: not used, since it holds real numbers, not classes")
     sizes = np.bincount(owners)
     offsets = offsets_of(sizes)
     if (bare := sizes[np.searchsorted(offsets, edges.max(), side="right") :]).max(initial=0) > 1:
@@ -129,4 +116,6 @@ def read_collection(path: str | os.PathLike[str]) -> Collection:
         notes.append(f"{stem}{_EDGES}: no edges from graph {first} on, so it may be cut short")
     adjacency, names = undirected_adjacency(edges, None, len(owners)), ids.astype(str)
     arrays = adjacency, offsets, node_labels, attributes, labels
-    return Collection(*arrays, ids=names, class_names=class_names, notes=tuple(notes))
+    return Collection(
+        *arrays, ids=names, class_names=class_names, notes=tuple(notes), targets=targets
+    )

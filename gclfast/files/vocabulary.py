@@ -34,6 +34,9 @@ _THINGS = (
     "item|movie|film|anime|video|product|asin|book|isbn|song|track|artist|paper|article|post|tag|"
     "club|group|course|event|disease|game|app|business|venue|place|recipe|repo"
 )
+GRAPH_NAMES = ("graph", "graphid", "graphidx", "graphindex", "graphname", "gid")
+GRAPH_NAMES += ("molecule", "moleculeid", "moleculename", "molid")
+SMILES_NAMES = ("smiles", "canonicalsmiles", "isomericsmiles", "smile")
 _IDS = ("id", "nodeid", "node", "vertexid", "vertex", "ids", "nodes")
 _LABELS = ("label", "labels", "class", "classlabel", "y", "target", "category", "community")
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?")
@@ -70,20 +73,20 @@ def are_two_kinds(names: Sequence[str]) -> bool:
     return all(any(re.fullmatch(kind, name_key(name)) for name in names) for kind in kinds)
 
 
-def _first(names: Sequence[str], wanted: Iterable[str]) -> int | None:
+def first_named(names: Sequence[str], wanted: Iterable[str]) -> int | None:
     keys = [name_key(name) for name in names]
     return next((keys.index(key) for key in wanted if key in keys), None)
 
 
 def id_position(names: Sequence[str]) -> int | None:
-    position = _first(names, _IDS)
+    position = first_named(names, _IDS)
     if position is None and names and re.fullmatch(_SUFFIX, name_key(names[0]) or "?"):
         return 0
-    return _first(names, ("nodename", "name")) if position is None else position
+    return first_named(names, ("nodename", "name")) if position is None else position
 
 
 def label_position(names: Sequence[str]) -> int | None:
-    return _first(names, _LABELS)
+    return first_named(names, _LABELS)
 
 
 def end_positions(names: Sequence[str]) -> tuple[int, int] | None:

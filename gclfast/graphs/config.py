@@ -15,7 +15,9 @@ from gclfast.training.settings import setting
 
 POOLINGS = ("sum", "mean")
 EMBEDDINGS = ("raw", "unit")
-_USUAL_WIDTH = 128
+READOUTS = ("head", "blend")
+BLOCKS = ("pattern", "structure", "encoder")
+_USUAL_WIDTH, _BLEND_WIDTH = 128, 512
 
 
 def nearest_multiple(number: int, factors: int) -> int:
@@ -35,7 +37,8 @@ class GraphConfig:
     width: int | None = setting(
         None,
         "encoder",
-        "channels of the embedding (default: the multiple of the factors nearest to 128)",
+        "channels of the embedding (default: the multiple of the factors nearest to 128, or 512 in "
+        "the readout blend)",
     )
     layers: int = setting(4, "encoder", "GIN layers that the channels share")
     pooling: str = setting("sum", "encoder", f"pooling of a graph's nodes: {', '.join(POOLINGS)}")
@@ -78,21 +81,51 @@ class GraphConfig:
     backend: str = setting("auto", "training", ", ".join(BACKENDS))
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
 
+    readout: str = setting(
+        "head",
+        "blend",
+        "head: DGCL's output, with a block for each factor; or blend: the principal components of "
+        "pattern counts, structure histograms and the encoder's pooled layers",
+    )
+    pattern_weight: float = setting(
+        1.0, "blend", "in the readout blend, the weight of the Weisfeiler-Leman pattern counts"
+    )
+    structure_weight: float = setting(
+        0.5, "blend", "in the readout blend, the weight of the histograms of degrees and walks"
+    )
+    encoder_weight: float = setting(
+        0.5, "blend", "in the readout blend, the weight of the encoder's pooled layers"
+    )
+    encoder_width: int | None = setting(
+        None,
+        "blend",
+        "in the readout blend, the encoder's channels (default: the multiple of the factors "
+        "nearest to 128)",
+    )
+    pattern_contrast: float = setting(
+        0.0, "loss", "weight of an InfoNCE term between the encoder's output and the pattern counts"
+    )
+
     def __post_init__(self) -> None:
         lowest = {"factors": 1, "layers": 1, "epochs": 0, "batch_size": 2, "seed": 0}
         for name, value in lowest.items():
             require_integer(option(name), getattr(self, name), value)
+        require_choice(option("embedding"), self.embedding, EMBEDDINGS)
+        self._require_readout()
+        blends = self.readout == "blend"
         if self.width is None:
-            object.__setattr__(self, "width", nearest_multiple(_USUAL_WIDTH, self.factors))
+            usual = _BLEND_WIDTH if blends else nearest_multiple(_USUAL_WIDTH, self.factors)
+            object.__setattr__(self, "width", usual)
         require_integer(option("width"), self.width, 1)
-        if self.embedding_width % self.factors:
+        if self.channels % self.factors:
+            name = "encoder's width" if blends else "width"
             raise InputError(
-                f"The width must be a multiple of the factors, which share it equally, but "
-                f"{self.factors} does not divide {self.width}. Use the width "
-                f"{nearest_multiple(self.embedding_width, self.factors)}, or leave it out."
+                f"The {name} must be a multiple of the factors, which share it equally, but "
+                f"{self.factors} does not divide {self.channels}. Use the width "
+                f"{nearest_multiple(self.channels, self.factors)}, or leave it out."
             )
         require_choice(option("pooling"), self.pooling, POOLINGS)
-        require_choice(option("embedding"), self.embedding, EMBEDDINGS)
+        require_number(option("pattern_contrast"), self.pattern_contrast)
         require_choice(option("node_features"), self.node_features, SOURCES)
         require_number(option("learning_rate"), self.learning_rate, positive=True)
         require_number(option("weight_decay"), self.weight_decay)
@@ -109,11 +142,41 @@ class GraphConfig:
             )
         self.loss()
 
+    def _require_readout(self) -> None:
+        require_choice(option("readout"), self.readout, READOUTS)
+        weights = [f"{block}_weight" for block in BLOCKS]
+        for name in weights:
+            require_number(option(name), getattr(self, name))
+        if not self.blend_weights:
+            raise InputError(
+                f"Give a block of the blend a weight, as in {option('pattern_weight', 1)}."
+            )
+        if self.encoder_width is not None:
+            require_integer(option("encoder_width"), self.encoder_width, 1)
+        other = "blend" if self.readout == "head" else "head"
+        for name in (*weights, "encoder_width") if other == "blend" else ("embedding",):
+            if getattr(self, name) != getattr(GraphConfig, name):
+                raise InputError(
+                    f"{option(name)} applies only with {option('readout', other)}. Leave it out."
+                )
+
     @property
     def embedding_width(self) -> int:
         """This is the width, which is never None once the settings are checked."""
         assert self.width is not None
         return self.width
+
+    @property
+    def channels(self) -> int:
+        """This is the width of the encoder, which the factors share."""
+        if self.readout == "head":
+            return self.embedding_width
+        return self.encoder_width or nearest_multiple(_USUAL_WIDTH, self.factors)
+
+    @property
+    def blend_weights(self) -> dict[str, float]:
+        """These are the blocks of the blend that have a weight."""
+        return {block: weight for block in BLOCKS if (weight := getattr(self, f"{block}_weight"))}
 
     @property
     def augmentation_names(self) -> list[str]:
@@ -177,3 +240,9 @@ class GraphSettings(TypedDict, total=False):
     device: str
     backend: str
     weight_decay: float
+    readout: str
+    pattern_weight: float
+    structure_weight: float
+    encoder_weight: float
+    encoder_width: int | None
+    pattern_contrast: float

@@ -1,6 +1,7 @@
 """The user's handle on DGCL."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,11 +12,13 @@ from gclfast.data.collection import Collection
 from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, option
+from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig, GraphSettings
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit
 from gclfast.graphs.loss import log_factor_probabilities, unit_factors
+from gclfast.graphs.presets import preset_settings
 from gclfast.graphs.trainer import Trainer, read_out
 from gclfast.graphs.views import Viewer
 from gclfast.runtime.alerts import warn_caller
@@ -46,9 +49,11 @@ def as_collection(graphs: Graphs) -> Collection:
 class GraphEmbedder(Embedder[GraphConfig, Encoder]):
     """Learns an embedding of each whole graph without labels, by DGCL (Li et al. 2021).
 
-    The embedding has a block of `width / factors` columns for each latent factor.
+    By default the embedding has a block of `width / factors` columns for each latent factor.
 
     Args:
+        preset: "best" joins DGCL with counts of patterns, which suits most collections. Any
+            setting overrides it, and with `epochs=0` it takes seconds.
         verbose: Whether `fit` shows its progress.
         **settings: The keywords below, which are also the flags of `gclfast train` for graphs.
 
@@ -69,11 +74,20 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
     _kind, _config_type = ModelKind("graph-embedder", Encoding), GraphConfig
     schema: Encoding
 
-    def __init__(self, *, verbose: bool = False, **settings: "Unpack[GraphSettings]") -> None:
-        super().__init__({"verbose": verbose, **settings}, {**settings}, Ranks())
+    def __init__(
+        self,
+        *,
+        preset: str | None = None,
+        verbose: bool = False,
+        **settings: "Unpack[GraphSettings]",
+    ) -> None:
+        chosen = preset_settings(None, "paper" if preset is None else preset, {**settings})
+        super().__init__({"preset": preset, "verbose": verbose, **settings}, chosen, Ranks())
 
     def _new_encoder(self, schema: Encoding) -> Encoder:
-        return Encoder(schema.feature_count, self.config)
+        encoder = Encoder(schema.feature_count, self.config)
+        encoder.blend = Blend(self.config) if self.config.readout == "blend" else None
+        return encoder
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:
         # Sums over nodes put most of the variance along the graphs' size, which is no fault.
@@ -84,7 +98,6 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             f"differ, and lower {option('learning_rate')}."
         )
 
-    @outside_inference_mode
     def fit(
         self,
         data: Graphs,
@@ -116,21 +129,32 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             >>> len(gclfast.GraphEmbedder(width=8, epochs=2).fit(paths).history)
             2
         """
-        collection, device = as_collection(data), self.backend.device
+        self._fit(as_collection(data), callback, resume)
+        return self
+
+    @outside_inference_mode
+    def _fit(
+        self,
+        collection: Collection,
+        callback: Callable[[Epoch, Trainer], None] | None,
+        resume: Progress | None,
+    ) -> Callable[[], Tensor]:
+        """Return a function that embeds these graphs, and reuses what the fit has counted."""
         encoding = Encoding.fitted(collection, self.config.node_features)
         if self.checks_memory:
             require_memory_to_fit(collection, encoding, self.config, self.backend)
-        trainer = Trainer(self._viewer(collection, encoding), self.config)
+        trainer = Trainer(Viewer(collection, encoding, self.config, self.backend), self.config)
         if collection.edge_count == 0:
             warn_caller(
                 "None of the graphs has an edge, so only their nodes are embedded. In a PyG Data, "
                 "the edges are read from edge_index, adj_t or adj."
             )
         self._train(trainer, callback, resume)
-        with without_autocast(device):
-            trainer.calibrate()
-        self._keep(trainer.encoder, encoding, trainer.some_embeddings)
-        return self
+        with without_autocast(self.backend.device):
+            blend, embed = trainer.finish()
+        trainer.encoder.blend = blend
+        self._keep(trainer.encoder, encoding, trainer.some_embeddings if blend is None else embed)
+        return embed
 
     def fit_transform(
         self,
@@ -148,7 +172,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             torch.Size([40, 16])
         """
         collection = as_collection(data)
-        return self.fit(collection, callback=callback, resume=resume).transform(collection)
+        return self._embedded(collection, self._fit(collection, callback, resume))
 
     def transform(self, data: Graphs) -> Tensor:
         """Embed graphs, given as to `fit`, that have the same kind of features as in training.
@@ -163,12 +187,13 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             torch.Size([9, 16])
         """
         encoder, viewer = self.prepared(data)
+        return self._embedded(viewer.collection, partial(read_out, encoder, viewer, self.config))
+
+    def _embedded(self, collection: Collection, embed: Callable[[], Tensor]) -> Tensor:
         if self.checks_memory:
-            require_memory_to_embed(
-                viewer.collection, self.schema, self.config, self.backend.device
-            )
+            require_memory_to_embed(collection, self.schema, self.config, self.backend.device)
         with without_autocast(self.backend.device):
-            embeddings = read_out(encoder, viewer, self.config)
+            embeddings = embed()
         require_finite(embeddings, len(self.history))
         return embeddings
 
@@ -185,9 +210,10 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         values = self.transform(graphs := as_collection(data)).cpu().numpy()
         return Embeddings(values, Items.of(graphs), self, self._verbose)
 
-    @torch.no_grad()
     def factor_probabilities(self, data: "Graphs | ArrayLike") -> Tensor:
         """Return p(k|G), of shape (graphs, factors), from graphs or from the result of `transform`.
+
+        A blend has no blocks for the factors, so the preset "best" needs the graphs.
 
         Example:
             >>> graphs = gclfast.load_collection("synthetic-rings", graphs=40)
@@ -195,7 +221,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             >>> round(model.factor_probabilities(graphs)[0].sum().item(), 4)
             1.0
         """
-        encoder, config = self._trained(), self.config
+        config, _ = self.config, self._trained()
         if not config.elbo_weight:
             raise InputError(
                 "With an elbo_weight of 0 the prototypes are not trained, so there are no factor "
@@ -203,10 +229,21 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             )
         if isinstance(data, np.ndarray) or is_pandas(data):
             data = torch.tensor(np.ascontiguousarray(as_array("Embeddings", data)))
-        embeddings = (
-            data.to(encoder.prototypes) if isinstance(data, Tensor) else self.transform(data)
-        )
-        if embeddings.shape[1:] != (config.width,):
+        if not isinstance(data, Tensor):
+            return self.block_probabilities(self.factor_embeddings(data))
+        if config.readout == "blend":
+            raise InputError(
+                "These embeddings are a blend, which has no blocks for the factors. Pass the "
+                "graphs themselves."
+            )
+        return self.block_probabilities(data)
+
+    @torch.no_grad()
+    def block_probabilities(self, embeddings: Tensor) -> Tensor:
+        """Return p(k|G) from the result of `factor_embeddings`."""
+        encoder, config = self._trained(), self.config
+        embeddings = embeddings.to(encoder.prototypes)
+        if embeddings.shape[1:] != (config.channels,):
             raise InputError(
                 f"Embeddings must have shape (graphs, {config.width}), got "
                 f"{tuple(embeddings.shape)}. Pass the result of transform."
@@ -215,9 +252,12 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         logs = log_factor_probabilities(units, encoder.prototypes, config.temperature)
         return logs.T.contiguous().exp()
 
+    def factor_embeddings(self, data: Graphs) -> Tensor:
+        """Return DGCL's own output, with a block for each factor, whatever the readout is."""
+        encoder, viewer = self.prepared(data)
+        graphs = np.arange(len(viewer.collection))
+        return self._embedded(viewer.collection, partial(encoder.embed, viewer, graphs))
+
     def prepared(self, data: Graphs) -> tuple[Encoder, Viewer]:
         """Return the trained encoder, and what makes its inputs from these graphs."""
-        return self._trained(), self._viewer(as_collection(data), self.schema)
-
-    def _viewer(self, collection: Collection, encoding: Encoding) -> Viewer:
-        return Viewer(collection, encoding.features(collection), self.config, self.backend)
+        return self._trained(), Viewer(as_collection(data), self.schema, self.config, self.backend)

@@ -1,12 +1,14 @@
 """The disentangled GIN encoder."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.normalization import Normalization
 from gclfast.graphs.views import Neighborhoods, View, Viewer
@@ -66,12 +68,13 @@ class GinLayer(nn.Module):
 class Encoder(nn.Module):
     """Shared GIN layers; then for each factor a GIN layer, pooling and an MLP.
 
-    Its state, with the factors' prototypes, is the whole model.
+    Its state, with the factors' prototypes, is the whole model. That includes a `blend`, which is
+    attached once it has been fitted.
     """
 
     def __init__(self, feature_count: int, config: GraphConfig) -> None:
         super().__init__()
-        width, factors = config.embedding_width, config.factors
+        width, factors = config.channels, config.factors
         generator = torch.Generator().manual_seed(derive_key(config.seed))
         shapes = [(feature_count, 1), *[(width, 1)] * (config.layers - 1), (width, factors)]
         self.layers = nn.ModuleList(
@@ -81,14 +84,21 @@ class Encoder(nn.Module):
         shape = factors, width // factors
         directions = torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
         self.prototypes = nn.Parameter(functional.normalize(directions))
+        self.blend: Blend | None = None
+
+    def _outputs(self, view: View) -> Iterator[tuple[Neighborhoods, Tensor]]:
+        values = None
+        for layer, neighborhoods in zip(self.layers, view.layers, strict=True):
+            yield neighborhoods, (values := layer(view, neighborhoods, values))
+
+    def pooled_layers(self, view: View) -> Tensor:
+        """Return the pooled output of every GIN layer, side by side."""
+        return torch.cat([layer.pool(values) for layer, values in self._outputs(view)], 1)
 
     def forward(self, view: View) -> Tensor:
         """Return the factors' embeddings side by side, in shape (graphs, width)."""
-        values = None
-        for layer, neighborhoods in zip(self.layers, view.layers, strict=True):
-            values = layer(view, neighborhoods, values)
-        assert values is not None
-        return self.output(view, self.hidden(view, view.pool(values)).relu_())
+        [(last, values)] = deque(self._outputs(view), 1)
+        return self.output(view, self.hidden(view, last.pool(values)).relu_())
 
     @torch.no_grad()
     def calibrate(self, views: Iterable[View]) -> None:
@@ -104,8 +114,12 @@ class Encoder(nn.Module):
         self.eval()
 
     @torch.no_grad()
-    def embed(self, viewer: Viewer, graphs: np.ndarray) -> Tensor:
-        """Embed graphs after `calibrate`, in batches of a bounded size or of one large graph."""
+    def embed(self, viewer: Viewer, graphs: np.ndarray, layers: bool = False) -> Tensor:
+        """Embed graphs after `calibrate`, in batches of a bounded size or of one large graph.
+
+        With `layers`, return the pooled layers in place of the head's output.
+        """
         blocks = np.cumsum(np.diff(viewer.collection.offsets)[graphs]) // _EMBEDDING_NODES
         batches = np.split(graphs, np.flatnonzero(np.diff(blocks)) + 1)
-        return torch.cat([self(viewer.whole(batch)) for batch in batches])
+        read_out = self.pooled_layers if layers else self
+        return torch.cat([read_out(viewer.whole(batch)) for batch in batches])

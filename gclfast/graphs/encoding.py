@@ -21,6 +21,13 @@ def _given(collection: Collection) -> dict[str, np.ndarray]:
     return {name: values for name, values in parts.items() if values is not None}
 
 
+def _names(collection: Collection, part: str) -> tuple[str, ...]:
+    given, names = _given(collection), collection.feature_names or ()
+    if part not in given or len(names) != sum(values.shape[1] for values in given.values()):
+        return ()
+    return names[: given[part].shape[1]] if part == "labels" else names[-given[part].shape[1] :]
+
+
 def _degrees(collection: Collection) -> np.ndarray:
     return np.diff(collection.adjacency.indptr)
 
@@ -43,11 +50,17 @@ class Encoding:
     categories: tuple[tuple[int, ...], ...] = ()  # Each column of labels has some, or the degree.
     center: tuple[float, ...] = ()  # An attribute becomes (value - center) * scale.
     scale: tuple[float, ...] = ()
-    names: tuple[str, ...] = ()  # The columns have these if data frames held them.
+    names: tuple[str, ...] = ()  # The columns have these if tables held them.
+    read_with: tuple[tuple[str, str], ...] = ()  # New tables are read with these keywords too.
 
     @property
     def feature_count(self) -> int:
         return sum(map(len, self.categories)) + len(self.scale) or 1
+
+    def names_of(self, part: str) -> tuple[str, ...]:
+        """Return the names of the "labels" or of the "attributes", if they have any."""
+        count = len(self.categories) if "labels" in self.source else 0
+        return self.names[:count] if part == "labels" else self.names[count:]
 
     @classmethod
     def fitted(cls, collection: Collection, source: str) -> "Encoding":
@@ -63,11 +76,13 @@ class Encoding:
         columns = [_degrees(collection)] if source == "degree" else []
         columns += list(given["labels"].T) if "labels" in parts else []
         scaling = fitted_scaling(given["attributes"]) if "attributes" in parts else {}
-        names = collection.feature_names or ()
-        if source in ("degree", "constant") or len(set(names)) < len(names):
+        names = tuple(name for part in parts for name in _names(collection, part))
+        if len(set(names)) < len(names) or len(names) != len(columns) + len(
+            scaling.get("scale", ())
+        ):
             names = ()
         categories = tuple(tuple(np.unique(c).tolist()) for c in columns)
-        return cls(source, categories, names=names, **scaling)
+        return cls(source, categories, names=names, read_with=collection.read_with, **scaling)
 
     def features(self, collection: Collection) -> Matrix:
         """Return a float32 row for each node: CSR if they are mostly zero, otherwise an array."""
@@ -78,14 +93,18 @@ class Encoding:
             known = np.array(self.categories[0])
             codes = _nearest(known, _degrees(collection))
             blocks.append(_one_hot(codes, np.ones(len(codes)), len(known)))
-        if "labels" in self.source:
-            blocks += self._label_blocks(self._part(collection, "labels", len(self.categories)))
+        if (labels := self.labels(collection)) is not None:
+            blocks += self._label_blocks(labels)
         if "attributes" in self.source:
             schema = Schema(len(self.scale), center=self.center, scale=self.scale)
-            blocks.append(schema.scaled(self._part(collection, "attributes", len(self.scale))))
+            blocks.append(schema.scaled(self._part(collection, "attributes")))
         if len(blocks) > 1:
             blocks = [sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")]
         return Graph.from_adjacency(collection.adjacency, blocks[0]).features
+
+    def labels(self, collection: Collection) -> np.ndarray | None:
+        """Return the nodes' categories in the model's columns, if it reads any."""
+        return self._part(collection, "labels") if "labels" in self.source else None
 
     def summed_features(self, collection: Collection) -> np.ndarray:
         """Return the sum of each graph's node features, which is the control with no encoder."""
@@ -94,13 +113,14 @@ class Encoding:
         sums = members @ self.features(collection)
         return sums.toarray() if sparse.issparse(sums) else sums
 
-    def _part(self, collection: Collection, name: str, columns: int) -> np.ndarray:
-        given = _given(collection)
-        if name in given and self.names and (names := collection.feature_names):
+    def _part(self, collection: Collection, name: str) -> np.ndarray:
+        given, own = _given(collection), self.names_of(name)
+        columns = len(self.categories if name == "labels" else self.scale)
+        if own and (names := _names(collection, name)):
             from gclfast.files.frames import in_model_order  # It loads pyarrow.
 
-            known = [Column(known_name) for known_name in self.names]
-            given[name] = in_model_order(given[name], names, known, are_named(self.names))
+            known = [Column(known_name) for known_name in own]
+            given[name] = in_model_order(given[name], names, known, are_named(own))
         if name not in given or given[name].shape[1] != columns:
             found = " and ".join(f"{x.shape[1]} of node {part}" for part, x in given.items())
             raise InputError(

@@ -39,11 +39,7 @@ class Footprint(NamedTuple):
 
 
 def weight_bytes(encoding: Encoding, config: GraphConfig) -> int:
-    return (
-        4
-        * config.embedding_width
-        * (encoding.feature_count + 2 * config.layers * config.embedding_width)
-    )
+    return 4 * config.channels * (encoding.feature_count + 2 * config.layers * config.channels)
 
 
 def _largest_batch(collection: Collection, config: GraphConfig) -> np.ndarray:
@@ -77,7 +73,7 @@ def _footprint(
 ) -> Footprint:
     sizes = np.diff(collection.offsets)[batch].astype(float)
     entries = float(np.diff(collection.adjacency.indptr[collection.offsets])[batch].sum())
-    activation, weights = 4 * sizes.sum() * config.embedding_width, weight_bytes(encoding, config)
+    activation, weights = 4 * sizes.sum() * config.channels, weight_bytes(encoding, config)
     values = sizes.sum() * (len(encoding.categories) + len(encoding.scale))
     if not trains:
         tensors = _EMBEDDING_ACTIVATIONS * activation + weights
@@ -118,7 +114,7 @@ def require_memory_to_fit(
         spare = memory_limit_bytes() - resident_bytes()
         # The search makes views too, each with one augmentation of all graphs.
         if len(config.augmentation_names) * need.views < spare < sum(need):
-            viewer = Viewer(collection, encoding.features(collection), config, backend)
+            viewer = Viewer(collection, encoding, config, backend)
             distinct = _distinct_share(viewer, config, batch)
             need = _footprint(collection, encoding, config, batch, True, distinct)
     return _require(need, backend.device, f"training on a batch of {sizes.sum():,} nodes", remedy)

@@ -1,15 +1,24 @@
-"""The settings that go with each named collection."""
+"""The settings that go with a preset: those for `any` collection, and those of named ones."""
 
 import json
 from importlib import resources
 
+from gclfast.errors import option, require_choice
 from gclfast.graphs.config import GraphConfig
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import config_from
 
 _STORED = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
+PRESETS = tuple(_STORED)
 
 
-def preset_config(dataset: str | None, overrides: Json) -> GraphConfig:
-    """Apply the data set's preset, if it has one, to the defaults, and then the overrides."""
-    return config_from(GraphConfig, _STORED.get(dataset, {}) | overrides)
+def preset_settings(dataset: str | None, preset: str, overrides: Json) -> Json:
+    require_choice(option("preset"), preset, PRESETS)
+    settings = _STORED[preset].get("any", {}) | _STORED[preset].get(dataset, {})
+    if overrides.get("factors") == 1:
+        settings.pop("factor_penalty", None)  # One factor has no other to keep apart from.
+    return settings | overrides
+
+
+def preset_config(dataset: str | None, preset: str, overrides: Json) -> GraphConfig:
+    return config_from(GraphConfig, preset_settings(dataset, preset, overrides))

@@ -1,5 +1,7 @@
 """The minibatch trainer of DGCL."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from statistics import fmean
 
 import numpy as np
@@ -9,20 +11,31 @@ from torch import Tensor
 from gclfast.errors import InputError, option
 from gclfast.graphs.augment import augmented
 from gclfast.graphs.batches import Batch, shuffled_batches
+from gclfast.graphs.blend import Blend, Inputs, pattern_components
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.loss import PENALTY_GRAPHS, unit_factors
 from gclfast.graphs.views import Viewer
+from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.counter_rng import derive_key
+from gclfast.runtime.transfer import upload
 from gclfast.training.adam import Adam
 from gclfast.training.state import live_state, restore_state, snapshot
 
 _SAMPLED_GRAPHS = 128
 
 
+def _blend_inputs(encoder: Encoder, viewer: Viewer) -> Inputs:
+    collection = viewer.collection
+    layers = partial(encoder.embed, viewer, np.arange(len(collection)), layers=True)
+    return Inputs(collection, viewer.encoding.labels(collection), viewer.backend.native, layers)
+
+
 def read_out(encoder: Encoder, viewer: Viewer, config: GraphConfig) -> Tensor:
     """Embed all the graphs with a calibrated encoder."""
+    if encoder.blend is not None:
+        return encoder.blend(_blend_inputs(encoder, viewer)).to(viewer.backend.device)
     embeddings = encoder.embed(viewer, np.arange(len(viewer.collection)))
     if config.embedding == "unit":
         return unit_factors(embeddings, config.factors).transpose(0, 1).flatten(1)
@@ -37,31 +50,47 @@ class Trainer:
         smallest = len(self._draw(0)[0][-1])
         if smallest < 2:
             raise InputError("Training compares graphs, so it needs at least 2; there is 1.")
-        if config.factor_penalty and smallest < PENALTY_GRAPHS:
-            raise InputError(
-                f"{option('factor_penalty')} needs {PENALTY_GRAPHS} graphs in each batch, and one "
-                f"has {smallest}. Raise {option('batch_size')}, or add graphs."
-            )
-        self.encoder = Encoder(viewer.features.shape[1], config).to(viewer.backend.device)
         self._loss = config.loss()
+        if config.factor_penalty and smallest < PENALTY_GRAPHS:
+            fault = (
+                f"{option('factor_penalty')} needs {PENALTY_GRAPHS} graphs in each batch, and one "
+                f"has {smallest}."
+            )
+            if config.readout == "head":
+                raise InputError(f"{fault} Raise {option('batch_size')}, or add graphs.")
+            # The penalty comes with the preset, which must serve any collection.
+            self._loss = self._loss._replace(factor_penalty=0.0)
+            if config.epochs:
+                warn_caller(f"{fault} The encoder trains without it.")
+        self.encoder = Encoder(viewer.features.shape[1], config).to(viewer.backend.device)
         self._optimizer = Adam(self.encoder.parameters(), config.learning_rate, config.weight_decay)
         self._terms: list[dict[str, Tensor]] = []
 
     def state(self) -> dict[str, Tensor]:
         """Return a copy of what decides all later steps."""
-        return snapshot(live_state({"encoder": self.encoder}, self._optimizer))
+        return snapshot(self._live_state())
+
+    def _live_state(self) -> dict[str, Tensor]:
+        # A blend is fitted after the last step, and so decides none.
+        state = live_state({"encoder": self.encoder}, self._optimizer)
+        return {name: tensor for name, tensor in state.items() if ".blend." not in name}
 
     @property
     def epochs_done(self) -> float:
         return self._optimizer.step_count / len(self._draw(0)[0])
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        restore_state(live_state({"encoder": self.encoder}, self._optimizer), state)
+        restore_state(self._live_state(), state)
 
     def _draw(self, epoch: int) -> tuple[list[np.ndarray], np.random.Generator]:
         random = np.random.default_rng(derive_key(self.config.seed, epoch))
         graphs = np.arange(len(self._viewer.collection))
         return shuffled_batches(graphs, self.config.batch_size, random), random
+
+    @cached_property
+    def _patterns(self) -> Tensor:
+        inputs = _blend_inputs(self.encoder, self._viewer)
+        return pattern_components(inputs, self.config.seed, self.config.channels)
 
     def step(self, epoch: int) -> Tensor:
         """Train on each graph once and return the mean loss, without waiting for the device."""
@@ -75,6 +104,11 @@ class Trainer:
             views = viewer.view(batch), viewer.view(changed, random)
             original, other = map(self.encoder, views)
             loss = self._loss(original, other, self.encoder.prototypes, viewer.backend, terms)
+            if config.pattern_contrast:
+                targets = upload(self._patterns[graphs], viewer.backend.device)
+                term = viewer.backend.info_nce(original, targets, temperature=config.temperature)
+                terms["pattern_contrast"] = (term := config.pattern_contrast * term).detach()
+                loss = loss + term
             loss.backward()
             self._optimizer.step()
             losses.append(loss.detach())
@@ -89,14 +123,22 @@ class Trainer:
     def embed(self) -> Tensor:
         """Return the embeddings that the model would give if it stopped now."""
         with without_autocast(self._viewer.backend.device):
-            self.calibrate()
-            return read_out(self.encoder, self._viewer, self.config)
+            return self.finish()[1]()
 
-    def calibrate(self) -> None:
-        """Ready the encoder for embedding, on the batches of epoch 0, which training never uses."""
-        self.encoder.calibrate(map(self._viewer.whole, self._draw(0)[0]))
+    def finish(self) -> tuple[Blend | None, Callable[[], Tensor]]:
+        """Ready the encoder for embedding. Return the fitted blend, if any, and what embeds all.
+
+        The encoder is calibrated on the batches of epoch 0, which training never uses.
+        """
+        encoder, viewer = self.encoder, self._viewer
+        encoder.calibrate(map(viewer.whole, self._draw(0)[0]))
+        if self.config.readout == "head":
+            return None, partial(read_out, encoder, viewer, self.config)
+        blend = Blend(self.config)
+        embed = blend.fit(_blend_inputs(encoder, viewer))
+        return blend, lambda: embed().to(viewer.backend.device)
 
     def some_embeddings(self) -> Tensor:
-        """Embed a few of the batches of `calibrate`, which are known to fit in memory."""
+        """Embed a few of the batches of `finish`, which are known to fit in memory."""
         batches = self._draw(0)[0][: 1 + _SAMPLED_GRAPHS // self.config.batch_size]
         return torch.cat([self.encoder.embed(self._viewer, graphs) for graphs in batches])

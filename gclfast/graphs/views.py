@@ -13,10 +13,11 @@ from gclfast.backend.protocol import Backend
 from gclfast.data.collection import Collection
 from gclfast.graphs.batches import Batch
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.sharing import by_color, feature_coloring, refinements
+from gclfast.graphs.encoding import Encoding
+from gclfast.graphs.sharing import Coloring, by_color, feature_coloring, refinements
 from gclfast.ops.dispatch import kernels_for
 from gclfast.runtime.transfer import upload
-from gclfast.runtime.typing import Matrix
+from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _NOISE_MEAN, _NOISE_DEVIATION = 0.5, 0.5
 Map = Callable[[Tensor], Tensor]
@@ -25,13 +26,13 @@ Map = Callable[[Tensor], Tensor]
 class Neighborhoods(NamedTuple):
     aggregate: Callable[[Tensor, Tensor], Tensor]  # It gives relu((A + I) values + bias).
     counts: Tensor | None  # Where nodes share rows, this says how many each row stands for.
+    pool: Map  # It turns the layer's rows into one row for each graph.
 
 
 class View(NamedTuple):
     linear: Callable[[Tensor, Tensor], Tensor]
     project: Map  # It multiplies the features with a weight.
     layers: list[Neighborhoods]
-    pool: Map  # It turns the last layer's rows into one row for each graph.
 
 
 def batch_features(features: Matrix, batch: Batch, random: np.random.Generator | None) -> Matrix:
@@ -51,12 +52,13 @@ def batch_features(features: Matrix, batch: Batch, random: np.random.Generator |
 
 
 class Viewer:
-    """Makes the views of one collection, whose nodes have these `features`."""
+    """Makes the views of one collection, whose nodes get their features by this `encoding`."""
 
     def __init__(
-        self, collection: Collection, features: Matrix, config: GraphConfig, backend: Backend
+        self, collection: Collection, encoding: Encoding, config: GraphConfig, backend: Backend
     ) -> None:
-        self.collection, self.features, self.backend = collection, features, backend
+        self.collection, self.encoding, self.backend = collection, encoding, backend
+        self.features = encoding.features(collection)
         self._averages, self._layers = config.pooling == "mean", config.layers + 1
         self._shares_rows = backend.native and kernels_for(backend.device).shares_rows
         self._map = backend.sparse_map
@@ -75,15 +77,21 @@ class Viewer:
         if coloring is None:
             counts = torch.ones(count, dtype=torch.int64) if self._shares_rows else None
             aggregate = self._map(closed, symmetric=True).rectified
-            layers = [Neighborhoods(aggregate, counts)] * self._layers
+            layers = [Neighborhoods(aggregate, counts, self._map(members))] * self._layers
         else:
             rows, refined = rows[coloring.examples], [*refinements(closed, coloring, self._layers)]
             layers = [
-                Neighborhoods(self._map(matrix).rectified, torch.from_numpy(colors.counts))
+                Neighborhoods(
+                    self._map(matrix).rectified,
+                    torch.from_numpy(colors.counts),
+                    partial(self._pooled, members, colors),
+                )
                 for matrix, colors in refined
             ]
-            members = by_color(members, refined[-1][1])
-        return View(self.backend.linear, self._projection(rows), layers, self._map(members))
+        return View(self.backend.linear, self._projection(rows), layers)
+
+    def _pooled(self, members: SparseMatrix, coloring: Coloring, values: Tensor) -> Tensor:
+        return self._map(by_color(members, coloring))(values)
 
     def _projection(self, rows: Matrix) -> Map:
         if sparse.issparse(rows):

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 BANDWIDTH_ROWS = 1024
+GOLDEN = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
 _STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 
 
-def _signed(bits: int) -> int:
+def signed(bits: int) -> int:
     return bits - 2**64 if bits >= 2**63 else bits
 
 
@@ -19,9 +20,9 @@ def _shifted(bits: Tensor, places: int) -> Tensor:
     return (bits >> places) & (_MASK >> places)
 
 
-def _scramble(bits: Tensor) -> Tensor:
+def scramble(bits: Tensor) -> Tensor:
     for places, multiplier in _STEPS:
-        bits = (bits ^ _shifted(bits, places)) * _signed(multiplier)
+        bits = (bits ^ _shifted(bits, places)) * signed(multiplier)
     return bits
 
 
@@ -29,7 +30,7 @@ def derive_key(*parts: int) -> int:
     """Return a 64-bit key that depends on all the parts and on their order."""
     key = 0
     for part in parts:
-        key = (key + part + 0x9E3779B97F4A7C15) & _MASK
+        key = (key + part + GOLDEN) & _MASK
         for places, multiplier in _STEPS:
             key = ((key ^ (key >> places)) * multiplier) & _MASK
     return key
@@ -37,7 +38,7 @@ def derive_key(*parts: int) -> int:
 
 def draws(key: int, indices: Tensor) -> Tensor:
     """Return one integer, uniform in [0, 2^53), for each int64 index."""
-    return _shifted(_scramble(_scramble(indices) ^ _signed(key)), 11)
+    return _shifted(scramble(scramble(indices) ^ signed(key)), 11)
 
 
 def sample(key: int, population: int, count: int, device: torch.device) -> Tensor:

@@ -56,7 +56,9 @@ def former_preset(folder: Path, kind: str, config: Config, given: Json) -> Json:
     changed = set(_changes(record, config))
     if len(record["history"]) > config.epochs:
         changed.add("epochs")
-    same_command = record.get("given", _fixed_settings(given)) == _fixed_settings(given)
+    earlier = record.get("given", _fixed_settings(given))
+    # A run on whole graphs once had no preset to name.
+    same_command = earlier | {"preset": earlier["preset"] or "paper"} == _fixed_settings(given)
     if not (changed and same_command and changed.isdisjoint(given)):
         return {}
     stored = portable_settings(config_from(type(config), record["config"]))

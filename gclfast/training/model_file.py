@@ -22,7 +22,15 @@ from gclfast.training.tensor_file import (
 )
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-_LATER_FIELDS = ("names", "edge_format", "bipartite", "feature_side", "name_column", "label_kind")
+_LATER_FIELDS = (
+    "names",
+    "read_with",
+    "edge_format",
+    "bipartite",
+    "feature_side",
+    "name_column",
+    "label_kind",
+)
 _REMEDY = "Copy the model's folder again, or train again."
 
 

@@ -13,7 +13,7 @@ from support.collections import write_tu
 from support.processes import run_python
 
 CPU = ["--device", "cpu"]
-SOURCE = "gclfast.files.tu.read_collection"
+SOURCE = "gclfast.files.collection.read_collection"
 
 
 def paths(sizes, **fields):

@@ -5,8 +5,10 @@ from gclfast.evaluation.task import Task
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.tasks.classes import Classes
 from gclfast.graphs.tasks.finetuning import Finetuning
+from gclfast.graphs.tasks.regression import Regression
 
 TASKS: dict[str, type[Task[Collection, GraphConfig]]] = {
     "classes": Classes,
+    "regression": Regression,
     "finetuning": Finetuning,
 }

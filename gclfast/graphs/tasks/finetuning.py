@@ -87,7 +87,7 @@ class Finetuning(Task[Collection, GraphConfig]):
 
     def check(self, data: Collection) -> float:
         if data.labels is None:
-            raise InputError("Fine-tuning needs the graphs' labels: add NAME_graph_labels.txt.")
+            raise InputError("Fine-tuning needs the graphs' labels, as classes. Add them.")
         if data.split is not None:
             raise InputError(
                 "Fine-tuning is scored by accuracy in 10 folds, and this data set by ROC-AUC on "

@@ -1,0 +1,20 @@
+"""The rows that a collection's embeddings must beat, and that take no encoder."""
+
+import numpy as np
+
+from gclfast.backend.protocol import Backend
+from gclfast.data.collection import Collection
+from gclfast.graphs.blend import Inputs, pattern_components
+from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.encoding import Encoding
+
+
+def control_rows(
+    control: str, collection: Collection, config: GraphConfig, backend: Backend
+) -> np.ndarray:
+    """`control` is "raw_features" or "patterns"."""
+    encoding = Encoding.fitted(collection, config.node_features)
+    if control == "raw_features":
+        return encoding.summed_features(collection)
+    inputs = Inputs(collection, encoding.labels(collection), backend.native)
+    return pattern_components(inputs, config.seed).numpy()
