@@ -97,7 +97,8 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
             )
         parser.epilog = (
             "For one embedding of each graph in a collection, pass --graphs with a table of edges, "
-            f"a table of SMILES or TU files, or --dataset with one of {', '.join(COLLECTIONS)}. These take other flags: see "
+            f"a table of SMILES or TU files, or --dataset with one of {', '.join(COLLECTIONS)}. "
+            "These take other flags: see "
             f"`{parser.prog} --dataset mutag --help`."
         )
 

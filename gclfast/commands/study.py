@@ -47,7 +47,7 @@ FIGURES = {
 STUDIES = ("table", "ablation", "search", *FIGURES)
 
 
-_GRAPH_STUDIES = (*graph_tables.TABLES, *GRAPH_FIGURES)
+_GRAPH_STUDIES = (*graph_tables.STUDIES, *GRAPH_FIGURES)
 
 
 def parser(kind: AnyKind) -> Parser:
@@ -59,8 +59,9 @@ def parser(kind: AnyKind) -> Parser:
     else:
         purpose = "Regenerate a table or a figure of DGCL. It logs each score in --out, to resume."
         parser, names = Parser("study", purpose, "--dataset mutag --help"), _GRAPH_STUDIES
-        runs = "seeds; at most 2 in a table's largest data sets"
-        add_study_flags(parser, ", ".join(COLLECTIONS), runs)
+        runs = "seeds; at most 3 in a table's largest data sets"
+        group = add_study_flags(parser, ", ".join(COLLECTIONS), runs)
+        add_preset_flag(group, graph_presets.PRESETS)
     parser.add_argument("name", metavar="NAME", help=", ".join(names))
     add_setting_flags(parser, kind.config_type)
     return parser
@@ -125,16 +126,20 @@ def _of_collections(arguments: argparse.Namespace) -> None:
     settings = given_settings(arguments, GraphConfig)
     for dataset in datasets:
         require_choice("Each data set of a study of collections", dataset, COLLECTIONS)
-    configs = {dataset: graph_presets.preset_config(dataset, settings) for dataset in datasets}
+    configs = {
+        dataset: graph_presets.preset_config(dataset, arguments.preset, settings)
+        for dataset in datasets
+    }
     if name in ("ablation", "correlation") and any(c.factors == 1 for c in configs.values()):
         raise InputError(f"The {name} study compares factors, so it needs at least 2.")
+    name = graph_tables.table_name(name, arguments.preset)
     files = [f"dgcl-{name}.md", f"dgcl-{name}.json"]
     if name in GRAPH_FIGURES:
         files = [f"{name}-{dataset}.{kind}" for dataset in datasets for kind in ("png", "json")]
     require_writable(arguments.out, files)
     trials = GraphTrials(arguments.out, arguments.data_root)
     if name in graph_tables.TABLES:
-        cells = graph_tables.measure(trials, name, datasets, arguments.runs, settings)
+        cells = graph_tables.measure(trials, name, configs, arguments.runs)
         text = graph_tables.as_markdown(name, cells)
         with staged(arguments.out) as folder:
             (folder / f"dgcl-{name}.md").write_text(text, encoding="utf-8")

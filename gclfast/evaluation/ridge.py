@@ -35,9 +35,8 @@ def kernel_ridge_accuracy(inputs: np.ndarray, labels: np.ndarray, seed: int) -> 
 
     inputs, labels = inputs[labels >= 0].astype(np.float64), labels[labels >= 0]
     gamma, count = 1 / (inputs.shape[1] * inputs.var() or 1), min(_LANDMARKS, len(labels))
-    rows = Nystroem(gamma=gamma, n_components=count, random_state=seed % 2**32).fit_transform(
-        inputs
-    )
+    features = Nystroem(gamma=gamma, n_components=count, random_state=seed % 2**32)
+    rows = features.fit_transform(inputs)
     scores = [
         RidgeClassifierCV(_PENALTIES)
         .fit(rows[train], labels[train])

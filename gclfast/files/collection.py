@@ -123,10 +123,11 @@ def read_collection(
     saved = {k: v for k, v in (schema.read_with if schema else ()) if getattr(given, k) is None}
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
     expected += [getattr(given, name) for name in (*_KEPT[:-1], "label_column")]
+    about: list[_About] = []
     if _is_tu(path):
         _refuse(given, _KEPT[:4], "applies to a table, and not to TU files", features)
         collection, choices = read_tu(Path(path), given.label_kind), given
-        notes, about = [*collection.notes], []
+        notes += collection.notes
     else:
         table = table_from(path, Context("graphs", _form(path, forms["graphs"]), notes, expected))
         choices = _with_key_column(table, given, saved)
@@ -146,10 +147,8 @@ def read_collection(
 
 
 def _refuse(choices: Choices, names: Sequence[str], fault: str, features: object = None) -> None:
-    given = [name for name in names if getattr(choices, name)] + ["features"] * (
-        features is not None
-    )
-    if given:
+    given = [name for name in names if getattr(choices, name)]
+    if given := given if features is None else [*given, "features"]:
         raise InputError(f"{option(given[0])} {fault}.")
 
 
@@ -268,12 +267,8 @@ def _label_source(about: list[_About], choices: Choices, has_file: bool) -> Labe
         usual = label_position(table.names)
         label = table.find(wanted) if wanted else usual if choices.smiles_column else None
         if label is not None and (len(about) == 1 or _is_per_graph(table, ids, label)):
-            return label_source(
-                table,
-                ids,
-                position,
-                replace(choices, label_column=str(wanted or table.names[label])),
-            )
+            chosen = replace(choices, label_column=str(wanted or table.names[label]))
+            return label_source(table, ids, position, chosen)
     if wanted is not None:
         names = [*dict.fromkeys(name for table, *_ in about for name in table.names)]
         raise InputError(

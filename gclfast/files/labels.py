@@ -139,8 +139,9 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
         targets = np.full(len(node_ids), np.nan)
         targets[nodes] = values[rows]
         table.note(
-            f"labels from {table.title(source.label)}: real numbers on {counted(count, table.noun)}; "
-            f"if they are classes, pass {option('label_kind', 'classes')}"
+            f"labels from {table.title(source.label)}: real numbers on "
+            f"{counted(count, table.noun)}; if they are classes, pass "
+            f"{option('label_kind', 'classes')}"
         )
         # Numbers that mostly repeat could be codes, so they are still scored as classes.
         if kind is not None or 2 * len(np.unique(values[rows])) > count:
@@ -148,8 +149,8 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
     names, codes, merged = categories(table.text(source.label).take(rows))
     if not names:
         raise InputError(
-            f"{table.path}: {table.title(source.label)} labels no {table.noun}. Fill it in, or choose "
-            f"another {option('label_column')}."
+            f"{table.path}: {table.title(source.label)} labels no {table.noun}. Fill it in, or "
+            f"choose another {option('label_column')}."
         )
     classes = np.full(len(node_ids), UNLABELLED, np.int64)
     classes[nodes] = codes

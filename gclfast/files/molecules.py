@@ -41,8 +41,8 @@ def _molecules(table: Table, position: int) -> Iterator[Any]:
             "`pip install rdkit`, or install gclfast with its extra `molecules`."
         ) from error
     # By default, RDKit would take all that follows a space for the molecule's name.
-    parameters, faults = Chem.SmilesParserParams(), []
-    parameters.parseName = False
+    parameters: Any = Chem.SmilesParserParams()
+    parameters.parseName, faults = False, []
     for row, text in enumerate(table.text(position).to_pylist()):
         with rdBase.BlockLogs():
             molecule = Chem.MolFromSmiles(text.strip(), parameters) if text.isascii() else None
@@ -67,9 +67,8 @@ def id_position(table: Table, choices: Choices, smiles: int) -> int | None:
     if choices.id_column is not None:
         return table.require(choices.id_column, "id_column")
     if not table.named:
-        return (
-            1 if smiles == 0 and table.path.suffix.lower() == ".smi" and table.names[1:] else None
-        )
+        has_names = smiles == 0 and table.path.suffix.lower() == ".smi" and table.names[1:]
+        return 1 if has_names else None
     taken = {smiles, *(table.find(c) for c in (choices.label_column, choices.name_column) if c)}
     names = ["?" if k in taken else name for k, name in enumerate(table.names)]
     kinds = ("", "mol", "molecule", "compound", "chembl", "moleculechembl", "zinc", "drug", "c")

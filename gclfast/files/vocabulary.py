@@ -34,8 +34,10 @@ _THINGS = (
     "item|movie|film|anime|video|product|asin|book|isbn|song|track|artist|paper|article|post|tag|"
     "club|group|course|event|disease|game|app|business|venue|place|recipe|repo"
 )
-GRAPH_NAMES = ("graph", "graphid", "graphidx", "graphindex", "graphname", "gid")
-GRAPH_NAMES += ("molecule", "moleculeid", "moleculename", "molid")
+GRAPH_NAMES = (
+    *("graph", "graphid", "graphidx", "graphindex", "graphname", "gid"),
+    *("molecule", "moleculeid", "moleculename", "molid"),
+)
 SMILES_NAMES = ("smiles", "canonicalsmiles", "isomericsmiles", "smile")
 _IDS = ("id", "nodeid", "node", "vertexid", "vertex", "ids", "nodes")
 _LABELS = ("label", "labels", "class", "classlabel", "y", "target", "category", "community")

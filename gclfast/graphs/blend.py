@@ -1,4 +1,4 @@
-"""The readout of the `best` preset: pattern counts, structure histograms and the encoder, joined.
+"""The readout of the `best` preset: pattern counts, structure, attributes and the encoder, joined.
 
 It runs on the host in float64. docs/graphs.md has the definitions.
 """
@@ -8,38 +8,42 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
 from gclfast.data.collection import Collection
+from gclfast.errors import InputError, option
 from gclfast.graphs import patterns, structure
 from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.encoding import Encoding
 from gclfast.runtime.counter_rng import derive_key, sample
 from gclfast.runtime.typing import Matrix
 
 FITTED_GRAPHS, _BLOCK_ROWS = 8192, 2048
 # Below this share of the largest, a variance is only rounding noise.
 _LEAST_VARIANCE = 1e-10
+# Fewer attributes than this get a part of their block's weight, or one number would rule the blend.
+_FULL_ATTRIBUTES = 256
 
 
 class Inputs(NamedTuple):
     collection: Collection
-    labels: np.ndarray | None  # These are the nodes' categories, if the model reads them.
+    encoding: Encoding
     native: bool
     layers: Callable[[], Tensor] | None = None  # It returns the encoder's pooled layers.
 
 
-def block_widths(config: GraphConfig) -> dict[str, int]:
+def block_widths(config: GraphConfig, attributes: int) -> dict[str, int]:
     widths = {
         "pattern": patterns.COLUMNS,
         "structure": structure.STATISTICS * structure.BINS,
         "encoder": (config.layers + 1) * config.channels,
+        "attribute": attributes,
     }
-    return {name: widths[name] for name in config.blend_weights}
+    return {name: widths[name] for name in config.blend_weights if widths[name]}
 
 
 def _dense(block: Matrix) -> Tensor:
-    return torch.from_numpy(block.toarray() if sparse.issparse(block) else block)
+    return torch.from_numpy(block if isinstance(block, np.ndarray) else block.toarray())
 
 
 def _reciprocal(deviation: Tensor, size: Tensor) -> Tensor:
@@ -65,10 +69,17 @@ class Blend(nn.Module):
     mean: Tensor
     axes: Tensor  # They include the blocks' scales. Few graphs leave the last ones at 0.
 
-    def __init__(self, config: GraphConfig) -> None:
+    def __init__(self, config: GraphConfig, attributes: int) -> None:
         super().__init__()
-        self._seed, self._weights = config.seed, config.blend_weights
-        self._widths = block_widths(config)
+        self._seed, self._widths = config.seed, block_widths(config, attributes)
+        if not self._widths:
+            raise InputError(
+                "Only the attributes have a weight in the blend, and the model reads none. Give "
+                f"another block one, as in {option('pattern_weight', 1)}."
+            )
+        self._weights = {name: config.blend_weights[name] for name in self._widths}
+        if "attribute" in self._weights:
+            self._weights["attribute"] *= min(attributes / _FULL_ATTRIBUTES, 1) ** 0.5
         columns = sum(self._widths.values())
         for name, shape, dtype in (
             ("vocabulary", (0,), torch.int64),
@@ -86,7 +97,8 @@ class Blend(nn.Module):
     def _blocks(self, inputs: Inputs, fitting: bool) -> Iterator[Matrix]:
         collection = inputs.collection
         if "pattern" in self._weights:
-            tokens = patterns.tokens_of(collection, inputs.labels, inputs.native)
+            labels = inputs.encoding.labels(collection)
+            tokens = patterns.tokens_of(collection, labels, inputs.native)
             if fitting:
                 self.vocabulary = torch.from_numpy(tokens.shared())
             yield tokens.hashed(self.vocabulary.cpu().numpy(), self._seed)
@@ -102,6 +114,8 @@ class Blend(nn.Module):
             sums = inputs.layers().cpu().double()
             # This is a signed square root, without the slope at 0 that would magnify rounding.
             yield (sums / (1 + sums.square()) ** 0.25).numpy()
+        if "attribute" in self._weights:
+            yield inputs.encoding.mean_attributes(collection)
 
     def _projected(self, blocks: list[Matrix]) -> Tensor:
         mean, axes, parts = self.mean.cpu(), self.axes.cpu().double(), []
@@ -144,4 +158,4 @@ def pattern_components(inputs: Inputs, seed: int, width: int | None = None) -> T
     config = GraphConfig(
         width=width, seed=seed, readout="blend", structure_weight=0, encoder_weight=0
     )
-    return Blend(config).fit(inputs)()
+    return Blend(config, 0).fit(inputs)()

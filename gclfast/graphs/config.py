@@ -16,7 +16,7 @@ from gclfast.training.settings import setting
 POOLINGS = ("sum", "mean")
 EMBEDDINGS = ("raw", "unit")
 READOUTS = ("head", "blend")
-BLOCKS = ("pattern", "structure", "encoder")
+BLOCKS = ("pattern", "structure", "encoder", "attribute")
 _USUAL_WIDTH, _BLEND_WIDTH = 128, 512
 
 
@@ -85,7 +85,7 @@ class GraphConfig:
         "head",
         "blend",
         "head: DGCL's output, with a block for each factor; or blend: the principal components of "
-        "pattern counts, structure histograms and the encoder's pooled layers",
+        "pattern counts, structure histograms, mean attributes and the encoder's pooled layers",
     )
     pattern_weight: float = setting(
         1.0, "blend", "in the readout blend, the weight of the Weisfeiler-Leman pattern counts"
@@ -95,6 +95,9 @@ class GraphConfig:
     )
     encoder_weight: float = setting(
         0.5, "blend", "in the readout blend, the weight of the encoder's pooled layers"
+    )
+    attribute_weight: float = setting(
+        2.0, "blend", "in the readout blend, the weight of the nodes' mean attributes, if any"
     )
     encoder_width: int | None = setting(
         None,
@@ -244,5 +247,6 @@ class GraphSettings(TypedDict, total=False):
     pattern_weight: float
     structure_weight: float
     encoder_weight: float
+    attribute_weight: float
     encoder_width: int | None
     pattern_contrast: float

@@ -16,5 +16,4 @@ def control_rows(
     encoding = Encoding.fitted(collection, config.node_features)
     if control == "raw_features":
         return encoding.summed_features(collection)
-    inputs = Inputs(collection, encoding.labels(collection), backend.native)
-    return pattern_components(inputs, config.seed).numpy()
+    return pattern_components(Inputs(collection, encoding, backend.native), config.seed).numpy()

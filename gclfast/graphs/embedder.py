@@ -86,7 +86,8 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
 
     def _new_encoder(self, schema: Encoding) -> Encoder:
         encoder = Encoder(schema.feature_count, self.config)
-        encoder.blend = Blend(self.config) if self.config.readout == "blend" else None
+        if self.config.readout == "blend":
+            encoder.blend = Blend(self.config, len(schema.scale))
         return encoder
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:

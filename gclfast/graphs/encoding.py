@@ -42,6 +42,12 @@ def _one_hot(codes: np.ndarray, present: np.ndarray, count: int) -> SparseMatrix
     return sparse.csr_array(arrays, shape=(len(codes), count))
 
 
+def _sums(collection: Collection, rows: Matrix) -> np.ndarray:
+    count = collection.node_count
+    sums = sparse.csr_array((np.ones(count), np.arange(count), collection.offsets)) @ rows
+    return sums.toarray() if sparse.issparse(sums) else sums
+
+
 @dataclass(frozen=True)
 class Encoding:
     """A 0/1 feature for each category that training saw, and then the scaled attributes."""
@@ -77,9 +83,8 @@ class Encoding:
         columns += list(given["labels"].T) if "labels" in parts else []
         scaling = fitted_scaling(given["attributes"]) if "attributes" in parts else {}
         names = tuple(name for part in parts for name in _names(collection, part))
-        if len(set(names)) < len(names) or len(names) != len(columns) + len(
-            scaling.get("scale", ())
-        ):
+        count = len(columns) + len(scaling.get("scale", ()))
+        if not len(set(names)) == len(names) == count:
             names = ()
         categories = tuple(tuple(np.unique(c).tolist()) for c in columns)
         return cls(source, categories, names=names, read_with=collection.read_with, **scaling)
@@ -96,8 +101,7 @@ class Encoding:
         if (labels := self.labels(collection)) is not None:
             blocks += self._label_blocks(labels)
         if "attributes" in self.source:
-            schema = Schema(len(self.scale), center=self.center, scale=self.scale)
-            blocks.append(schema.scaled(self._part(collection, "attributes")))
+            blocks.append(self._attributes(collection))
         if len(blocks) > 1:
             blocks = [sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")]
         return Graph.from_adjacency(collection.adjacency, blocks[0]).features
@@ -108,10 +112,16 @@ class Encoding:
 
     def summed_features(self, collection: Collection) -> np.ndarray:
         """Return the sum of each graph's node features, which is the control with no encoder."""
-        count = collection.node_count
-        members = sparse.csr_array((np.ones(count), np.arange(count), collection.offsets))
-        sums = members @ self.features(collection)
-        return sums.toarray() if sparse.issparse(sums) else sums
+        return _sums(collection, self.features(collection))
+
+    def mean_attributes(self, collection: Collection) -> np.ndarray:
+        return (
+            _sums(collection, self._attributes(collection)) / np.diff(collection.offsets)[:, None]
+        )
+
+    def _attributes(self, collection: Collection) -> Matrix:
+        schema = Schema(len(self.scale), center=self.center, scale=self.scale)
+        return schema.scaled(self._part(collection, "attributes"))
 
     def _part(self, collection: Collection, name: str) -> np.ndarray:
         given, own = _given(collection), self.names_of(name)

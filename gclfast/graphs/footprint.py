@@ -13,8 +13,10 @@ from gclfast.backend.protocol import Backend
 from gclfast.data.collection import Collection
 from gclfast.graphs.augment import augmented
 from gclfast.graphs.batches import Batch, shuffled_batches
+from gclfast.graphs.blend import FITTED_GRAPHS, block_widths
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.encoding import Encoding
+from gclfast.graphs.patterns import COLUMNS
 from gclfast.graphs.views import Viewer
 from gclfast.runtime.counter_rng import derive_key
 from gclfast.runtime.memory import (
@@ -27,6 +29,8 @@ from gclfast.runtime.memory import (
 # These are the measured bytes of an adjacency's entry and of a feature's value, while a view is
 # made of them.
 _ENTRY_IN_TRAINING, _ENTRY_IN_EMBEDDING, _VALUE = 130, 35, 30
+# The blend's statistics and tokens take these for each node and each entry of a whole collection.
+_BLEND_NODE, _BLEND_ENTRY = 260, 70
 _EMBEDDING_ACTIVATIONS = 5
 _MOST_EPOCHS_DRAWN = 100
 
@@ -38,8 +42,39 @@ class Footprint(NamedTuple):
     views: float  # They are made on the host.
 
 
-def weight_bytes(encoding: Encoding, config: GraphConfig) -> int:
+def _encoder_bytes(encoding: Encoding, config: GraphConfig) -> int:
     return 4 * config.channels * (encoding.feature_count + 2 * config.layers * config.channels)
+
+
+def _blend_columns(encoding: Encoding, config: GraphConfig) -> int:
+    return sum(block_widths(config, len(encoding.scale)).values()) * (config.readout == "blend")
+
+
+def weight_bytes(encoding: Encoding, config: GraphConfig) -> int:
+    axes = 4 * _blend_columns(encoding, config) * config.embedding_width
+    return _encoder_bytes(encoding, config) + axes
+
+
+def blend_bytes(collection: Collection, encoding: Encoding, config: GraphConfig) -> float:
+    """Return what fitting a blend takes on the host. Embedding by one takes no more."""
+    if not (columns := _blend_columns(encoding, config)):
+        return 0
+    fitted, dense = (
+        min(len(collection), FITTED_GRAPHS),
+        columns - COLUMNS * bool(config.pattern_weight),
+    )
+    counting = _BLEND_NODE * collection.node_count + _BLEND_ENTRY * collection.adjacency.nnz
+    axes = 8 * (2 * fitted * columns + 4 * min(fitted, columns) ** 2)
+    return counting + axes + 8 * len(collection) * (2 * dense + config.embedding_width)
+
+
+def _require_blend(collection: Collection, encoding: Encoding, config: GraphConfig) -> float:
+    need = Footprint(0, blend_bytes(collection, encoding, config))
+    if need.views < ALLOCATOR_SLACK:
+        return 0
+    subject = f"counting the patterns of {len(collection):,} graphs"
+    remedy = "Fit on a part of them, and embed the others in parts."
+    return _require(need, torch.device("cpu"), subject, remedy)
 
 
 def _largest_batch(collection: Collection, config: GraphConfig) -> np.ndarray:
@@ -73,7 +108,7 @@ def _footprint(
 ) -> Footprint:
     sizes = np.diff(collection.offsets)[batch].astype(float)
     entries = float(np.diff(collection.adjacency.indptr[collection.offsets])[batch].sum())
-    activation, weights = 4 * sizes.sum() * config.channels, weight_bytes(encoding, config)
+    activation, weights = 4 * sizes.sum() * config.channels, _encoder_bytes(encoding, config)
     values = sizes.sum() * (len(encoding.categories) + len(encoding.scale))
     if not trains:
         tensors = _EMBEDDING_ACTIVATIONS * activation + weights
@@ -117,13 +152,15 @@ def require_memory_to_fit(
             viewer = Viewer(collection, encoding, config, backend)
             distinct = _distinct_share(viewer, config, batch)
             need = _footprint(collection, encoding, config, batch, True, distinct)
-    return _require(need, backend.device, f"training on a batch of {sizes.sum():,} nodes", remedy)
+    peak = _require(need, backend.device, f"training on a batch of {sizes.sum():,} nodes", remedy)
+    return max(peak, _require_blend(collection, encoding, config) * (backend.device.type == "cpu"))
 
 
 def require_memory_to_embed(
     collection: Collection, encoding: Encoding, config: GraphConfig, device: torch.device
 ) -> None:
     """Refuse a graph too large. Small ones are embedded in batches of a bounded size."""
+    _require_blend(collection, encoding, config)
     sizes = np.diff(collection.offsets)
     largest = sizes.argmax(0, keepdims=True)
     need = _footprint(collection, encoding, config, largest, trains=False)

@@ -18,7 +18,7 @@ from gclfast.reference.coloring import refine_hashes
 from gclfast.runtime.counter_rng import derive_key, draws
 from gclfast.runtime.typing import SparseMatrix
 
-ROUNDS, COLUMNS = 3, 2048
+ROUNDS, COLUMNS = 4, 2048
 
 
 class Tokens(NamedTuple):

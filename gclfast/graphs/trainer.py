@@ -29,7 +29,7 @@ _SAMPLED_GRAPHS = 128
 def _blend_inputs(encoder: Encoder, viewer: Viewer) -> Inputs:
     collection = viewer.collection
     layers = partial(encoder.embed, viewer, np.arange(len(collection)), layers=True)
-    return Inputs(collection, viewer.encoding.labels(collection), viewer.backend.native, layers)
+    return Inputs(collection, viewer.encoding, viewer.backend.native, layers)
 
 
 def read_out(encoder: Encoder, viewer: Viewer, config: GraphConfig) -> Tensor:
@@ -134,7 +134,7 @@ class Trainer:
         encoder.calibrate(map(viewer.whole, self._draw(0)[0]))
         if self.config.readout == "head":
             return None, partial(read_out, encoder, viewer, self.config)
-        blend = Blend(self.config)
+        blend = Blend(self.config, len(viewer.encoding.scale))
         embed = blend.fit(_blend_inputs(encoder, viewer))
         return blend, lambda: embed().to(viewer.backend.device)
 

@@ -38,7 +38,7 @@ def test_a_run_writes_everything_and_embed_repeats_it(command):
     metrics = command(*OWN, "--label-rate", 0.2, "--out", "run")
     sizes = [metrics[key] for key in ("dataset", "graphs", "nodes", "edges", "features", "backend")]
     assert sizes == ["toy", 24, rings().node_count, rings().edge_count, 4, "native"]
-    assert set(metrics["baselines"]) == {"untrained", "raw_features"}
+    assert set(metrics["baselines"]) == {"untrained", "raw_features", "patterns"}
     assert metrics["finetuning"][0]["label_rate"] == 0.2
     assert json.loads(Path("run/metrics.json").read_text()) == metrics
     arrays = stored("run")
@@ -144,7 +144,10 @@ def test_the_help_for_nodes_leads_to_that_for_graphs(command, capsys):
 
 
 def test_a_flag_overrides_the_preset_and_the_width_follows():
-    assert (preset_config("ptc_mr", {}).width, preset_config("ptc_mr", {"factors": 2}).width) == (
+    assert (
+        preset_config("ptc_mr", "paper", {}).width,
+        preset_config("ptc_mr", "paper", {"factors": 2}).width,
+    ) == (
         126,
         128,
     )
@@ -196,3 +199,15 @@ def test_each_figure_comes_with_its_numbers(monkeypatch):
     assert (list(results["factors"]), list(results["width"])) == (["1", "3"], ["6", "8"])
     assert np.shape(results["DGCL"]["factors"]) == (2, 2)
     assert np.shape(results["DGCL"]["channels"]) == (8, 8)
+
+
+def test_the_best_presets_tables_have_their_own_controls(command, capsys):
+    sizes = ["--encoder-width", "8", "--width", "16", "--epochs", "1", "--runs", "1"]
+    words = ["--dataset", "mutag", "--preset", "best", *sizes]
+    assert study.main(["table", *words]) == study.main(["ablation", *words]) == 0
+    assert "| best | untrained | patterns alone |" in capsys.readouterr().out
+    cells = json.loads(Path("studies/dgcl-best.json").read_text())["mutag"]
+    metrics = command("train", "--graphs", "toy", *words[2:])
+    assert cells["best"][0]["accuracy"] == metrics["accuracy"]["mean"]
+    assert cells["patterns alone"][0]["accuracy"] == metrics["baselines"]["patterns"]["mean"]
+    assert all(map(is_own, Path("studies").glob("dgcl-best*")))

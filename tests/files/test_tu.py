@@ -88,7 +88,7 @@ def test_files_that_are_not_used_as_numbers_may_hold_any():
     texts = {"graph_labels": "0.25\n-3\n1\n", "edge_attributes": "1\nnan\n2\ninf\n"}
     collection = read_collection(write_tu("toy", **FILES | texts))
     assert (len(collection), collection.edge_count, collection.labels) == (3, 3, None)
-    assert "holds real numbers" in collection.notes[-1]
+    assert collection.targets.tolist() == [0.25, -3, 1]
 
 
 def test_edges_alone_suffice_and_an_early_end_is_noted():
@@ -138,7 +138,7 @@ def test_a_wrong_path_is_named():
     causes = {
         "absent": "Cannot read",
         "two": "holds 2 data sets",
-        "two/a/TOY_A.txt": "neither a folder nor a whole zip",
+        "two/a/TOY_A.txt": "For TU files, pass their folder",
         "short.zip": "neither a folder nor a whole zip",
         "damaged.zip": "damaged",
     }

@@ -11,11 +11,13 @@ from sklearn.svm import SVC
 import gclfast
 from gclfast.data.graph import Split
 from gclfast.errors import InputError
-from gclfast.evaluation import svm
+from gclfast.evaluation import ridge, svm
 from gclfast.evaluation.folds import labelled_folds
 from gclfast.evaluation.ranking import ranking_scores
+from gclfast.evaluation.task import Scoring
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.tasks import finetuning as finetune
+from gclfast.graphs.tasks.classes import Classes
 from support.collections import rings
 
 
@@ -31,8 +33,45 @@ def test_the_svm_protocol_is_scikit_learns_nested_search(monkeypatch):
     folds = StratifiedKFold(10, shuffle=True, random_state=4).split(inputs, labels)
     scores = [search.fit(inputs[a], labels[a]).score(inputs[b], labels[b]) for a, b in folds]
     assert svm.svm_accuracy(inputs, labels, 4) == pytest.approx(100 * np.mean(scores))
-    monkeypatch.setattr(svm, "_MOST_PRECOMPUTED", 10)
-    assert svm.svm_accuracy(inputs, labels, 4) == pytest.approx(100 * np.mean(scores))
+    monkeypatch.setattr(svm, "_NATIVE_FROM_GRAPHS", 10)
+    monkeypatch.setattr(SVC, "fit", None)
+    assert svm.svm_accuracy(inputs, labels, 4, native=True) == pytest.approx(100 * np.mean(scores))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_native_solver_predicts_as_libsvm_does(isa, classes):
+    inputs, labels = noisy_classes(301, classes)
+    inputs[5] = inputs[4]  # Equal rows with different labels have no curvature between them.
+    fold, machines = labelled_folds(labels, 0)[0], svm._Machines(inputs, labels, native=True)
+    found = machines._native_predictions(fold, svm.PENALTIES)
+    fitted = (SVC(C=c).fit(inputs[fold[0]], labels[fold[0]]) for c in svm.PENALTIES)
+    expected = np.array([machine.predict(inputs[fold[1]]) for machine in fitted])
+    assert (found != expected).sum() <= 1
+    assert len(np.unique(found[-1])) == classes
+
+
+def test_large_collections_get_a_scorer_that_is_as_good_and_says_so(monkeypatch):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(200, 2))
+    labels = (np.linalg.norm(inputs, axis=1) > 1.2).astype(int)  # No line separates these.
+    assert ridge.kernel_ridge_accuracy(inputs, labels, 0) > 92
+    assert ridge.kernel_ridge_accuracy(inputs, random.permutation(labels), 0) < 62
+    monkeypatch.setattr("gclfast.graphs.tasks.classes.MOST_GRAPHS", 20)
+    monkeypatch.setattr(SVC, "fit", None)
+    model = gclfast.GraphEmbedder(width=8, epochs=0)
+    task = Classes(model.config, model.backend, Scoring())
+    task.prepare(rings(), 0)
+    assert task.score(np.eye(2)[rings().labels])[0].value == 100
+    assert "kernel ridge" in task.remarks()[0]
+
+
+def test_regression_scores_held_out_rows_and_skips_missing_labels():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(400, 5))
+    targets = inputs[:, 0] + 0.5 * random.normal(size=400)
+    targets[::7] = np.nan
+    assert ridge.ridge_r2(1e6 * inputs, targets, 0) == pytest.approx(80, abs=5)
+    assert ridge.ridge_r2(random.normal(size=(400, 500)), targets, 0) < 3
 
 
 def test_a_test_folds_labels_do_not_choose_c():

@@ -5,10 +5,10 @@ import numpy as np
 from gclfast.data.collection import Collection
 from gclfast.evaluation.folds import FOLDS
 from gclfast.evaluation.ridge import ridge_r2
-from gclfast.evaluation.task import Result, Score, Task
+from gclfast.evaluation.task import Result, Score, Task, grouped_json
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.tasks.remedies import CONTROLS, remedies
-from gclfast.runtime.typing import Matrix
+from gclfast.runtime.typing import Json, Matrix
 from gclfast.training.embedder import AnyEmbedder
 
 
@@ -35,6 +35,9 @@ class Regression(Task[Collection, GraphConfig]):
 
     def method(self) -> str:
         return "The share of the variance that ridge regression explains, in 10 folds"
+
+    def as_json(self, results: list[Result]) -> Json:
+        return {"regression": grouped_json(results)}
 
     def warnings(self, results: list[Result]) -> list[str]:
         return self.unbeaten(results[0], remedies(self.config))

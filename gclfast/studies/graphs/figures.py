@@ -72,7 +72,7 @@ def correlation(trials: GraphTrials, dataset: str, config: GraphConfig, runs: in
     figure, axes = panels(f"Correlation of the {config.factors} factors on {dataset}", 2, 4, 3.2)
     for (upper, lower), (name, variant) in zip(axes.T, variants.items(), strict=True):
         model = trials.model(dataset, variant)
-        z = model.transform(trials.collection(dataset)).cpu().numpy()
+        z = model.factor_embeddings(trials.collection(dataset)).cpu().numpy()
         channels = np.abs(spectrum_of(z).correlation)
         factors = factor_correlations(z, config.factors, model.backend.name)
         assert factors is not None  # The penalty has refused so few graphs.

@@ -2,33 +2,47 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from typing import NamedTuple
 
-from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.presets import preset_config
+from gclfast.graphs.config import BLOCKS, GraphConfig
 from gclfast.runtime.typing import Json
 from gclfast.studies.findings import markdown_table
 from gclfast.studies.graphs.trials import GraphTrials, Result, main_score
 
 _PUBLISHED = json.loads(resources.files(__package__).joinpath("published.json").read_text())
-# These have over 4,000 graphs each, on which one SVM score takes minutes.
-_LARGEST, _MOST_LARGE_RUNS = ("nci1", "reddit-multi-5k", "collab", "ogbg-molhiv"), 2
+_LARGEST = ("nci1", "reddit-binary", "reddit-multi-5k", "collab", "ogbg-molhiv")
+_MOST_LARGE_RUNS = 3
 
 
 class Row(NamedTuple):
     settings: Json
     label_rate: float | None = None
-    encodes: bool = True
+    control: str | None = None
 
 
+_ENCODER_ALONE: Json = {f"{block}_weight": 0.0 for block in BLOCKS if block != "encoder"}
+STUDIES = ("table", "ablation", "finetuning")
 TABLES = {
     "table": {
         "DGCL": Row({}),
         "K = 1": Row({"factors": 1}),
         "untrained": Row({"epochs": 0}),
-        "raw features": Row({}, encodes=False),
+        "raw features": Row({}, control="raw_features"),
+    },
+    "best": {
+        "best": Row({}),
+        "untrained": Row({"epochs": 0}),
+        "patterns alone": Row({}, control="patterns"),
+    },
+    "best-ablation": {
+        "best": Row({}),
+        "+ pattern contrast": Row({"pattern_contrast": 1.0}),
+        "no encoder": Row({"epochs": 0, "encoder_weight": 0.0}),
+        "encoder alone": Row(_ENCODER_ALONE),
+        "alone, untrained": Row(_ENCODER_ALONE | {"epochs": 0}),
+        "alone, + pattern contrast": Row(_ENCODER_ALONE | {"pattern_contrast": 1.0}),
     },
     "ablation": {
         "DGCL": Row({}),
@@ -47,24 +61,29 @@ TABLES = {
 Cells = dict[str, dict[str, list[Result]]]  # Each data set and row has a result for each run.
 
 
-def row_result(trials: GraphTrials, dataset: str, row: Row, overrides: Json) -> Result:
+def table_name(study: str, preset: str) -> str:
+    """The preset "best" has rows of its own in two of the studies."""
+    if preset == "paper":
+        return study
+    return {"table": "best", "ablation": "best-ablation"}.get(study, study)
+
+
+def row_result(trials: GraphTrials, dataset: str, row: Row, usual: GraphConfig) -> Result:
     # A control keeps the width of the preset, whatever its number of factors.
-    width = preset_config(dataset, overrides).width
-    config: GraphConfig = preset_config(dataset, overrides | {"width": width} | row.settings)
+    config = replace(usual, **row.settings)
     if row.label_rate is not None:
         return trials.finetuned(dataset, config, row.label_rate)
-    return (trials.frozen if row.encodes else trials.raw_features)(dataset, config)
+    if row.control is not None:
+        return trials.control(dataset, config, row.control)
+    return trials.frozen(dataset, config)
 
 
-def measure(
-    trials: GraphTrials, table: str, datasets: Sequence[str], runs: int, overrides: Json
-) -> Cells:
-    cells: Cells = {dataset: {name: [] for name in TABLES[table]} for dataset in datasets}
-    for dataset in datasets:
-        first = preset_config(dataset, overrides).seed
+def measure(trials: GraphTrials, table: str, configs: dict[str, GraphConfig], runs: int) -> Cells:
+    cells: Cells = {dataset: {name: [] for name in TABLES[table]} for dataset in configs}
+    for dataset, config in configs.items():
         for run in range(min(runs, _MOST_LARGE_RUNS) if dataset in _LARGEST else runs):
             for name, row in TABLES[table].items():
-                result = row_result(trials, dataset, row, overrides | {"seed": first + run})
+                result = row_result(trials, dataset, row, replace(config, seed=config.seed + run))
                 cells[dataset][name].append(result)
     return cells
 

@@ -12,8 +12,8 @@ from gclfast.datasets.catalog import load_collection
 from gclfast.evaluation.task import Scoring
 from gclfast.graphs import factors
 from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.controls import control_rows
 from gclfast.graphs.embedder import GraphEmbedder
-from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.tasks import TASKS
 from gclfast.graphs.tasks.finetuning import Finetuning
 from gclfast.runtime.typing import Json
@@ -54,8 +54,9 @@ class GraphTrials:
         def measure() -> Result:
             collection, model = self.collection(dataset), self.model(dataset, config)
             z = model.transform(collection).cpu().numpy()
-            between = factors.factor_correlations(z, config.factors, model.backend.name)
-            shares = factors.probabilities(model, z)
+            blocks = factors.blocks(model, collection, z)
+            between = factors.factor_correlations(blocks, config.factors, model.backend.name)
+            shares = factors.probabilities(model, blocks)
             return _scores(collection, z, config) | {
                 "effective_rank": spectrum_of(z).effective_rank,
                 "factor_correlation": factors.mean_off_diagonal(between),
@@ -66,13 +67,13 @@ class GraphTrials:
 
         return self._logged({"dataset": dataset, **portable_settings(config)}, measure)
 
-    def raw_features(self, dataset: str, config: GraphConfig) -> Result:
+    def control(self, dataset: str, config: GraphConfig, control: str) -> Result:
         def measure() -> Result:
-            collection = self.collection(dataset)
-            encoding = Encoding.fitted(collection, config.node_features)
-            return _scores(collection, encoding.summed_features(collection), config)
+            collection, backend = self.collection(dataset), GraphEmbedder(**asdict(config)).backend
+            return _scores(collection, control_rows(control, collection, config, backend), config)
 
-        key = {"dataset": dataset, "summed": config.node_features, "seed": config.seed}
+        kind = "summed" if control == "raw_features" else control
+        key = {"dataset": dataset, kind: config.node_features, "seed": config.seed}
         return self._logged(key, measure)
 
     def finetuned(self, dataset: str, config: GraphConfig, rate: float) -> Result:
