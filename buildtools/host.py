@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from pathlib import Path
 
 import pybind11
@@ -68,17 +67,6 @@ def binding_command() -> list[str]:
     return [*compile_command(), "-O1", *(f"-isystem{folder}" for folder in headers)]
 
 
-def openmp_flags() -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder) / "probe.cpp"
-        source.write_text("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")
-        command = [*compiler(), "-fopenmp", str(source), "-o", str(source.with_suffix(""))]
-        if subprocess.run(command, capture_output=True, check=False).returncode == 0:
-            return ["-fopenmp"]
-    print("gclfast: the compiler lacks OpenMP, so the kernels will use one thread", file=sys.stderr)
-    return []
-
-
 def add_bindings(plan: BuildPlan, digest: str) -> list[Path]:
     """Add the objects that every native module links."""
     objects = []
@@ -91,19 +79,18 @@ def add_bindings(plan: BuildPlan, digest: str) -> list[Path]:
 
 def add_cpu_module(plan: BuildPlan, bindings: list[Path], target: Path, cuda_note: str) -> None:
     """`cuda_note` says why no CUDA module is built beside this one, if none is."""
-    openmp = openmp_flags()
     folder = plan.sources / "cpu"
     note = f"-DGCLFAST_CUDA_NOTE={json.dumps(cuda_note)}"
     objects = bindings + [
-        plan.compile([*binding_command(), *openmp, note], source, "bindings")
+        plan.compile([*binding_command(), note], source, "bindings")
         for source in sorted((plan.sources / "bindings").glob("cpu_*.cpp"))
     ]
     objects += [
-        plan.compile([*compile_command(), "-O2", *openmp], folder / name, "baseline")
+        plan.compile([*compile_command(), "-O2", "-pthread"], folder / name, "baseline")
         for name in BASELINE_SOURCES
     ]
     kernels = [path for path in sorted(folder.glob("*.cpp")) if path.name not in BASELINE_SOURCES]
     for isa in ["portable", *TUNED_ISAS.get(target_machine(), [])]:
         command = [*compile_command(), *KERNEL_FLAGS, *ISA_FLAGS[isa], f"-DGCLFAST_ISA={isa}"]
         objects += [plan.compile(command, source, isa) for source in kernels]
-    plan.link([*link_command(), *openmp], objects, target)
+    plan.link([*link_command(), "-pthread"], objects, target)

@@ -203,14 +203,12 @@ py::dict supported_isas() {
 PYBIND11_MODULE(_gclfast_cpu, module) {
   bind_shared(module);
   bind_graphs(module);
-#ifdef _OPENMP
-  module.attr("openmp") = true;
-#else
-  module.attr("openmp") = false;
-#endif
   module.attr("cuda_note") = GCLFAST_CUDA_NOTE;
   module.def("supported_isas", supported_isas);
   module.def("bfloat16_supported", bfloat16_supported);
+  module.def("bfloat16_is_faster", bfloat16_is_faster);
+  module.def("use_thread_pool",
+             [](uintptr_t start) { use_thread_pool(reinterpret_cast<StartTeam>(start)); });
   module.def("advise_huge_pages", [](uintptr_t address, int64_t bytes) {
     advise_huge_pages(reinterpret_cast<void*>(address), bytes);
   });

@@ -35,6 +35,14 @@ bool bfloat16_supported([[maybe_unused]] int isa) {
 #endif
 }
 
+bool bfloat16_is_faster() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 template <class Job>
 constexpr bool kUsesBfloat16 = false;
 template <template <class...> class Job, class... Types>

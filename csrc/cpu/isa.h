@@ -12,6 +12,8 @@ bool isa_supported(int isa);
 // Returns whether bfloat16 products are instructions of this processor in that set, and not
 // imitated.
 bool bfloat16_supported(int isa);
+// Returns whether those instructions do more multiply-adds a cycle than float32's. Intel's do not.
+bool bfloat16_is_faster();
 
 // Runs nothing but independent multiply-adds on every thread, and counts their operations.
 template <class T>

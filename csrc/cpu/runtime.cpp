@@ -4,20 +4,39 @@
 
 #include <atomic>
 #include <new>
+#include <system_error>
 #include <thread>
 #include <vector>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 namespace gclfast {
+namespace {
+
+void start_own_team(void (*member)(void*), void* closure, unsigned threads, unsigned) {
+  std::vector<std::thread> others;
+  others.reserve(threads);
+  try {
+    while (others.size() + 1 < threads) others.emplace_back(member, closure);
+  } catch (const std::system_error&) {
+    // The tasks are claimed one by one, so a smaller team does them all.
+  }
+  member(closure);
+  for (std::thread& other : others) other.join();
+}
+
+StartTeam start_team = start_own_team;
+
+}  // namespace
+
+void use_thread_pool(StartTeam start) { start_team = start ? start : start_own_team; }
 
 void run_tasks(const Context& context, int64_t count, TaskFunction function, const void* closure) {
   const int workers = worker_count(context, count);
+  const std::thread::id caller = std::this_thread::get_id();
   std::atomic<int64_t> next{0};
+  std::atomic<int> joined{0};
   std::atomic<bool> interrupted{false};
-  const auto work = [&](int worker) {
+  auto work = [&] {
+    const int worker = std::this_thread::get_id() == caller ? 0 : ++joined;
     while (worker < workers && !interrupted.load(std::memory_order_relaxed)) {
       const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
       if (task >= count) return;
@@ -25,14 +44,10 @@ void run_tasks(const Context& context, int64_t count, TaskFunction function, con
       if (worker == 0 && context.interrupted()) interrupted = true;
     }
   };
-#ifdef _OPENMP
-  // This always uses the whole team, because libgomp destroys the threads that a smaller one leaves
+  const auto member = [](void* body) { (*static_cast<decltype(work)*>(body))(); };
+  // This asks for the whole team, because libgomp destroys the threads that a smaller one leaves
   // out.
-#pragma omp parallel num_threads(context.threads) if (workers > 1)
-  work(omp_get_thread_num());
-#else
-  work(0);
-#endif
+  workers > 1 ? start_team(member, &work, context.threads, 0) : work();
   if (interrupted) throw Interrupted{};
 }
 

@@ -5,6 +5,13 @@
 
 namespace gclfast {
 
+// This is the signature of GOMP_parallel, which the OpenMP runtimes of GNU, LLVM and Intel export.
+using StartTeam = void (*)(void (*member)(void*), void* closure, unsigned threads, unsigned flags);
+
+// Lends the kernels torch's own pool, so they need no OpenMP compiler and bring no second runtime.
+// With null, each call starts threads of its own.
+void use_thread_pool(StartTeam start);
+
 using TaskFunction = void (*)(const void* closure, int64_t task, int worker);
 
 // Runs the tasks [0, count) on at most `context.threads` workers, which claim them in order.

@@ -31,7 +31,7 @@ def _cuda_problem() -> str | None:
 
 
 def describe() -> Json:
-    openmp, problem = native.cpu_module().openmp, _cuda_problem()
+    problem = _cuda_problem()
     return {
         "gclfast": __version__,
         "python": platform.python_version(),
@@ -40,8 +40,8 @@ def describe() -> Json:
         "numpy": _installed_version("numpy"),
         "isa": native.active_isa(),
         "supported_isas": native.supported_isas(),
-        "openmp": openmp,
-        "threads": torch.get_num_threads() if openmp else 1,
+        "openmp": native.shares_openmp,
+        "threads": torch.get_num_threads(),
         "cuda_built": native.missing_cuda is None,
         "cuda_available": problem is None,
         "cuda_archs": native.cuda_architectures(),

@@ -1,26 +1,24 @@
 """This loads the native modules, and calls their kernels on tensors and arrays."""
 
-import ctypes
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch  # It comes before the native modules, so that they share its OpenMP pool.
+import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from gclfast.errors import BackendError, option
 from gclfast.ops.source_hash import source_digest
+from gclfast.ops.threads import share_pool
 from gclfast.runtime.ranks import Ranks
 
 # A kernel gets a DLPack view of each tensor or array, and a tuple for each record or list.
 Argument: TypeAlias = "Tensor | np.ndarray | float | Sequence[Argument] | None"
-_OMP_PAUSE_SOFT = 1
 
 
 def _load(name: str) -> ModuleType | str:
@@ -57,21 +55,7 @@ class _Constants:
 constants = _Constants()
 vars(constants).update({} if isinstance(_cpu, str) else _cpu.constants)
 _isa_codes: dict[str, int] = {} if isinstance(_cpu, str) else _cpu.supported_isas()
-
-
-def _survive_forks(module: ModuleType) -> None:
-    """A forked child inherits GNU OpenMP's pool without its threads, and would wait for ever."""
-    pause = getattr(ctypes.CDLL(module.__file__), "omp_pause_resource_all", None)
-    if pause is not None:
-        # This ends the threads. The parent and the child each start new ones when they need them.
-        os.register_at_fork(before=partial(pause, _OMP_PAUSE_SOFT))
-    else:
-        # Runtimes from before GCC 9 cannot do that, and one thread needs no pool.
-        os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
-
-
-if not isinstance(_cpu, str) and _cpu.openmp:
-    _survive_forks(_cpu)
+shares_openmp = not isinstance(_cpu, str) and share_pool(_cpu)
 
 
 def supported_isas() -> list[str]:
@@ -151,9 +135,11 @@ def bfloat16_problem(device: torch.device) -> str | None:
     """Return why this device has no fast bfloat16 products, or None if it has."""
     if device.type == "cpu":
         isa = active_isa()
-        if cpu_module().bfloat16_supported(_isa_codes[isa]):
-            return None
-        return f"it needs AVX-512 BF16, which this processor's {isa} kernels lack"
+        if not cpu_module().bfloat16_supported(_isa_codes[isa]):
+            return f"it needs AVX-512 BF16, which this processor's {isa} kernels lack"
+        if not cpu_module().bfloat16_is_faster():
+            return "this processor's bfloat16 instructions are slower than its float32 ones"
+        return None
     if torch.cuda.get_device_capability(device) < (8, 0):
         return "it needs a GPU of compute capability 8.0 or later"
     if "dtype" not in torch.ops.aten.bmm.overloads():

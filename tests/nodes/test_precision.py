@@ -5,6 +5,8 @@ import torch
 
 import gclfast
 from gclfast import train
+from gclfast.nodes.precision import float32_note
+from gclfast.ops import native
 from support.bfloat16 import Bfloat16Suite
 from support.inputs import random_graph
 
@@ -31,3 +33,11 @@ def test_without_the_instructions_it_says_that_it_uses_float32(monkeypatch, caps
     printed = capsys.readouterr()
     assert json.loads(printed.out)["precision"] == "float32"
     assert "Using float32 instead of bf16" in printed.err
+
+
+@pytest.mark.parametrize("faster", [False, True])
+def test_instructions_that_are_slower_than_float32s_are_not_used(monkeypatch, faster):
+    monkeypatch.setattr(native.cpu_module(), "bfloat16_supported", lambda _: True)
+    monkeypatch.setattr(native.cpu_module(), "bfloat16_is_faster", lambda: faster)
+    note = float32_note(gclfast.NodeEmbedder(device="cpu").backend, "bf16")
+    assert note is None if faster else "slower than its float32 ones" in note

@@ -6,13 +6,19 @@ from support.processes import run_python
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not fork by default")
-@pytest.mark.parametrize("runtime", ["current", "old"])
-def test_a_child_forked_after_a_kernel_on_two_threads_works(runtime):
+@pytest.mark.parametrize("missing", [None, "omp_pause_resource_all"], ids=["current", "old"])
+def test_a_child_forked_after_a_kernel_on_two_threads_works(missing):
     printed = run_python(f"""
         import ctypes, multiprocessing, torch
         from unittest import mock
-        library = ctypes.CDLL if {runtime!r} == "current" else lambda path: None
-        with mock.patch("ctypes.CDLL", library):
+
+        class Library(ctypes.CDLL):
+            def __getattr__(self, name):
+                if name == {missing!r}:
+                    raise AttributeError(name)
+                return super().__getattr__(name)
+
+        with mock.patch("ctypes.CDLL", Library):
             import gclfast
         torch.set_num_threads(2)
         x = torch.randn(1500, 64, requires_grad=True)
