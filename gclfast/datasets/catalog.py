@@ -8,6 +8,7 @@ from pathlib import Path
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.datasets.downloads import RawFolder, data_root
+from gclfast.datasets.karate import karate_club
 from gclfast.datasets.npz import load_heterophilous, load_npz
 from gclfast.datasets.planetoid import load_planetoid
 from gclfast.datasets.rings import DEFAULT_GRAPHS, generated_rings
@@ -68,10 +69,7 @@ def load_dataset(
         return load_npz(data_root(root), *_NPZ[name])
     if name in HETEROPHILOUS:
         return load_heterophilous(data_root(root), HETEROPHILOUS[name])
-    # PyG takes seconds to import, and only this graph needs it.
-    from torch_geometric.datasets import KarateClub
-
-    return Graph.from_pyg(KarateClub()[0])
+    return karate_club()
 
 
 def _read(name: str, root: Path) -> Collection:

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from gclfast.data.graph import Graph
 from gclfast.datasets import npz
 from gclfast.datasets.catalog import load_dataset
 from gclfast.datasets.downloads import cache_root
 from gclfast.errors import InputError
+from support.processes import run_python
 from support.server import served
 
 __all__ = ["served"]
@@ -159,3 +161,19 @@ def test_real_graphs_equal_pygs(data_root, tmp_path, name, folder, counts):
         graph.split, (data.train_mask, data.val_mask, data.test_mask), strict=True
     ):
         np.testing.assert_array_equal(nodes, np.flatnonzero(mask))
+
+
+def test_karate_is_pygs_and_does_not_import_it():
+    from torch_geometric.datasets import KarateClub
+
+    found, expected = load_dataset("karate"), Graph.from_pyg(KarateClub()[0])
+    assert (found.adjacency != expected.adjacency).nnz == 0
+    assert (found.features != expected.features).nnz == 0
+    np.testing.assert_equal([found.labels, *found.split], [expected.labels, *expected.split])
+    printed = run_python("""
+        import sys
+        from gclfast import train
+        train.main(["--epochs", "1"])
+        print([name for name in ("torch_geometric", "sklearn", "pandas") if name in sys.modules])
+    """)
+    assert printed.splitlines()[-1] == "[]"
