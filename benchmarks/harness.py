@@ -51,6 +51,11 @@ def with_gradients(function, x, y):
     return value.detach(), *torch.autograd.grad(value, (x, y))
 
 
+def timed(work, *arguments):
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started
+
+
 def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
     """Time `work` after a warm-up, for about `seconds` but at least 3 rounds; or else once.
 

@@ -1,7 +1,6 @@
 """The `best` preset's time beside the default's, and from the edges alone beside DeepWalk."""
 
 import statistics
-import time
 
 import pytest
 import torch
@@ -12,12 +11,7 @@ from gclfast.evaluation.geometry import unit_rows_
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.presets import preset_settings
-from harness import dataset, in_fresh_process
-
-
-def timed(work, *arguments):
-    started = time.perf_counter()
-    return work(*arguments), time.perf_counter() - started
+from harness import dataset, in_fresh_process, timed
 
 
 def embedded(graph, settings):

@@ -37,6 +37,9 @@ class TextbookPyg(_Baseline):
 
         edges, _ = dropout_edge(self.edges, self.config.edge_drop, force_undirected=True)
         x, _ = mask_feature(self.x, self.config.feature_mask)
+        return self.encode(x, edges)
+
+    def encode(self, x, edges):
         return self.layers[1](self.layers[0](x, edges).relu(), edges)
 
 
