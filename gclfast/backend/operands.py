@@ -9,7 +9,11 @@ from torch import Tensor
 
 from gclfast.ops import sparse as native_sparse
 from gclfast.ops.buffers import buffer
+from gclfast.ops.shared_columns import TwoProjections
 from gclfast.runtime.typing import SparseMatrix
+
+# With fewer columns, adding up the parts of two projections costs what sharing one saves.
+_SHARED_FROM_COLUMNS = 192
 
 
 class Features(Protocol):
@@ -53,13 +57,13 @@ def with_self_loops(matrix: SparseMatrix) -> SparseMatrix:
 
 class DenseFeatures:
     def __init__(self, values: Tensor, linear: Callable[[Tensor, Tensor], Tensor]) -> None:
-        self._values, self._linear = values, linear
+        self.values, self._linear = values, linear
 
     def project(self, weight: Tensor) -> Tensor:
-        return self._linear(self._values, weight)
+        return self._linear(self.values, weight)
 
     def dense(self) -> Tensor:
-        return buffer(self._values, self._values.shape, torch.float32).copy_(self._values)
+        return buffer(self.values, self.values.shape, torch.float32).copy_(self.values)
 
 
 class CenteredFeatures:
@@ -79,13 +83,13 @@ class _MaskedWeights:
     """Zeroing the weight's rows is zeroing the feature columns, and is far less data."""
 
     def __init__(self, features: Features, keep: Tensor) -> None:
-        self._features, self._keep = features, keep
+        self.features, self.keep = features, keep
 
     def project(self, weight: Tensor) -> Tensor:
-        return self._features.project(weight * self._keep[:, None])
+        return self.features.project(weight * self.keep[:, None])
 
     def dense(self) -> Tensor:
-        return self._features.dense().mul_(self._keep)
+        return self.features.dense().mul_(self.keep)
 
 
 def hidden_columns(columns: int, rate: float) -> int:
@@ -106,3 +110,36 @@ def without_columns(features: Features, keep: Tensor, hidden: int) -> Features:
     if isinstance(features, native_sparse.SparseFeatures) and features.thins(hidden):
         return features.only(keep)
     return _MaskedWeights(features, keep)
+
+
+class _OneOfTwo(_MaskedWeights):
+    """The first of the two to be projected leaves the other's result in `waiting`."""
+
+    def __init__(
+        self, features: DenseFeatures, masks: tuple[Tensor, Tensor], waiting: list[Tensor]
+    ) -> None:
+        super().__init__(features, masks[0])
+        self._operands, self._waiting = (features.values, *masks), waiting
+
+    def project(self, weight: Tensor) -> Tensor:
+        if self._waiting:
+            return self._waiting.pop()
+        own, other = TwoProjections.apply(weight, *self._operands)
+        self._waiting.append(other)
+        return own
+
+
+def sharing_work(first: Features, second: Features) -> tuple[Features, Features]:
+    """Let two results of `without_columns` share a product, if their features are dense.
+
+    Each must then be projected once, and both by the same weight.
+    """
+    if isinstance(first, CenteredFeatures) and isinstance(second, CenteredFeatures):
+        a, b = sharing_work(first.features, second.features)
+        return CenteredFeatures(a, first.mean), CenteredFeatures(b, second.mean)
+    dense = first.features if isinstance(first, _MaskedWeights) else first
+    if not isinstance(dense, DenseFeatures) or dense.values.shape[1] < _SHARED_FROM_COLUMNS:
+        return first, second
+    every, waiting = dense.values.new_ones(dense.values.shape[1], dtype=torch.bool), list[Tensor]()
+    masks = getattr(first, "keep", every), getattr(second, "keep", every)
+    return _OneOfTwo(dense, masks, waiting), _OneOfTwo(dense, masks[::-1], waiting)

@@ -65,14 +65,14 @@ class Layout:
         ]
         self._slices = list(zip(*by_rank, strict=True))  # Each has a span for each rank.
         self.slice_widths = [_size(parts[ranks.index]) for parts in self._slices]
-        self._whole = count == 1 and ranks.group is None
+        self.whole = count == 1 and ranks.group is None
 
     def slices_of(self, own_columns: Tensor) -> Sequence[Tensor]:
-        return [own_columns] if self._whole else own_columns.split(self.slice_widths, -1)
+        return [own_columns] if self.whole else own_columns.split(self.slice_widths, -1)
 
     def to_rows(self, pieces: Iterator[Tensor], buffers: "SliceBuffers | None" = None) -> Tensor:
         """Turn this rank's slices into its rows. Each piece is dropped before the next is made."""
-        if self._whole:
+        if self.whole:
             return next(pieces)
         rows = None
         for index in range(len(self._slices)):
@@ -82,7 +82,7 @@ class Layout:
 
     def to_slices(self, rows: Tensor) -> Iterator[Tensor]:
         """Turn this rank's rows into its slices."""
-        if self._whole:
+        if self.whole:
             yield rows
             return
         for index in range(len(self._slices)):

@@ -1,11 +1,12 @@
 """The full-graph trainer."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
 
-from gclfast.backend.operands import hidden_columns, without_columns
+from gclfast.backend.operands import hidden_columns, sharing_work, without_columns
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Graph
 from gclfast.nodes.augmentation import augmented
@@ -63,6 +64,9 @@ class Trainer:
         # Only the built-in propagation gains from another order of the rows.
         reused = config.epochs > 0 and self.parts.encoder is None and self.parts.augment is None
         self._adjacency = backend.adjacency(graph.adjacency, reused=reused)
+        # Listing the columns that two views share would make a GPU wait.
+        on_host = backend.native and backend.device.type == "cpu"
+        self._shares_work = reused and on_host and self.layout.whole
         self._objective = objective_for(config, self.parts.loss, self.encoder, self._backend)
         self._pool, self._terms = BufferPool(), dict[str, Tensor]()
         self.sent_bytes = 0  # This counts what the last step sent to other ranks.
@@ -85,10 +89,11 @@ class Trainer:
         batch = self._sample(epoch, _BATCH, nodes, self.config.batch_nodes)
         among = nodes if batch is None else len(batch)
         with self._pool.active(), self._seeded(epoch):
+            views = self._views(epoch)
             # The outputs get no names, so the backward pass frees them as soon as it can.
             loss, self._terms = self._objective(
-                self._output(self.view(epoch, 0), batch),
-                self._output(self.view(epoch, 1), batch),
+                self._output(next(views), batch),
+                self._output(next(views), batch),
                 self._sample(epoch, _ROWS, among, self._objective.subset),
                 self._shards if batch is None else None,
             )
@@ -130,20 +135,29 @@ class Trainer:
             self.encoder.calibrate(self._exact_backend, self._graph)
             return self.encoder.embed(self.whole_view())
 
+    def _views(self, epoch: int) -> Iterator[View]:
+        if not self._shares_work:
+            return (self.view(epoch, side) for side in (0, 1))
+        a, b = self._drawn(epoch, 0), self._drawn(epoch, 1)
+        features = sharing_work(a.features, b.features)
+        return iter([a._replace(features=features[0]), b._replace(features=features[1])])
+
     def view(self, epoch: int, side: int) -> View:
+        view, function = self._drawn(epoch, side), self.parts.augment
+        return view if function is None else augmented(view, function, self._graph)
+
+    def _drawn(self, epoch: int, side: int) -> DrawnView:
         config = self.config
         edges, columns = (derive_key(config.seed, epoch, side, use) for use in (_EDGES, _FEATURES))
         hidden = hidden_columns(self.encoder.feature_count, config.feature_mask)
         keep = self._backend.kept_columns(columns, self.encoder.feature_count, hidden)
-        view = DrawnView(
+        return DrawnView(
             self._backend,
             without_columns(self._features, keep, hidden),
             self._adjacency.normalized(edges, config.edge_drop),
             self.layout,
             self._weighted,
         )
-        function = self.parts.augment
-        return view if function is None else augmented(view, function, self._graph)
 
     def synchronize(self) -> None:
         self._parameters.synchronize()
