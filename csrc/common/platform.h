@@ -25,6 +25,10 @@
 #else
 #define GCLFAST_SIMD(...) GCLFAST_PRAGMA(omp simd __VA_ARGS__)
 #define GCLFAST_UNROLL GCLFAST_PRAGMA(GCC unroll 32)
+#if defined(__clang__)
+// Clang leaves a maximum of floats scalar, and warns. Those loops take one pass over the input.
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
 #endif
 
 namespace gclfast {

@@ -36,7 +36,7 @@ GCLFAST_DEVICE double thin_row(Team team, const Sparse<T>& matrix, int64_t row, 
     const int64_t entry = lesser<int64_t>(first + team.rank(), end - 1);
     const int32_t column = matrix.columns[entry];
     const T value = matrix.values[entry];
-    const bool kept = (first + team.rank() < end) & keep(column);
+    const bool kept = int(first + team.rank() < end) & int(keep(column));
     int count = 0;
     const int64_t place = next + team.place(kept, count);
     // A lone lane writes either way: the next entry overwrites, and no branch is mispredicted.

@@ -127,7 +127,7 @@ class SideTile {
     GCLFAST_SIMD(reduction(+ : count))
     for (int64_t j = 0; j < width; ++j) {
       const bool close = shortfall(norm + norms_.values[j], row[j]) > 0, equal = ids[j] == id;
-      row[j] = close & equal ? 0 : row[j];
+      row[j] = (close & equal) ? 0 : row[j];
       count += near[j] = close & !equal;
     }
     for (int j = 0; near_count_ < count; ++j) {
