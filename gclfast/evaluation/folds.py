@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from gclfast.errors import InputError
+from gclfast.errors import InputError, option
 from gclfast.evaluation.task import skip_scoring
 
 FOLDS = 10
@@ -39,7 +39,8 @@ def labelled_folds(labels: np.ndarray, seed: int) -> list[Fold]:
         found = f"the two largest have {found}" if len(sizes) > 1 else "there is only one class"
         raise InputError(
             f"Too few graphs for {FOLDS} folds: scoring needs two classes of at least {FOLDS} "
-            f"labelled graphs each, and {found}. Label more graphs, or {skip_scoring()}."
+            f"labelled graphs each, and {found}. If the labels are measurements, pass "
+            f"{option('label_kind', 'numbers')}. Label more graphs, or {skip_scoring()}."
         )
     folds = stratified_folds(labels[graphs], FOLDS, seed)
     return [(graphs[train], graphs[test]) for train, test in folds]

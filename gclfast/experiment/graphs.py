@@ -61,5 +61,5 @@ class GraphExperiment(Experiment[Collection, GraphConfig, GraphEmbedder]):
         )
         shares = " ".join(f"{share:.2f}" for share in metrics["factor_shares"] or ())
         lines = [f"mean p(k|G) {shares}"] if shares else []
-        counts = "Pattern counts and " * (self.config.readout == "blend")
-        return sizes, f"{counts}DGCL with K = {self.config.factors}", lines
+        counts = ", and pattern counts" * (self.config.readout == "blend")
+        return sizes, f"DGCL with K = {self.config.factors}{counts}", lines

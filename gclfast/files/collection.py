@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,8 @@ from gclfast.data.collection import Collection
 from gclfast.errors import InputError, option
 from gclfast.files import graph_tables, molecules
 from gclfast.files import ids as joining
-from gclfast.files.content import read_bytes
+from gclfast.files.content import as_utf8, read_bytes
+from gclfast.files.formats import read_table
 from gclfast.files.header import Context
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.options import COLLECTION_TABLES, Choices, TextFormat, formats_by_table
@@ -27,9 +28,11 @@ from gclfast.files.vocabulary import (
     GRAPH_NAMES,
     SMILES_NAMES,
     counted,
+    end_positions,
     first_named,
     label_position,
     listed,
+    name_key,
 )
 
 _KEPT = (
@@ -124,26 +127,43 @@ def read_collection(
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
     expected += [getattr(given, name) for name in (*_KEPT[:-1], "label_column")]
     about: list[_About] = []
+    path, joins = _only_file(path), None
     if _is_tu(path):
         _refuse(given, _KEPT[:4], "applies to a table, and not to TU files", features)
         collection, choices = read_tu(Path(path), given.label_kind), given
         notes += collection.notes
     else:
-        table = table_from(path, Context("graphs", _form(path, forms["graphs"]), notes, expected))
+        table = _main_table(path, Context("graphs", forms["graphs"], notes, expected))
         choices = _with_key_column(table, given, saved)
         if choices.smiles_column is None:
             context = Context("features", forms["features"], notes, expected)
-            collection, about = _from_edges(table, features, context, choices, schema)
+            joins = _EdgeTables.of(table, features, context, choices, schema)
+            about = joins.about()
         else:
             collection, about = _from_smiles(table, features, choices)
-    ids = pa.array(collection.graph_ids.tolist(), TEXT)
+    own = pa.array(collection.graph_ids.tolist(), TEXT) if joins is None else joins.graph_ids()
+    kept = _by_name(about, choices)
     if labels is not None:
-        context = Context("labels", forms["labels"], notes, expected, ids)
-        about.insert(0, _labels_table(table_from(labels, context), about, ids, choices))
-    collection = _with_labels(collection, about, ids, choices, labels is not None)
+        context = Context("labels", forms["labels"], notes, expected, own)
+        about.insert(0, _labels_table(table_from(labels, context), about, own, choices))
+    # The labels are found first, so that their column cannot become a feature.
+    source = _label_source(about, choices, labels is not None)
+    collection = collection if joins is None else joins.collection(source, choices)
+    ids = pa.array(collection.graph_ids.tolist(), TEXT)
+    collection = collection if source is None else _with_labels(collection, source, ids, choices)
     collection = replace(collection, names=_names(about, ids, choices, given))
-    kept = tuple((name, value) for name in _KEPT if (value := getattr(choices, name)) is not None)
     return replace(collection, notes=tuple(dict.fromkeys(notes)), read_with=kept)
+
+
+def _by_name(about: list[_About], choices: Choices) -> tuple[tuple[str, str], ...]:
+    """Return what a model keeps. New tables may order their columns otherwise, so it has names."""
+    kept = {name: value for name in _KEPT if (value := getattr(choices, name)) is not None}
+    for name in kept.keys() - {"label_kind"}:
+        tables = about if name in ("id_column", "name_column") else about[-1:]
+        found = ((table, table.find(kept[name])) for table, *_ in tables)
+        names = (table.names[k] for table, k in found if table.named and k is not None)
+        kept[name] = next(names, "") or kept[name]
+    return tuple(kept.items())
 
 
 def _refuse(choices: Choices, names: Sequence[str], fault: str, features: object = None) -> None:
@@ -161,12 +181,27 @@ def _is_tu(source: Source) -> bool:
     return os.path.isdir(path) or zipped
 
 
-def _form(source: Source, form: TextFormat) -> TextFormat:
-    """A .smi file has a molecule and then its name on each line, and rarely a header."""
+def _only_file(source: Source) -> Source:
+    """A folder with one file stands for that file, since TU files come at least in pairs."""
+    if not (isinstance(source, (str, os.PathLike)) and os.path.isdir(source)):
+        return source
+    found = [*Path(source).glob("[!.]*")]
+    alone = len(found) == 1 and found[0].is_file() and not found[0].name.endswith("_A.txt")
+    return found[0] if alone else source
+
+
+def _main_table(source: Source, context: Context) -> Table:
+    """A line of a .smi file has a molecule, whitespace and its name. A header is rare."""
     if not (isinstance(source, (str, os.PathLike)) and Path(source).suffix.lower() == ".smi"):
-        return form
-    named = re.search(rb"(?i)smiles", read_bytes(Path(source)).partition(b"\n")[0]) is not None
-    return replace(form, header=named) if form.header is None else form
+        return table_from(source, context)
+    path, form = Path(source), context.form
+    text = as_utf8(path, read_bytes(path), form.encoding, context.notes)
+    named = b"smiles" in text.partition(b"\n")[0].lower() if form.header is None else form.header
+    if named or form.separator is not None:
+        return table_from(path, context._replace(form=replace(form, header=named)))
+    text = text if b"\t" in text else re.sub(rb"(?m)^ *(\S+) +(?=\S)", rb"\1\t", text)
+    form = replace(form, header=False, separator="\t", encoding="utf-8")
+    return read_table(path, text, context._replace(form=form))
 
 
 def _with_key_column(table: Table, given: Choices, saved: dict[str, str]) -> Choices:
@@ -186,7 +221,8 @@ def _with_key_column(table: Table, given: Choices, saved: dict[str, str]) -> Cho
         return replace(choices, smiles_column="1")
     graph, smiles = (first_named(table.names, names) for names in keys.values())
     # Edges may carry their molecule's SMILES, and molecules an id like a graph's.
-    if graph is not None and (smiles is None or len(table.text(graph).unique()) < len(table) / 2):
+    most = len(table) / (2 if end_positions(table.names) is None else 1)
+    if graph is not None and (smiles is None or len(table.text(graph).unique()) < most):
         return replace(choices, graph_column=table.names[graph])
     if smiles is not None:
         return replace(choices, smiles_column=table.names[smiles])
@@ -207,40 +243,80 @@ def _from_smiles(
     return collection, [(table, pa.array(collection.graph_ids.tolist(), TEXT), position)]
 
 
-def _from_edges(
-    table: Table, source: "Source | None", context: Context, choices: Choices, schema: Saved | None
-) -> tuple[Collection, list[_About]]:
-    graph = table.require(choices.graph_column or "", "graph_column")
-    edges, nodes, taken = graph_tables.Edges.of(table, graph, choices), None, set[int]()
-    about: list[_About] = [(table, table.ids(graph), graph)]
-    wanted = [name for name in (choices.label_column, choices.name_column) if name]
-    used = {graph, *edges.ends, *map(table.find, wanted)}
-    if ignored := [k for k in range(len(table.names)) if k not in used]:
-        table.note(f"ignored the edges' columns {table.listed(ignored)}")
-    model = (schema.names_of("labels"), schema.names_of("attributes")) if schema else ((), ())
-    if source is not None:
-        ids = pa.concat_arrays([table.ids(k).unique() for k in (graph, *edges.ends)])
-        context = context._replace(ids=ids, expected=[*context.expected, *model[0], *model[1]])
-        nodes = graph_tables.Nodes.of(table_from(source, context), edges, choices)
-        about.insert(0, (nodes.table, nodes.graphs, None))
-        # A column that describes whole graphs must not reach the encoder as a feature.
-        found = [*map(nodes.table.find, wanted), label_position(nodes.table.names)]
-        taken = {k for k in found if k is not None and _is_per_graph(nodes.table, nodes.graphs, k)}
-        for position in taken - nodes.keys:
-            nodes.table.note(f"{nodes.table.title(position)} describes whole graphs, not nodes")
-    elif any(model):
-        raise InputError(
-            f"The model was trained on the node features {listed([*model[0], *model[1]])}. Pass "
-            f"them with {option('features')}."
-        )
-    collection = graph_tables.joined(edges, nodes, taken, choices, model)
-    sizes = len(collection), collection.node_count, collection.edge_count
-    table.notes.append(", ".join(map(counted, sizes, ("graph", "node", "undirected edge"))))
-    return collection, about
+class _EdgeTables(NamedTuple):
+    edges: graph_tables.Edges
+    nodes: graph_tables.Nodes | None
+    model: graph_tables.ModelColumns
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        source: "Source | None",
+        context: Context,
+        choices: Choices,
+        schema: Saved | None,
+    ) -> "_EdgeTables":
+        graph = table.require(choices.graph_column or "", "graph_column")
+        edges = graph_tables.Edges.of(table, graph, choices)
+        model = (schema.names_of("labels"), schema.names_of("attributes")) if schema else ((), ())
+        if source is not None:
+            ids = pa.concat_arrays([table.ids(k).unique() for k in (graph, *edges.ends)])
+            context = context._replace(ids=ids, expected=[*context.expected, *model[0], *model[1]])
+            return cls(
+                edges, graph_tables.Nodes.of(table_from(source, context), edges, choices), model
+            )
+        if tuple(model[0]) == molecules.ATOM_LABELS:
+            raise InputError(f"The model was trained on SMILES, and {table.path} holds edges.")
+        if any(model):
+            raise InputError(
+                f"The model was trained on the node features {listed([*model[0], *model[1]])}. "
+                f"Pass them with {option('features')}."
+            )
+        return cls(edges, None, model)
+
+    def about(self) -> list[_About]:
+        table, graph, _ = self.edges
+        of_edges: _About = table, table.ids(graph), graph
+        return [(self.nodes.table, self.nodes.graphs, None), of_edges] if self.nodes else [of_edges]
+
+    def graph_ids(self) -> pa.Array:
+        return pa.concat_arrays([ids for _, ids, _ in self.about()]).unique()
+
+    def collection(self, labels: LabelSource | None, choices: Choices) -> Collection:
+        """A column that describes whole graphs must not reach the encoder as a feature."""
+
+        def described(table: Table, graphs: pa.Array) -> set[int]:
+            name = table.find(choices.name_column) if choices.name_column else None
+            found = {k for k in (name, label_position(table.names)) if k is not None}
+            found = {k for k in found if _is_per_graph(table, graphs, k)}
+            if labels is not None and labels.table is table:
+                return found | {labels.label}
+            if labels is None or not (labels.table.named and table.named):
+                return found
+            namesake = table.by_name(labels.table.names[labels.label])
+            # Nodes often have a `label` of their own. Any other name means the graphs' labels.
+            if namesake is not None and name_key(table.names[namesake]) != "label":
+                found.add(namesake)
+            return found
+
+        (table, graph, ends), nodes, taken = self.edges, self.nodes, set[int]()
+        used = {graph, *ends} | described(table, table.ids(graph))
+        if ignored := [k for k in range(len(table.names)) if k not in used]:
+            table.note(f"ignored the edges' columns {table.listed(ignored)}")
+        if nodes is not None:
+            for position in (taken := described(nodes.table, nodes.graphs)) - nodes.keys:
+                nodes.table.note(f"{nodes.table.title(position)} describes whole graphs, not nodes")
+        collection = graph_tables.joined(self.edges, nodes, taken, choices, self.model)
+        sizes = len(collection), collection.node_count, collection.edge_count
+        table.notes.append(", ".join(map(counted, sizes, ("graph", "node", "undirected edge"))))
+        return collection
 
 
 def _is_per_graph(table: Table, graphs: pa.Array, position: int) -> bool:
-    cells = table.text(position)
+    """Return whether the filled cells of each graph agree."""
+    filled = pc.not_equal(table.text(position), "")
+    cells, graphs = table.text(position).filter(filled), graphs.filter(filled)
     return cells.equals(cells.take(positions_in(graphs, graphs)))
 
 
@@ -250,11 +326,17 @@ def _labels_table(table: Table, about: list[_About], ids: pa.Array, choices: Cho
     names += [choices.id_column] if choices.id_column and not choices.graph_column else []
     found = (table.by_name(name) for name in names if table.named and name)
     position = next((k for k in found if k is not None), first_named(table.names, GRAPH_NAMES))
+    table.noun = "graph"
+    smiles = first_named(table.names, SMILES_NAMES) if choices.smiles_column else None
+    if position is None and smiles is not None:
+        raise InputError(
+            f"{table.path} has SMILES, and no column that is named like the molecules' ids. Add "
+            f"one, or pass {option('id_column', table.names[smiles])}."
+        )
     position = joining.id_column(table, None, ids, False) if position is None else position
     what, own = f"{table.path}: {table.title(position)}", table.ids(position)
     joining.require_overlap(what, own, ids, "graph")
-    if choices.id_column is None:
-        joining.require_same_numbering(what, own, ids, "graph")
+    joining.require_same_numbering(what, own, ids, "graph", "remove the row that matches none")
     table.note(f"ids from {table.title(position)}")
     return table, own, position
 
@@ -264,8 +346,9 @@ def _label_source(about: list[_About], choices: Choices, has_file: bool) -> Labe
         return label_source(*about[0], choices)
     wanted = choices.label_column
     for table, ids, position in about:
-        usual = label_position(table.names)
-        label = table.find(wanted) if wanted else usual if choices.smiles_column else None
+        # Among edges, such names as `target` and `label` mean something else.
+        of_edges = choices.graph_column and table is about[-1][0]
+        label = table.find(wanted) if wanted else None if of_edges else label_position(table.names)
         if label is not None and (len(about) == 1 or _is_per_graph(table, ids, label)):
             chosen = replace(choices, label_column=str(wanted or table.names[label]))
             return label_source(table, ids, position, chosen)
@@ -281,14 +364,12 @@ def _label_source(about: list[_About], choices: Choices, has_file: bool) -> Labe
 
 
 def _with_labels(
-    collection: Collection, about: list[_About], ids: pa.Array, choices: Choices, has_file: bool
+    collection: Collection, source: LabelSource, ids: pa.Array, choices: Choices
 ) -> Collection:
-    if (source := _label_source(about, choices, has_file)) is None:
-        return collection
     source.table.noun = "graph"
     if source.split is not None:
         source.table.note("the split is not used, since graphs are scored in folds")
-    found = read_labels(source._replace(split=None), ids, choices.label_kind)
+    found = read_labels(source._replace(split=None), ids, choices.label_kind, both=False)
     if found.targets is not None:
         return replace(collection, labels=None, class_names=None, targets=found.targets)
     return replace(collection, labels=found.classes, class_names=found.names, targets=None)

@@ -106,16 +106,19 @@ def require_overlap(what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node
         )
 
 
-def require_same_numbering(what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node") -> None:
+def require_same_numbering(
+    what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node", remedy: str = ""
+) -> None:
     """Ids from 0 on one side and from 1 on the other nearly all match, each to the wrong node."""
     if len(ids) != len(nodes) or len(ids) < 3 or _matching(ids, nodes) != len(ids) - 1:
         return
     for first in (0, 1):
         own, theirs = numbered_ids(first, len(ids)), numbered_ids(1 - first, len(ids))
         if _matching(ids, own) == _matching(nodes, theirs) == len(ids):
+            remedy = remedy or f"pass {option('id_column')}"
             raise InputError(
                 f"{what} counts from {first}, but the {noun}s are numbered from {1 - first}. "
-                f"Renumber one of them, or pass {option('id_column')} if the ids are right."
+                f"Renumber one of them, or {remedy} if the ids are right."
             )
 
 
@@ -172,6 +175,11 @@ def id_column(table: Table, given: str | None, nodes: pa.Array, of_edges: bool) 
             continue
         fit = _fit(table, other, nodes)
         if fit > 2 * matching and 2 * fit >= enough:
+            if table.noun == "graph":
+                raise InputError(
+                    f"{table.path}: {table.title(position)} matches {matching:,} of the graphs, "
+                    f"and {table.title(other)} {fit:,}. Name the column of ids `graph`."
+                )
             raise InputError(
                 f"{table.path}: {table.title(position)} matches "
                 f"{counted(matching, 'node') if matching else 'no node'} of the edges, but "

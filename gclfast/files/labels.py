@@ -123,7 +123,10 @@ def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
     return values if are_measurements(values, kind) else None
 
 
-def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> Labels:
+def read_labels(
+    source: LabelSource, node_ids: pa.Array, kind: str | None, both: bool = True
+) -> Labels:
+    """With `both`, real numbers may be returned as classes too."""
     table = source.table
     used = [position for position in (source.label, source.split) if position is not None]
     rows = distinct_rows(table, source.ids, used)
@@ -144,7 +147,7 @@ def read_labels(source: LabelSource, node_ids: pa.Array, kind: str | None) -> La
             f"{option('label_kind', 'classes')}"
         )
         # Numbers that mostly repeat could be codes, so they are still scored as classes.
-        if kind is not None or 2 * len(np.unique(values[rows])) > count:
+        if kind is not None or not both or 2 * len(np.unique(values[rows])) > count:
             return Labels(None, None, None, targets)
     names, codes, merged = categories(table.text(source.label).take(rows))
     if not names:

@@ -71,7 +71,18 @@ def id_position(table: Table, choices: Choices, smiles: int) -> int | None:
         return 1 if has_names else None
     taken = {smiles, *(table.find(c) for c in (choices.label_column, choices.name_column) if c)}
     names = ["?" if k in taken else name for k, name in enumerate(table.names)]
-    kinds = ("", "mol", "molecule", "compound", "chembl", "moleculechembl", "zinc", "drug", "c")
+    kinds = (
+        "",
+        "graph",
+        "mol",
+        "molecule",
+        "compound",
+        "chembl",
+        "moleculechembl",
+        "zinc",
+        "drug",
+        "c",
+    )
     wanted = [kind + ending for ending in ("id", "name") for kind in kinds]
     found = first_named(names, [*wanted, "molecule", "compound"])
     unnamed = name_key(names[0]) in ("", "unnamed:0", "indexlevel0")

@@ -20,7 +20,7 @@ def _prefix(archive: Archive) -> str:
     if not found:
         raise InputError(
             f"{archive.path} has no file named like NAME{_EDGES}. A TU data set is a folder or a "
-            f"zip with NAME{_EDGES} and NAME{_INDICATOR}."
+            f"zip with NAME{_EDGES} and NAME{_INDICATOR}. For a table, pass its file."
         )
     if len(found) > 1:
         raise InputError(f"{archive.path} holds {len(found)} data sets: {listed(found)}. Pass one.")

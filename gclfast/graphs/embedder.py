@@ -94,9 +94,10 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         # Sums over nodes put most of the variance along the graphs' size, which is no fault.
         if spectrum.variances.any():
             return None
+        lower = f", and lower {option('learning_rate')}" * bool(self.config.epochs)
         return (
             "The embedding has collapsed: every graph has the same vector. Check that the graphs "
-            f"differ, and lower {option('learning_rate')}."
+            f"differ{lower}."
         )
 
     def fit(
@@ -246,7 +247,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         embeddings = embeddings.to(encoder.prototypes)
         if embeddings.shape[1:] != (config.channels,):
             raise InputError(
-                f"Embeddings must have shape (graphs, {config.width}), got "
+                f"Embeddings must have shape (graphs, {config.channels}), got "
                 f"{tuple(embeddings.shape)}. Pass the result of transform."
             )
         units = unit_factors(embeddings, config.factors)

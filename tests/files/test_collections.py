@@ -47,10 +47,49 @@ def test_the_order_of_the_rows_does_not_matter():
     assert np.array_equal(first.node_attributes, second.node_attributes)
 
 
-def test_a_label_in_the_nodes_table_never_becomes_a_feature():
-    nodes = "graph,id,mass,toxic\n007,a,1,y\n007,b,2,y\n007,c,3,y\n7,a,4,n\n7,b,5,n\n"
-    found = read(EDGES, nodes, label_column="toxic")
+TOXIC = "graph,id,toxic,mass\n007,a,y,1\n007,b,y,1\n007,c,y,1\n7,a,n,4\n7,b,n,4\n"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "labels", "column"),
+    [
+        (TOXIC, None, "toxic"),
+        (TOXIC.replace("toxic", "label"), None, None),
+        (TOXIC.replace("b,y", "b,"), "graph,toxic\n7,n\n007,y\n", "toxic"),
+        (TOXIC.replace("b,y", "b,n"), "graph,Toxic\n7,n\n007,y\n", None),
+        *((TOXIC, "graph,toxic\n7,n\n007,y\n", column) for column in (None, 2, "last")),
+    ],
+)
+def test_a_label_in_the_nodes_table_never_becomes_a_feature(nodes, labels, column):
+    found = read(EDGES, nodes, labels, label_column=column)
     assert (found.feature_names, found.labels.tolist()) == (("mass",), [1, 0])
+
+
+def test_edges_that_carry_their_smiles_stay_edges():
+    found = read("graph,source,target,smiles\na,0,1,CCO\na,1,2,CCO\nb,0,1,CCC\nb,1,2,CCC\n")
+    assert (found.graph_ids.tolist(), found.labels) == (["a", "b"], None)
+
+
+def test_labels_that_count_from_another_number_are_refused():
+    edges = "graph,source,target\n" + "".join(f"{graph},a,b\n" for graph in range(4))
+    nodes = "graph,id\n" + "".join(f"{graph},{node}\n" for graph in range(4) for node in "ab")
+    with pytest.raises(InputError, match="counts from 1"):
+        read(edges, nodes, "graph,label\n1,x\n2,y\n3,x\n4,y\n", id_column="id")
+
+
+def test_a_model_remembers_columns_by_their_names():
+    molecules = read("code,smiles\nx,CCO\ny,CCN\n", id_column=1, smiles_column=2)
+    schema = gclfast.GraphEmbedder(width=8, epochs=0).fit(molecules).schema
+    assert read("smiles,mass,code\nCC,0.5,z\n", schema=schema).graph_ids.tolist() == ["z"]
+    with pytest.raises(InputError, match="trained on SMILES"):
+        read(EDGES, schema=schema)
+
+
+def test_labels_can_be_joined_by_smiles():
+    texts = "smiles\nCCO\nCCN\n", None, "smiles,label\nCCN,a\nCCO,b\n"
+    with pytest.raises(InputError, match="--id-column smiles"):
+        read(*texts)
+    assert read(*texts, id_column="smiles").labels.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -77,8 +116,14 @@ def test_molecules_keep_their_rows_and_ids():
     assert (found.offsets.tolist(), found.edge_count) == ([0, 3, 9, 11], 8)
     assert found.node_labels[:, 0].tolist() == [6, 6, 8, *[6] * 6, 11, 17]
     assert found.targets == pytest.approx([-0.31, 2.13, np.nan], nan_ok=True)
-    Path("few.smi").write_text("CCO ethanol\nc1ccccc1 benzene\n")
-    assert gclfast.read_collection("few.smi").graph_ids.tolist() == ["ethanol", "benzene"]
+
+
+@pytest.mark.parametrize("space", [" ", "   ", "\t"])
+def test_a_folder_with_one_smi_file_keeps_whole_names(space):
+    names = {"CCO": "ethyl alcohol", "OCCO": "1,2-ethanediol", "C#N": "cyanide"}
+    Path("few").mkdir()
+    Path("few/few.smi").write_text("".join(f"{k}{space}{v}\r\n" for k, v in names.items()))
+    assert gclfast.read_collection("few").graph_ids.tolist() == [*names.values()]
 
 
 def test_a_molecule_has_one_embedding_however_it_is_written():

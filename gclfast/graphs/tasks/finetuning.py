@@ -86,6 +86,8 @@ class Finetuning(Task[Collection, GraphConfig]):
         return bool(self.scoring.label_rates)
 
     def check(self, data: Collection) -> float:
+        if data.labels is None and data.targets is not None:
+            raise InputError("Fine-tuning needs classes, and these labels are real numbers.")
         if data.labels is None:
             raise InputError("Fine-tuning needs the graphs' labels, as classes. Add them.")
         if data.split is not None:

@@ -12,8 +12,8 @@ def remedies(config: GraphConfig) -> dict[str, str]:
         return {
             "untrained": f"The counts carry the result here, so {option('epochs', 0)} is enough.",
             "raw_features": f"{summed}than on the edges; try {option('encoder_weight', 2)}.",
-            "patterns": f"To use them alone, pass {option('structure_weight', 0)} and "
-            f"{option('encoder_weight', 0)}.",
+            "patterns": f"To use them alone, pass {option('structure_weight', 0)}, "
+            f"{option('attribute_weight', 0)} and {option('encoder_weight', 0)}.",
         }
     return {
         "untrained": f"An untrained GIN is often strong: use it with {option('epochs', 0)}, or "
