@@ -1,12 +1,12 @@
 """The `gclfast` command: each subcommand is also `python -m gclfast.NAME`."""
 
-import argparse
 import importlib
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NoReturn
 
+from gclfast.commands.examples import ExamplesFirst
 from gclfast.commands.process import run_and_exit
 from gclfast.commands.streams import safe_stderr, safe_stdout
 
@@ -16,10 +16,18 @@ _COMMANDS = {
     "study": "regenerate a table, a figure or the presets",
     "info": "show the build and the hardware",
 }
+_EXAMPLES = {
+    "Try it on a small graph that needs no download.": "train --preset best",
+    "Train on your own graph, and keep the model.": "train --edges edges.csv --features nodes.csv "
+    "--preset best --out run",
+    "Embed each molecule of a table of SMILES.": "train --graphs molecules.csv --preset best "
+    "--out run",
+}
 
 
 def _command(words: Sequence[str]) -> Callable[[], int]:
-    parser = argparse.ArgumentParser(prog="gclfast", epilog="Each command has its own --help.")
+    parser = ExamplesFirst(prog="gclfast", epilog="Each command has its own --help.")
+    parser.examples = _EXAMPLES
     vars(parser)["color"] = False  # As in `Parser`.
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose in _COMMANDS.items():

@@ -13,7 +13,7 @@ from gclfast.backend.choice import BACKENDS
 from gclfast.commands import answers, output
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import Parser
-from gclfast.commands.kinds import AnyKind, kind_of
+from gclfast.commands.kinds import GRAPHS, NODES, AnyKind, kind_of
 from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.experiment.summary import answer_lines
@@ -23,9 +23,30 @@ from gclfast.runtime.progress import progress
 from gclfast.runtime.typing import Json
 from gclfast.training.model_file import DESCRIPTION
 
+_EXAMPLES: dict[AnyKind, dict[str, str]] = {
+    NODES: {
+        "Embed a graph with the model that `gclfast train --out run` saved.": (
+            "--model run --edges edges.csv --features nodes.csv --out new"
+        ),
+        "Also list the five most similar nodes of each node.": (
+            "--model run --edges edges.csv --features nodes.csv --answers similar --top 5 --out new"
+        ),
+        "List the flags for a model of whole graphs.": "--graphs PATH --help",
+    },
+    GRAPHS: {
+        "Embed new graphs with the model that `gclfast train --out run` saved.": (
+            "--model run --graphs molecules.csv --out new"
+        ),
+        "Also predict their labels, if the model was trained with `--answers labels`.": (
+            "--model run --graphs molecules.csv --answers labels --out new"
+        ),
+    },
+}
+
 
 def parser(kind: AnyKind) -> Parser:
     parser = Parser("embed", __doc__, kind.help_flags)
+    parser.examples = _EXAMPLES[kind]
     group = parser.add_argument_group("the model and the results")
     group.add_argument(
         "--model", type=Path, required=True, metavar="DIR", help="the folder from `train --out`"

@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import NoReturn
 
+from gclfast.commands.examples import ExamplesFirst
 from gclfast.errors import InputError
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import Config, keyword_of
@@ -14,7 +15,7 @@ from gclfast.training.settings import Config, keyword_of
 FlagGroup = argparse._ArgumentGroup
 
 
-class Parser(argparse.ArgumentParser):
+class Parser(ExamplesFirst):
     def __init__(
         self,
         command: str,

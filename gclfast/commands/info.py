@@ -62,5 +62,9 @@ def _show(arguments: argparse.Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("info", __doc__)
+    parser.examples = {
+        "See which kernels are in use, and why CUDA is missing if it is.": "",
+        "Print the same for a script or a bug report.": "--json",
+    }
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     return exit_status(lambda: _show(parser.parse_args(argv)))

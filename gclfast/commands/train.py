@@ -34,6 +34,27 @@ _PRESETS = (
     " A named data set has its own preset, which replaces the defaults shown here; a flag "
     "overrides both."
 )
+_EXAMPLES: dict[AnyKind, dict[str, str]] = {
+    NODES: {
+        "Train on a public data set, and score the embeddings.": "--dataset cora --preset best",
+        "Train on your own files, and save the embeddings, the model and a report.": (
+            "--edges edges.csv --features nodes.csv --preset best --out run"
+        ),
+        "Also predict the missing labels, and suggest new links.": (
+            "--edges edges.csv --labels labels.csv --preset best --answers labels links --out run"
+        ),
+        "List the flags for embedding whole graphs, such as molecules.": "--graphs PATH --help",
+    },
+    GRAPHS: {
+        "Train on a public collection, and score the embeddings.": "--dataset mutag --preset best",
+        "Embed each graph in a table of edges.": (
+            "--graphs edges.csv --graph-column thread --preset best --out run"
+        ),
+        "Embed the molecules in a table of SMILES, and score them on one of its columns.": (
+            "--graphs molecules.csv --label-column solubility --preset best --out run"
+        ),
+    },
+}
 
 
 class _Job(NamedTuple):
@@ -44,6 +65,7 @@ class _Job(NamedTuple):
 
 def parser(kind: AnyKind) -> Parser:
     parser = Parser("train", kind.training_help + _PRESETS, kind.help_flags)
+    parser.examples = _EXAMPLES[kind]
     kind.add_flags(parser, training=True)
     add_setting_flags(parser, kind.config_type)
     results = parser.add_argument_group("results")

@@ -1,0 +1,32 @@
+import importlib
+import shlex
+from contextlib import suppress
+
+import pytest
+
+from gclfast.__main__ import main
+from gclfast.commands.kinds import kind_of
+
+COMMANDS = ["train", "embed", "study"]
+
+
+@pytest.mark.parametrize(
+    "words", ["", "info", *COMMANDS, *(f"{name} --dataset mutag" for name in COMMANDS)]
+)
+def test_the_help_opens_with_examples_that_parse(words, capsys):
+    with pytest.raises(SystemExit):
+        main([*words.split(), "--help"])
+    opening, _, usage = capsys.readouterr().out.partition("\n\n")
+    title, *lines = opening.splitlines()
+    assert title == "examples:" and usage.startswith("usage: ")
+    assert len(lines) >= 4 and all(line.startswith("  # ") for line in lines[::2])
+    for line in lines[1::2]:
+        program, name, *flags = shlex.split(line)
+        assert program == "gclfast" and words.startswith(name if words else "")
+        if name == "info":
+            assert main([name, *flags]) == 0
+            continue
+        parser = importlib.import_module(f"gclfast.commands.{name}").parser(kind_of(name, flags))
+        # A mistake raises `InputError`, so only an example with --help exits.
+        with suppress(SystemExit):
+            parser.parse_args(flags)
