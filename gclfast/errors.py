@@ -31,7 +31,7 @@ class GclfastError(Exception):
 
 
 class InputError(GclfastError, ValueError):
-    """An argument, a setting or a file is wrong."""
+    """An argument, a setting or a file is wrong. This is also a `ValueError`."""
 
 
 class BackendError(GclfastError, RuntimeError):
@@ -43,7 +43,7 @@ class RankError(GclfastError, RuntimeError):
 
 
 class DivergedError(GclfastError, FloatingPointError):
-    """Training produced NaN or infinity."""
+    """Training produced NaN or infinity. This is also a `FloatingPointError`."""
 
 
 class StopTraining(Exception):

@@ -18,15 +18,19 @@ BLOCKS = ("trained", "smoothed", "own", "kernel")
 
 @dataclass(frozen=True)
 class NodeConfig:
-    """The settings of a `NodeEmbedder`, whose docstring describes each.
+    """The settings of a `NodeEmbedder`, which `help(gclfast.NodeEmbedder)` lists.
 
     Example:
         >>> gclfast.NodeEmbedder(width=64).config == gclfast.NodeConfig(width=64)
         True
     """
 
-    consistency: str = setting("mc", "loss", ", ".join(CONSISTENCY_TERMS))
-    decorrelation: str = setting("dcd", "loss", ", ".join(DECORRELATION_TERMS))
+    consistency: str = setting(
+        "mc", "loss", f"the term that makes the views agree: {', '.join(CONSISTENCY_TERMS)}"
+    )
+    decorrelation: str = setting(
+        "dcd", "loss", f"the term that keeps the channels apart: {', '.join(DECORRELATION_TERMS)}"
+    )
     alpha: float = setting(1.0, "loss", "weight of the consistency term")
     beta: float | None = setting(
         None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
@@ -38,8 +42,10 @@ class NodeConfig:
     temperature: float = setting(0.5, "loss", "temperature of infonce and grace")
 
     width: int = setting(512, "encoder", "channels of each layer")
-    layers: int = setting(2, "encoder", "graph convolutions")
-    feature_scaling: str = setting("none", "encoder", ", ".join(FEATURE_SCALINGS))
+    layers: int = setting(2, "encoder", "number of graph convolutions")
+    feature_scaling: str = setting(
+        "none", "encoder", f"how the input features are scaled: {', '.join(FEATURE_SCALINGS)}"
+    )
     readout: str = setting(
         "output",
         "encoder",
@@ -47,7 +53,7 @@ class NodeConfig:
         "before propagation, and `blend` mixes four blocks into `width` columns",
     )
 
-    epochs: int = setting(50, "training", "0 gives the untrained encoder")
+    epochs: int = setting(50, "training", "steps on the whole graph; 0 gives the untrained encoder")
     learning_rate: float = setting(1e-3, "training", "Adam's step size")
     edge_drop: float = setting(0.4, "training", "share of the edges that a view drops")
     feature_mask: float = setting(0.1, "training", "share of the features that a view zeroes")
@@ -58,7 +64,9 @@ class NodeConfig:
         "float32, or bf16: bfloat16 products and activations, with float32 sums",
     )
     device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
-    backend: str = setting("auto", "training", ", ".join(BACKENDS))
+    backend: str = setting(
+        "auto", "training", f"{', '.join(BACKENDS)}; torch trains without the native kernels"
+    )
     batch_nodes: int | None = setting(
         None, "training", "nodes that the whole loss samples each epoch; 0 or none given means all"
     )

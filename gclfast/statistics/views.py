@@ -65,7 +65,7 @@ def channel_decorrelation(
     """Return the mean squared correlation between different channels (DCD).
 
     Each column is standardised, and C_uv = U'V / n. With y, the result is the sum of the terms for
-    C_xx, C_yy and C_xy. A constant channel correlates with nothing.
+    C_uu, C_vv and C_uv. A constant channel correlates with nothing.
 
     Args:
         x: Shape (n, d).
@@ -208,8 +208,8 @@ def cca_ssg(
 ) -> Tensor | float:
     """Return the loss of Zhang et al. (2021), for two views of shape (n, d).
 
-    With standardised views and C_uv = U'V / n, it is -tr(C_xy), plus `decorrelation` times the
-    squared distances of C_xx and C_yy from the identity.
+    With standardised views and C_uv = U'V / n, it is -tr(C_uv), plus `decorrelation` times the
+    squared distances of C_uu and C_vv from the identity.
 
     Example:
         >>> round(gclfast.cca_ssg([0, 1], [0, 5], decorrelation=0.0), 4)

@@ -41,7 +41,9 @@ def rising_loss_note(history: list[Epoch]) -> str | None:
 
 
 class Progress(NamedTuple):
-    """Enough to continue a run to the very same result, as `resume` of a `fit`.
+    """The state of a run. Passed as `resume` to a `fit`, it continues to the very same result.
+
+    Build it as `Progress(model.history, trainer.state())`, with both from the same epoch.
 
     Example:
         >>> graph, states = gclfast.load_dataset("synthetic", nodes=200), []

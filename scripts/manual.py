@@ -1,0 +1,77 @@
+"""Supplies the generated parts of docs/api.md and docs/settings.md, whose cog markers call it.
+
+python -m cogapp -I scripts -Pr docs/api.md docs/settings.md
+"""
+
+import re
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+
+import griffe
+import griffe2md
+
+import gclfast
+from gclfast.commands.flags import flag_of
+from gclfast.training.settings import Config, keyword_of
+
+# The classes' other methods lack a leading underscore only because other modules call them.
+METHODS = """
+    forward update compute from_pyg from_networkx from_scipy from_arrays to_pyg
+    fit transform fit_transform embed factor_probabilities save load get_params set_params
+    to_frame similar predict_labels communities suggest_links
+""".split()  # noqa: SIM905
+STYLE: griffe2md.ConfigDict = {
+    "heading_level": 3,
+    "line_length": 100,
+    "show_bases": False,
+    "show_object_full_path": False,
+    "show_root_full_path": False,
+    "show_root_members_full_path": False,
+    "summary": False,
+}
+
+
+@cache
+def _package() -> griffe.Object | griffe.Alias:
+    root = Path(__file__).parents[1]
+    options: griffe.GoogleOptions = {"returns_multiple_items": False, "warnings": False}
+    return griffe.load(
+        "gclfast", search_paths=[root], docstring_parser="google", docstring_options=options
+    )
+
+
+def _entry(name: str) -> str:
+    item = _package()[name]
+    methods = [method for method in METHODS if method in item.all_members]
+    for part in (item, *(item[method] for method in methods)):
+        # griffe makes a code block only of a section with the plural title.
+        part.docstring.value = part.docstring.value.replace("Example:", "Examples:")
+    # A configuration's signature would repeat docs/settings.md.
+    style = {"members": methods or False, "merge_init_into_class": not name.endswith("Config")}
+    text = griffe2md.render_object_docs(item, STYLE | style)
+    # Types and attributes link to anchors that only a page of the whole package would have.
+    text = re.sub(r"\[([\w.*]+)\]\(#[\w.]+\)", r"\1", text)
+    # Only `help` lists the settings below an embedder's arguments.
+    text = text.replace("The keywords below", "The [settings](settings.md)")
+    return text.replace("****settings", r"**\*\*settings").replace("#### `", f"#### `{name}.")
+
+
+def reference(*modules: str) -> None:
+    """Print an index and the entries of the public names that these modules define."""
+    prefixes = tuple(f"gclfast.{module}" for module in modules)
+    names = [n for n in gclfast.__all__ if getattr(gclfast, n).__module__.startswith(prefixes)]
+    index = ", ".join(f"[`{name}`](#{name.lower()})" for name in names)
+    print(re.sub(r"\n{3,}", "\n\n", "\n\n".join([index, *map(_entry, names)])))
+
+
+def settings(config_type: type[Config]) -> None:
+    """Print a table for each group of a configuration's fields."""
+    groups: dict[str, list[str]] = {}
+    for field in fields(config_type):
+        keyword, meaning = keyword_of(field.name), field.metadata["help"].replace("|", r"\|")
+        row = f"| `{keyword}` | `{flag_of(keyword)}` | `{field.default}` | {meaning} |"
+        groups.setdefault(field.metadata["group"], []).append(row)
+    for title, rows in groups.items():
+        print(f"### {title.capitalize()}\n\n| Keyword | Flag | Default | Meaning |")
+        print("|---|---|---|---|", *rows, "", sep="\n")
