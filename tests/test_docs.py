@@ -70,6 +70,34 @@ def test_the_page_on_own_parts_runs(tmp_path, monkeypatch):
     assert len(blocks) == 5 and names["scores"]["classes"]["accuracy"]["mean"] > 0
 
 
+def _anchors(page):
+    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_each_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text("utf-8")):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in _anchors(target)), (page.name, link)
+
+
+def test_the_reference_has_each_public_name():
+    assert {name.lower() for name in gclfast.__all__} <= _anchors(ROOT / "docs" / "api.md")
+
+
+def test_the_readmes_training_loop_runs():
+    [loop] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    encoder, x = torch.nn.Linear(3, 4), torch.linspace(-1, 1, 24).reshape(8, 3)
+    names = {"gclfast": gclfast, "cross_entropy": torch.nn.functional.cross_entropy}
+    names |= {"encoder": encoder, "head": torch.nn.Linear(4, 2)}
+    names["optimizer"] = torch.optim.SGD(encoder.parameters())
+    exec(loop, names | {"batches": [(x, torch.arange(8) % 2, x[:, 0])]})
+    assert encoder.weight.grad.any()
+
+
 def _flags(parser):
     for group in parser._action_groups:
         for action in group._group_actions:
