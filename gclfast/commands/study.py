@@ -16,7 +16,7 @@ from gclfast.commands.flags import (
     add_study_flags,
     given_settings,
 )
-from gclfast.commands.kinds import NODES, AnyKind, kind_of
+from gclfast.commands.kinds import GRAPHS, NODES, AnyKind, kind_of
 from gclfast.datasets.catalog import BENCHMARKS, COLLECTIONS, DATASETS, load_dataset
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.graphs import presets as graph_presets
@@ -48,6 +48,17 @@ STUDIES = ("table", "ablation", "search", *FIGURES)
 
 
 _GRAPH_STUDIES = (*graph_tables.STUDIES, *GRAPH_FIGURES)
+_EXAMPLES: dict[AnyKind, dict[str, str]] = {
+    NODES: {
+        "Compare the losses on two data sets.": "table --dataset cora citeseer --runs 2",
+        "Draw t-SNE maps of the embeddings, into the folder `figures`.": "tsne --out figures",
+        "List the studies of whole graphs.": "--dataset mutag --help",
+    },
+    GRAPHS: {
+        "Score DGCL beside its controls on two collections.": "table --dataset mutag proteins",
+        "Plot the accuracy against the main settings.": "sensitivity --dataset mutag --runs 1",
+    },
+}
 
 
 def parser(kind: AnyKind) -> Parser:
@@ -62,6 +73,7 @@ def parser(kind: AnyKind) -> Parser:
         runs = "seeds; at most 3 in a table's largest data sets"
         group = add_study_flags(parser, ", ".join(COLLECTIONS), runs)
         add_preset_flag(group, graph_presets.PRESETS)
+    parser.examples = _EXAMPLES[kind]
     parser.add_argument("name", metavar="NAME", help=", ".join(names))
     add_setting_flags(parser, kind.config_type)
     return parser
