@@ -19,7 +19,7 @@ LOSSES = {
     "distance correlation, 16,384 x 16": (_DCOR, 16_384, 16, 16),
     "distance correlation, 16,384 x 512": (_DCOR, 16_384, 512, 512),
     "distance correlation, 100,000 x 512": (_DCOR, 100_000, 512, 512),
-    "the README's example": (lambda x: _DCOR(x, x[:, 0] ** 2), 30_000, 64),
+    "wide against one column": (lambda x: _DCOR(x, x[:, 0] ** 2), 30_000, 64),
     "InfoNCE, 16,384 x 128": (gclfast.info_nce, 16_384, 128, 128),
 }
 

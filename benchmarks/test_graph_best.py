@@ -1,10 +1,14 @@
 """The preset "best" for whole graphs: its scores off the usual sets, and its time."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas
 import pytest
+from rdkit import Chem
+from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
 import gclfast
 from collections_with_attributes import digits, neighborhoods
@@ -43,16 +47,30 @@ def record_scores(record, row, collection, score, others=(), runs=2):
     record("graphs, learning", row, {name: f"{np.mean(v):.1f}" for name, v in scores.items()})
 
 
-def test_esol(record):
-    import pandas
-    from rdkit import Chem
-    from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
-
+def esol():
+    """The collection, and RDKit's molecules with their atoms in the same order."""
     path = data_root(None) / "user" / "esol" / "delaney-processed.csv"
     if not path.exists():
         pytest.skip(f"{path} is missing")
     graphs = gclfast.read_collection(path, label_column="measured log solubility in mols per litre")
-    molecules = [Chem.MolFromSmiles(text.strip()) for text in pandas.read_csv(path)["smiles"]]
+    return graphs, [Chem.MolFromSmiles(text.strip()) for text in pandas.read_csv(path)["smiles"]]
+
+
+def test_bond_types(record):
+    """Each atom gets a further label: the types of its bonds."""
+    graphs, molecules = esol()
+    atoms = (atom for molecule in molecules for atom in molecule.GetAtoms())
+    kinds = [str(sorted(int(bond.GetBondType()) for bond in atom.GetBonds())) for atom in atoms]
+    bonds = np.unique(kinds, return_inverse=True)[1][:, None]
+    for row, own in (("all", graphs.node_labels), ("elements alone", graphs.node_labels[:, :1])):
+        for column, labels in (("without", own), ("with bond types", np.hstack([own, bonds]))):
+            changed = replace(graphs, node_labels=labels, feature_names=None)
+            z = gclfast.GraphEmbedder(preset="best", device="cpu").fit_transform(changed).numpy()
+            record("graphs, bonds", row, {column: f"{ridge_r2(z, graphs.targets, 0):.1f}"})
+
+
+def test_esol(record):
+    graphs, molecules = esol()
     others = []
     for radius in (1, 2):
         counts = GetMorganGenerator(radius=radius, fpSize=2048).GetCountFingerprintAsNumPy

@@ -57,7 +57,7 @@ class TextbookEncoder(nn.Module):
         factors, width = source.prototypes.shape
         parts = [(slice(k * width, (k + 1) * width), k) for k in range(factors)]
         self.shared = nn.ModuleList(_Layer(layer) for layer in source.layers[:-1])
-        self.embedding_width = nn.ModuleList(_Layer(source.layers[-1], *part) for part in parts)
+        self.channels = nn.ModuleList(_Layer(source.layers[-1], *part) for part in parts)
         self.heads = nn.ModuleList(_mlp(source.hidden, source.output, *part) for part in parts)
         self.prototypes = nn.Parameter(source.prototypes.detach().clone())
         self.pool = global_add_pool if pooling == "sum" else global_mean_pool
@@ -66,7 +66,7 @@ class TextbookEncoder(nn.Module):
         x = batch.x
         for layer in self.shared:
             x = layer(x, batch.edge_index)
-        nodes = (channel(x, batch.edge_index) for channel in self.embedding_width)
+        nodes = (channel(x, batch.edge_index) for channel in self.channels)
         pooled = (self.pool(values, batch.batch, batch.num_graphs) for values in nodes)
         return torch.cat([head(values) for head, values in zip(self.heads, pooled, strict=True)], 1)
 

@@ -17,18 +17,13 @@ from gclfast.commands.output import write_csv
 from gclfast.data.items import Items
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.runtime.memory import require_estimate, resident_bytes
+from gclfast.runtime.ownership import ANSWER_FILES
 from gclfast.runtime.typing import Json
 from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FILES = {
-    "similar": "similar.csv",
-    "labels": "predictions.csv",
-    "communities": "communities.csv",
-    "links": "links.csv",
-}
 _BATCH_ROWS = 1 << 18
 
 
@@ -40,7 +35,7 @@ def add_flags(parser: Parser) -> None:
         action="extend",
         default=[],
         metavar="NAME",
-        help=f"any of {', '.join(FILES)}, each as a file in --out (default: none)",
+        help=f"any of {', '.join(ANSWER_FILES)}, each as a file in --out (default: none)",
     )
     group.add_argument(
         "--top",
@@ -54,11 +49,11 @@ def add_flags(parser: Parser) -> None:
 def files_of(arguments: Namespace) -> list[str]:
     """Return the files that the answers will have, or refuse the flags."""
     for name in arguments.answers:
-        require_choice("Each of --answers", name, FILES)
+        require_choice("Each of --answers", name, ANSWER_FILES)
     require_integer("--top", arguments.top, 1)
     if arguments.answers and arguments.out is None:
         raise InputError("--answers writes its files to --out. Pass that too.")
-    return [file for name, file in FILES.items() if name in arguments.answers]
+    return [file for name, file in ANSWER_FILES.items() if name in arguments.answers]
 
 
 def require_possible(
@@ -132,4 +127,4 @@ def write(folder: Path, found: "dict[str, DataFrame]") -> None:
         starts = range(0, max(len(frame), 1), _BATCH_ROWS)
         parts = (frame.iloc[first : first + _BATCH_ROWS] for first in starts)
         batches = (pyarrow.Table.from_pandas(part, preserve_index=False) for part in parts)
-        write_csv(folder / FILES[name], batches)
+        write_csv(folder / ANSWER_FILES[name], batches)

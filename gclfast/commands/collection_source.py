@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from gclfast.commands import text_formats
-from gclfast.commands.flags import FlagGroup, add_data_root, flag_of
+from gclfast.commands.flags import FlagGroup, add_data_root, add_table_flags, flag_of
 from gclfast.data.collection import Collection
 from gclfast.datasets.catalog import COLLECTIONS, load_collection
 from gclfast.errors import InputError
@@ -50,15 +50,7 @@ def add_flags(parser: argparse.ArgumentParser) -> FlagGroup:
         "A COLUMN is a name, a position from 1, or `last`. Usual names, such as `graph` and "
         "`smiles`, are found without a flag.",
     )
-    kinds: list[tuple[dict[str, str], Json]] = [
-        (_FILES, {"type": Path, "metavar": "FILE"}),
-        (_COLUMNS, {"metavar": "COLUMN"}),
-        (_COLUMN_LISTS, {"metavar": "COLUMN", "nargs": "+", "action": "extend"}),
-        ({"label_kind": "classes or numbers, if that is in doubt"}, {"metavar": "NAME"}),
-    ]
-    for flags, options in kinds:
-        for name, description in flags.items():
-            files.add_argument(flag_of(name), help=description, **options)
+    add_table_flags(files, _FILES, _COLUMNS, _COLUMN_LISTS)
     text_formats.add_flags(parser, sides=False)
     return data
 

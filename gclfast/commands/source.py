@@ -2,10 +2,9 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from gclfast.commands import text_formats
-from gclfast.commands.flags import FlagGroup, add_data_root, flag_of
+from gclfast.commands.flags import FlagGroup, add_data_root, add_table_flags, flag_of
 from gclfast.data.graph import Graph
 from gclfast.data.schema import Schema
 from gclfast.datasets.catalog import DATASETS, load_dataset
@@ -50,21 +49,16 @@ def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
         "A COLUMN is a name, a position from 1, or `last`. By default, the ids, ends and "
         "classes are found by their names or places.",
     )
-    row_ids = {"row_ids": "for rows without ids: 0 or 1 (the first row's id), sorted, or a file"}
+    columns, lists = (
+        {name: text for name, text in flags.items() if training or name not in _ONLY_TRAINING}
+        for flags in (_COLUMNS, _COLUMN_LISTS)
+    )
+    add_table_flags(files, _FILES, columns, lists)
+    row_ids = "for rows without ids: 0 or 1 (the first row's id), sorted, or a file"
+    files.add_argument("--row-ids", metavar="IDS", help=row_ids)
+    files.add_argument("--edge-format", metavar="NAME", help=", ".join(EDGE_FORMATS))
     sides = "the two ends of an edge are different nodes, even if they have one id"
-    kinds: list[tuple[FlagGroup, dict[str, str], Json]] = [
-        (files, _FILES, {"type": Path, "metavar": "FILE"}),
-        (files, _COLUMNS, {"metavar": "COLUMN"}),
-        (files, _COLUMN_LISTS, {"metavar": "COLUMN", "nargs": "+", "action": "extend"}),
-        (files, row_ids, {"metavar": "IDS"}),
-        (files, {"edge_format": ", ".join(EDGE_FORMATS)}, {"metavar": "NAME"}),
-        (files, {"label_kind": "classes or numbers, if that is in doubt"}, {"metavar": "NAME"}),
-        (files, {"bipartite": sides}, {"action": argparse.BooleanOptionalAction}),
-    ]
-    for group, flags, options in kinds:
-        for name, description in flags.items():
-            if training or name not in _ONLY_TRAINING:
-                group.add_argument(flag_of(name), help=description, **options)
+    files.add_argument("--bipartite", action=argparse.BooleanOptionalAction, help=sides)
     text_formats.add_flags(parser)
     parser.set_defaults(**dict.fromkeys(_ONLY_TRAINING))
     return data

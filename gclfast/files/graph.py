@@ -77,6 +77,16 @@ def read_graph(
             graph, whose `weight` counts unless another `weight_column` is named.
         features: A table of nodes, .npy, .npz or JSON. Without it, the edges give the features.
         labels: A table of ids and classes.
+        source_column: One end of each edge. Like the other columns, it is found by a usual name
+            or place if it is left out.
+        target_column: The other end.
+        weight_column: The edges' weights. Without it, all edges count the same.
+        id_column: The nodes' ids, in each table that has this column.
+        label_column: The labels, in `labels`, or else in `features` or the nodes' attributes.
+        split_column: "train", "val" or "test", beside the labels.
+        categorical: Features that are categories. Each value becomes a 0/1 feature.
+        drop_columns: Columns of `features` to leave out.
+        row_ids: For rows without ids: 0 or 1 for the first row's id, "sorted", or a file of ids.
         edge_format: "list", "matrix", "adjacency-list" or "sif", if that is in doubt.
         bipartite: Whether the two ends of an edge are different nodes, even if they have one id.
             The ids then start with "source:" or "target:". By default the file decides.

@@ -1,6 +1,10 @@
 """Turns a column of SMILES into graphs of atoms and bonds, through RDKit."""
 
+import os
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +13,32 @@ import pyarrow as pa
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
 from gclfast.errors import InputError, option
+from gclfast.files.content import as_utf8, read_bytes
+from gclfast.files.formats import read_table
+from gclfast.files.header import Context
 from gclfast.files.ids import require_distinct
 from gclfast.files.options import Choices
+from gclfast.files.sources import Source, table_from
 from gclfast.files.table import TEXT, Table
 from gclfast.files.vocabulary import counted, first_named, name_key
 
 # None of these depends on how the SMILES was written, as RDKit's tag for chirality would.
 ATOM_LABELS = ("element", "degree", "hydrogens", "charge", "hybridization", "aromatic", "in ring")
 _NAMED_FAULTS = 5
+
+
+def smi_or_table(source: Source, context: Context) -> Table:
+    """A line of a .smi file has a molecule, whitespace and its name. A header is rare."""
+    if not (isinstance(source, (str, os.PathLike)) and Path(source).suffix.lower() == ".smi"):
+        return table_from(source, context)
+    path, form = Path(source), context.form
+    text = as_utf8(path, read_bytes(path), form.encoding, context.notes)
+    named = b"smiles" in text.partition(b"\n")[0].lower() if form.header is None else form.header
+    if named or form.separator is not None:
+        return table_from(path, context._replace(form=replace(form, header=named)))
+    text = text if b"\t" in text else re.sub(rb"(?m)^ *(\S+) +(?=\S)", rb"\1\t", text)
+    form = replace(form, header=False, separator="\t", encoding="utf-8")
+    return read_table(path, text, context._replace(form=form))
 
 
 def _atom_labels(atom: Any) -> tuple[int, ...]:

@@ -52,7 +52,9 @@ class GraphConfig:
     )
 
     temperature: float = setting(0.2, "loss", "temperature of the prototypes and of the contrast")
-    elbo_weight: float = setting(1.0, "loss", "0 leaves the other terms to train alone")
+    elbo_weight: float = setting(
+        1.0, "loss", "weight of DGCL's own objective; 0 leaves the added terms to train alone"
+    )
     consistency: str = setting("none", "loss", f"an added term: {', '.join(CONSISTENCY_TERMS)}")
     decorrelation: str = setting("none", "loss", f"an added term: {', '.join(DECORRELATION_TERMS)}")
     alpha: float = setting(1.0, "loss", "weight of the consistency term")
@@ -65,7 +67,7 @@ class GraphConfig:
     )
 
     augmentations: str = setting(
-        ",".join(AUGMENTATIONS), "views", "those from which each graph draws one"
+        ",".join(AUGMENTATIONS), "views", "the augmentations; in each step, each graph draws one"
     )
     node_drop: float = setting(0.2, "views", "nodes: share of the nodes dropped")
     edge_drop: float = setting(0.2, "views", "edges: chance that an edge is cut")
@@ -73,12 +75,12 @@ class GraphConfig:
     feature_mask: float = setting(0.2, "views", "features: share of the nodes that get noise")
     subgraph_share: float = setting(0.2, "views", "subgraph: share of the nodes kept")
 
-    epochs: int = setting(30, "training", "0 gives the untrained encoder")
+    epochs: int = setting(30, "training", "passes over the graphs; 0 gives the untrained encoder")
     batch_size: int = setting(128, "training", "the most graphs in a step")
     learning_rate: float = setting(1e-3, "training", "Adam's step size")
     seed: int = setting(0, "training", "fixes the initial weights, the batches and every view")
     device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
-    backend: str = setting("auto", "training", ", ".join(BACKENDS))
+    backend: str = setting("auto", "training", f"which code computes: {', '.join(BACKENDS)}")
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
 
     readout: str = setting(

@@ -13,13 +13,17 @@ from pathlib import Path
 
 REPORT_MARK = "<!-- Written by gclfast. -->\n"
 PARQUET_MARK = "Written by gclfast."
+ANSWER_FILES = {
+    "similar": "similar.csv",
+    "labels": "predictions.csv",
+    "communities": "communities.csv",
+    "links": "links.csv",
+}
 # These files describe one set of embeddings, and are wrong beside any other.
 RESULT_FILES = (
     *(f"embeddings.{suffix}" for suffix in ("npz", "csv", "parquet")),
-    *(
-        f"{stem}.csv"
-        for stem in ("factor_probabilities", "similar", "predictions", "communities", "links")
-    ),
+    "factor_probabilities.csv",
+    *ANSWER_FILES.values(),
 )
 
 
