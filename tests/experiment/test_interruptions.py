@@ -159,7 +159,7 @@ def test_resume_refuses_another_run(command, train):
 def test_resume_outlives_a_change_of_the_preset_but_not_of_the_flags(command, monkeypatch, dataset):
     def set_preset(**settings):
         monkeypatch.setitem(presets.STORED["paper"], dataset, {"shared": settings})
-        monkeypatch.setitem(graph_presets._STORED, dataset, settings)
+        monkeypatch.setitem(graph_presets._STORED["paper"], dataset, settings)
 
     monkeypatch.setattr("gclfast.experiment.report.report_page", lambda *_: "<!DOCTYPE html>")
     train = ["train", "--dataset", dataset, "--no-eval", "--out", "run", "--checkpoint-every", 1]

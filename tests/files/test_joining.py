@@ -183,6 +183,6 @@ def test_a_table_without_ids(text):
 
 def test_numbering_that_is_off_by_one_is_refused():
     put("e", "1,2\n2,3\n"), put("l", "id,label\n0,p\n1,q\n2,q\n")
-    with pytest.raises(GclfastError, match="from 0, but the edges number the nodes from 1"):
+    with pytest.raises(GclfastError, match="from 0, but the nodes are numbered from 1"):
         read_graph("e", None, "l")
     assert read_graph("e", None, "l", id_column="id").labels.tolist() == [0, 0, -1]

@@ -12,6 +12,7 @@ from gclfast.data.collection import Collection, offsets_of, owners_of
 from gclfast.errors import InputError
 from gclfast.graphs import blend, patterns, structure
 from gclfast.graphs.batches import Batch
+from gclfast.training.history import CollapseWarning
 from support.collections import rings
 
 SMALL = {"preset": "best", "encoder_width": 8, "width": 32, "epochs": 1, "device": "cpu"}
@@ -129,7 +130,7 @@ def test_the_axes_come_from_a_sample_of_a_large_collection(monkeypatch):
 
 
 def test_equal_graphs_give_zeros_and_a_warning():
-    with pytest.warns(gclfast.CollapseWarning, match="collapsed"):
+    with pytest.warns(CollapseWarning, match="collapsed"):
         z = gclfast.GraphEmbedder(**SMALL).fit_transform([nx.path_graph(4)] * 6)
     assert not z.any()
 

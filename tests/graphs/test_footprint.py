@@ -31,7 +31,7 @@ def half_a_gb_to_spare(monkeypatch):
 def test_one_large_graph_is_refused_and_named(command, monkeypatch, half_a_gb_to_spare):
     collection = paths([*[10] * 2000, 400_000])
     cause = "Graph 2000 alone has 400,000"
-    monkeypatch.setattr(SOURCE, lambda _: collection)
+    monkeypatch.setattr(SOURCE, lambda *_, **__: collection)
     for epochs in (0, 1):
         assert cause in command.refusal("train", "--graphs", "g", "--epochs", epochs, *CPU)
         with pytest.raises(GclfastError, match=cause):
@@ -84,6 +84,6 @@ def test_the_estimate_is_near_the_measured_peak():
 
 def test_too_many_classes_are_refused_before_training(command, monkeypatch):
     labels = np.concatenate([np.arange(20) % 2, np.arange(1001)])
-    monkeypatch.setattr(SOURCE, lambda _: paths([2] * len(labels), labels=labels))
+    monkeypatch.setattr(SOURCE, lambda *_, **__: paths([2] * len(labels), labels=labels))
     assert "have 1,001 classes" in command.refusal("train", "--graphs", "g")
     assert "epoch" not in command.stderr
