@@ -10,14 +10,14 @@
 namespace gclfast::GCLFAST_ISA {
 namespace {
 
-constexpr int64_t kSliceBytes = 256, kRowsAhead = 8;
+constexpr int64_t kWideBytes = 256, kNarrowBytes = 128, kCachedBytes = 1 << 20, kRowsAhead = 8;
 
 // Computes sums = left[begin:end]' right[begin:end], on one slice of right's columns. `sums` is
 // contiguous.
-template <class S, class T>
+template <int64_t SliceBytes, class S, class T>
 void sum_rows(const Sparse<T> left, const Matrix<const S> right, int64_t begin, int64_t end,
               T* sums) {
-  constexpr int kVectors = kSliceBytes / kVectorBytes;
+  constexpr int kVectors = SliceBytes / kVectorBytes;
   for (int64_t stored = begin; stored < end; ++stored) {
     const S* ahead = right[left.row_of(lesser(stored + kRowsAhead, end - 1))];
     for (int64_t j = 0; j < right.columns; j += 64 / sizeof(S)) prefetch(ahead + j);
@@ -41,14 +41,12 @@ void sum_rows(const Sparse<T> left, const Matrix<const S> right, int64_t begin, 
   }
 }
 
-}  // namespace
-
 // A task is a slice of the columns over a group of the rows. There are several groups only where
 // the slices are fewer than the threads, and the entries outweigh adding up the groups.
-template <class S>
-void execute(Cpu, const Context& context, const TransposedProduct<S>& job) {
+template <int64_t SliceBytes, class S>
+void sum_slices(const Context& context, const TransposedProduct<S>& job) {
   using T = Real<S>;
-  constexpr int64_t kSlice = kSliceBytes / sizeof(T);
+  constexpr int64_t kSlice = SliceBytes / sizeof(T);
   const Matrix<T> out = job.out;
   const int64_t rows = job.left.rows, slices = ceil_div(out.columns, kSlice);
   const int64_t groups =
@@ -69,9 +67,10 @@ void execute(Cpu, const Context& context, const TransposedProduct<S>& job) {
   parallel_for(context, slices * groups, [&](int64_t task, int worker) {
     const int64_t slice = task / groups, group = task % groups, column = slice * kSlice;
     T* sums = storage[groups == 1 ? worker : task];
-    memset(sums, 0, out.rows * kSliceBytes);
-    sum_rows(job.left, job.right.block(0, column, rows, lesser(kSlice, out.columns - column)),
-             rows * group / groups, rows * (group + 1) / groups, sums);
+    memset(sums, 0, out.rows * SliceBytes);
+    sum_rows<SliceBytes>(job.left,
+                         job.right.block(0, column, rows, lesser(kSlice, out.columns - column)),
+                         rows * group / groups, rows * (group + 1) / groups, sums);
     if (groups == 1) collect(slice, worker, 0, out.rows);
   });
   if (groups == 1) return;
@@ -79,6 +78,15 @@ void execute(Cpu, const Context& context, const TransposedProduct<S>& job) {
     const int64_t slice = task / groups, part = task % groups;
     collect(slice, slice * groups, out.rows * part / groups, out.rows * (part + 1) / groups);
   });
+}
+
+}  // namespace
+
+// Narrow slices read `left` more often, which costs less than sums that outgrow L2.
+template <class S>
+void execute(Cpu, const Context& context, const TransposedProduct<S>& job) {
+  if (job.out.rows * kWideBytes > kCachedBytes) return sum_slices<kNarrowBytes>(context, job);
+  sum_slices<kWideBytes>(context, job);
 }
 
 GCLFAST_KERNEL(TransposedProduct);
