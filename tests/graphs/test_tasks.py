@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.svm import SVC
 
 import gclfast
@@ -157,3 +166,19 @@ def test_fine_tuning_learns_from_the_taught_labels_alone(monkeypatch):
     )
     assert found >= 75 and found + opposite == pytest.approx(100)
     assert torch.equal(model.transform(collection), before)
+
+
+@pytest.mark.parametrize(("count", "width"), [(300, 20), (60, 58), (40, 200)])
+def test_ridge_agrees_with_scikit_learn(count, width):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(count, width)) * np.geomspace(1, 0.01, width) + 5
+    values = rows[:, :3].sum(1) + random.normal(size=count) / 2
+    folds = KFold(10, shuffle=True, random_state=3)
+    expected = cross_val_predict(RidgeCV(ridge._PENALTIES), ridge._scaled(rows), values, cv=folds)
+    assert ridge.ridge_r2(rows, values, 3) == pytest.approx(100 * r2_score(values, expected))
+
+    labels = 2 * np.digitize(values, np.quantile(values, [0.33, 0.66]))
+    features = Nystroem(gamma=1 / (width * rows.var()), n_components=count, random_state=3)
+    classifier, folds = RidgeClassifierCV(ridge._PENALTIES), labelled_folds(labels, 3)
+    scores = cross_val_score(classifier, features.fit_transform(rows), labels, cv=folds)
+    assert ridge.kernel_ridge_accuracy(rows, labels, 3) == pytest.approx(100 * scores.mean())

@@ -52,7 +52,8 @@ def test_the_rectified_product_and_its_gradients(isa, rows, width):
 @pytest.mark.parametrize("threads", [1, 7])
 @pytest.mark.parametrize("width", [1, 64, 150])
 @pytest.mark.parametrize(
-    ("shape", "rate"), [((1, 1), 9), ((7, 3), 0), ((3, 2), 9), ((401, 91), 0.1), ((5, 20_000), 0.1)]
+    ("shape", "rate"),
+    [((1, 1), 9), ((7, 3), 0), ((3, 2), 9), ((401, 91), 0.1), ((9, 5000), 0.1), ((5, 20_000), 0.1)],
 )
 def test_the_gradient_is_the_transposed_product(isa, restore_threads, shape, rate, width, threads):
     torch.set_num_threads(threads)
