@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and rewrites docs/performance.md and its plot from the figures.
+"""Runs the page's benchmarks, and rewrites docs/performance.md and its plot from the figures.
 
 Further arguments go to pytest, so `-k NAME` measures only a part again. figures.json keeps the
 other parts, if they are from the same machine.
@@ -21,6 +21,23 @@ from gclfast.ops import native
 HERE = Path(__file__).parent
 FIGURES, DOCS = HERE / "figures.json", HERE.parent / "docs"
 TESTS_FAILED, NOTHING_SELECTED = 1, 5  # pytest's exit statuses.
+# The other benchmarks belong to other pages.
+BENCHMARKS = [
+    "test_bounds.py",
+    "test_epoch.py",
+    "test_graph_best.py::test_scoring_nci1",
+    "test_graph_best.py::test_growth",
+    "test_graph_epoch.py::test_nci1_epoch",
+    "test_graph_epoch.py::test_time_per_edge",
+    "test_minibatch.py",
+    "test_moments.py",
+    "test_pairwise.py",
+    "test_rows.py",
+    "test_scale.py",
+    "test_sparse.py",
+    "test_threads.py",
+    "test_time_to_accuracy.py",
+]
 # A processor with AVX-512 runs these again, with gclfast and torch both held to AVX2.
 AVX2 = {"GCLFAST_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 AVX2_BENCHMARKS = [
@@ -110,7 +127,7 @@ def _measured(targets, arguments, variables):
 def main(arguments):
     stored = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
     tables = stored["tables"] if stored.get("machine") == _machine() else {}
-    status, found = _measured(["."], arguments, {})
+    status, found = _measured(BENCHMARKS, arguments, {})
     if native.active_isa() == "avx512" and status in (0, TESTS_FAILED):
         second_status, narrower = _measured(AVX2_BENCHMARKS, arguments, AVX2)
         status = status or second_status

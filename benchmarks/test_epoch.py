@@ -1,6 +1,7 @@
 import time
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 
 import gclfast
@@ -8,7 +9,7 @@ from baselines.training import ExpertTorch, TextbookPyg
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import preset_config
 from gclfast.nodes.trainer import Trainer
-from harness import cases, dataset, epochs_of, in_fresh_process, measure, tf32
+from harness import cases, dataset, epochs_of, in_fresh_process, measure, tf32, timed
 from jobs import train
 
 BASELINES = {"expert torch": ExpertTorch, "textbook PyG": TextbookPyg}
@@ -38,7 +39,7 @@ def test_epoch(benchmark, device, graph, name):
         measure(benchmark, group, name, baseline.step, seconds=0 if slow else 2, warm=True)
 
 
-@pytest.mark.parametrize("name", ["karate", "cora", "photo", "computers", "physics", "mutag"])
+@pytest.mark.parametrize("name", ["cora", "photo", "computers", "physics", "mutag"])
 def test_whole_command(record, name):
     started = time.perf_counter()
     metrics = train(name, "--device", "cpu")
@@ -51,9 +52,13 @@ def test_whole_command(record, name):
     record("commands", name, cells)
 
 
-@pytest.mark.parametrize("module", ["torch", "gclfast", "gclfast.train"])
-def test_import(benchmark, module):
-    group = f"commands: `import {module}` alone"
-    measure(
-        benchmark, group, "wall time", lambda: in_fresh_process("-c", f"import {module}"), seconds=1
-    )
+def test_first_run(record):
+    commands = {f"import {name}": ["-c", f"import {name}"] for name in ("torch", "gclfast")}
+    for flags in ("", " --preset best"):
+        commands[f"python -m gclfast.train{flags}"] = ["-m", "gclfast.train", *flags.split()]
+    # They take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [[timed(in_fresh_process, *c)[1] for c in commands.values()] for _ in range(9)]
+    for name, seconds in zip(commands, np.transpose(rounds), strict=True):
+        ratio = np.median(seconds / np.array(rounds)[:, 0])
+        cells = {"wall time": float(np.median(seconds)), "beside `import torch`": f"{ratio:.2f}x"}
+        record("first run", f"`{name}`", cells)

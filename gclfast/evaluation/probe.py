@@ -10,6 +10,7 @@ from torch import Tensor
 from gclfast.backend.operands import Features
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Split
+from gclfast.runtime.gradients import backward_from
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.typing import Matrix
 from gclfast.training.adam import Adam
@@ -64,7 +65,7 @@ class _Classifiers:
     @torch.enable_grad()
     def step(self, rows: Features, one_hot: Tensor) -> None:
         logits = self.logits(rows)
-        logits.backward(logits.detach().softmax(1).sub_(one_hot).div_(one_hot.shape[1]))
+        backward_from(logits, logits.detach().softmax(1).sub_(one_hot).div_(one_hot.shape[1]))
         assert self.weight.grad is not None
         self.weight.grad.addcmul_(self.weight.detach(), self._penalties)
         self._optimizer.step()

@@ -46,7 +46,8 @@ def ridge_r2(inputs: np.ndarray, targets: np.ndarray, seed: int) -> float:
     folds = KFold(FOLDS, shuffle=True, random_state=seed % 2**32)
     rows, values = _scaled(inputs[known]), targets[known, None].astype(np.float64)
     if rows.shape[1] > len(rows):
-        rows = np.linalg.qr(rows.T, mode="r").T  # It has the same inner products in fewer columns.
+        # The triangular factor has the same inner products, in fewer columns.
+        rows = np.transpose(np.linalg.qr(rows.T, mode="r"))
     predicted = np.empty_like(values)
     for fold in folds.split(rows):
         predicted[fold[1]] = _predictions(rows, values, fold)

@@ -29,8 +29,9 @@ from gclfast.runtime.memory import (
 # These are the measured bytes of an adjacency's entry and of a feature's value, while a view is
 # made of them.
 _ENTRY_IN_TRAINING, _ENTRY_IN_EMBEDDING, _VALUE = 130, 35, 30
-# The blend's statistics and tokens take these for each node and each entry of a whole collection.
-_BLEND_NODE, _BLEND_ENTRY = 260, 70
+# The blend's statistics and tokens take these for each node and each entry of a whole collection,
+# and more for an entry of the graph whose walks they are following.
+_BLEND_NODE, _BLEND_ENTRY, _WALKED_ENTRY = 260, 20, 50
 _EMBEDDING_ACTIVATIONS = 5
 _MOST_EPOCHS_DRAWN = 100
 
@@ -64,8 +65,9 @@ def blend_bytes(collection: Collection, encoding: Encoding, config: GraphConfig)
         columns - COLUMNS * bool(config.pattern_weight),
     )
     counting = _BLEND_NODE * collection.node_count + _BLEND_ENTRY * collection.adjacency.nnz
+    counting += _WALKED_ENTRY * int(np.diff(collection.adjacency.indptr[collection.offsets]).max())
     axes = 8 * (2 * fitted * columns + 4 * min(fitted, columns) ** 2)
-    return counting + axes + 8 * len(collection) * (2 * dense + config.embedding_width)
+    return max(counting, axes) + 8 * len(collection) * (2 * dense + config.embedding_width)
 
 
 def _require_blend(collection: Collection, encoding: Encoding, config: GraphConfig) -> float:

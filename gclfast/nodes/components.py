@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gclfast.backend.operands import Features
 from gclfast.data.structure import random_signs
+from gclfast.runtime.gradients import backward_from
 
 COMPONENTS, _ITERATIONS = 256, 3
 
@@ -35,6 +36,8 @@ def feature_axes(features: Features, columns: int, seed: int, device: torch.devi
     def times(axes: Tensor) -> Tensor:
         # The product's gradient is the product with the transpose, on any backend.
         rows = features.project(axes := axes.detach().requires_grad_())
-        return torch.autograd.grad(rows, axes, rows.detach() - rows.detach().mean(0))[0]
+        backward_from(rows, rows.detach() - rows.detach().mean(0))
+        assert axes.grad is not None
+        return axes.grad
 
     return leading_axes(times, columns, COMPONENTS, seed, device)

@@ -174,6 +174,7 @@ def test_karate_is_pygs_and_does_not_import_it():
         import sys
         from gclfast import train
         train.main(["--epochs", "1"])
-        print([name for name in ("torch_geometric", "sklearn", "pandas") if name in sys.modules])
+        HEAVY = "torch_geometric", "sklearn", "pandas", "sympy"
+        print([name for name in HEAVY if name in sys.modules])
     """)
     assert printed.splitlines()[-1] == "[]"
