@@ -81,7 +81,7 @@ class Step(NamedTuple):
 
 def pytest_step(title: str, target: str, selection: str, only: str | None, *flags: str) -> Step:
     selection = f"({selection}) and ({only})" if only else selection
-    options = ["-v", "--tb=short", "-p", "no:cacheprovider", "-k", selection, *flags]
+    options = ["-v", "-ra", "--tb=short", "-p", "no:cacheprovider", "-k", selection, *flags]
     return Step(title, [PYTHON, "-m", "pytest", target, *options], proof=r"\d+ passed")
 
 
