@@ -33,7 +33,7 @@ def test_nci1_epoch(benchmark, device, name):
         baseline.config = replace(plain, subgraph_share=1.0)
         graphs = np.flatnonzero(is_connected(collection))[:128]
         z = trainer.encoder(viewer.whole(graphs))
-        expected = config.loss()(z, z, trainer.encoder.prototypes).item()
+        expected = config.loss()(z, z, trainer.encoder.prototypes, viewer.backend).item()
         assert baseline.loss(graphs).item() == pytest.approx(expected, abs=1e-3)
         baseline.config, epoch = config, baseline.epoch
     measure(benchmark, "dgcl: an epoch on NCI1", name, epoch)
