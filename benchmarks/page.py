@@ -47,7 +47,6 @@ AVX2_BENCHMARKS = [
     "test_epoch.py::test_epoch",
     "test_bounds.py::test_node_epoch[physics]",
     "test_bounds.py::test_loss",
-    "test_bounds.py::test_limits",
 ]
 
 

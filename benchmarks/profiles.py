@@ -67,8 +67,8 @@ def _demands(name, arguments, named):
     return operations, real, moved if moved > _CACHED_BYTES else 0
 
 
-def _limits():
-    return {real: 1e9 * peak_gflops(real) for real in (torch.float32, torch.float64)}, bandwidth()
+def _look_at_limits():
+    peak_gflops(torch.float32), peak_gflops(torch.float64), bandwidth()
 
 
 def _round(work):
@@ -91,15 +91,19 @@ def _round(work):
 
 
 def profile(work, duration=6):
-    """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole.
-
-    They are of the fastest round in `duration` seconds, since the limits are the best seen too.
-    """
-    _limits(), work()
+    """The fastest round in `duration` seconds, since the limits are the best seen too."""
+    _look_at_limits(), work()
     rounds, end = [], time.perf_counter() + duration
     while time.perf_counter() < end:
         rounds.append(_round(work))
-    (total, calls), (peaks, bytes_a_second) = min(rounds, key=lambda found: found[0]), _limits()
+    _look_at_limits()
+    return min(rounds, key=lambda found: found[0])
+
+
+def beside_bounds(total, calls):
+    """Rows of a table, for the kernels that take over 3% of the time, the rest, and the whole."""
+    reals, bytes_a_second = (torch.float32, torch.float64), max(_rates["memory"])
+    peaks = {real: 1e9 * max(_rates[native.active_isa(), real]) for real in reals}
     seconds, bounds = defaultdict(float), defaultdict(lambda: defaultdict(float))
     for name, spent, operations, real, moved in calls:
         times = {"multiply-adds": operations / peaks[real], "memory": moved / bytes_a_second}

@@ -6,21 +6,35 @@ import torch
 import gclfast
 from gclfast.graphs.trainer import Trainer as GraphTrainer
 from harness import PHYSICS_NODES, dataset, epochs_of, node_trainer, views, with_gradients
-from profiles import bandwidth, peak_gflops, profile
+from profiles import bandwidth, beside_bounds, peak_gflops, profile
+
+_profiles = []
+
+
+def record_bounds(record, table, work, shape=None):
+    """Also record the limits and all earlier tables again, so that all use the same limits."""
+    _profiles.append((table, shape, profile(work)))
+    for dtype in (torch.float32, torch.float64):
+        rate = f"{peak_gflops(dtype):.0f} GFLOP/s"
+        record("limits", f"Multiply-adds, {dtype}", {"measured": rate})
+    record("limits", "Memory", {"measured": f"{bandwidth() / 1e9:.1f} GB/s"})
+    for table, shape, fastest in _profiles:
+        for kernel, cells in beside_bounds(*fastest).items():
+            if shape is None:
+                record(f"bounds, {table}", kernel, cells)
+            elif kernel.startswith("`") and "bound" in cells:
+                record(f"bounds, {table}", f"{kernel}, {shape}", cells)
 
 
 @pytest.mark.parametrize("name", ["physics", "computers", "photo", "cora"])
 def test_node_epoch(record, name):
-    trainer = node_trainer(name, device="cpu")
-    for kernel, cells in profile(epochs_of(trainer)).items():
-        record(f"bounds, {name}", kernel, cells)
+    record_bounds(record, name, epochs_of(node_trainer(name, device="cpu")))
 
 
 def test_dgcl_epoch(record):
     graphs, model = dataset("nci1"), gclfast.GraphEmbedder(epochs=0, device="cpu")
     trainer = GraphTrainer(model.fit(graphs).prepared(graphs)[1], model.config)
-    for kernel, cells in profile(epochs_of(trainer)).items():
-        record("bounds, nci1", kernel, cells)
+    record_bounds(record, "nci1", epochs_of(trainer))
 
 
 @pytest.mark.parametrize(
@@ -33,14 +47,5 @@ def test_dgcl_epoch(record):
 )
 def test_loss(record, loss, rows, width):
     function = gclfast.TwoViewLoss() if loss == "MC-DCD" else getattr(gclfast, loss)
-    for kernel, cells in profile(partial(with_gradients, function, *views(rows, width))).items():
-        if kernel.startswith("`") and "bound" in cells:
-            record("bounds, losses", f"{kernel}, {rows:,} x {width}", cells)
-
-
-def test_limits(record):
-    for dtype in (torch.float32, torch.float64):
-        record(
-            "limits", f"Multiply-adds, {dtype}", {"measured": f"{peak_gflops(dtype):.0f} GFLOP/s"}
-        )
-    record("limits", "Memory", {"measured": f"{bandwidth() / 1e9:.1f} GB/s"})
+    work = partial(with_gradients, function, *views(rows, width))
+    record_bounds(record, "losses", work, f"{rows:,} x {width}")

@@ -47,11 +47,11 @@ def test_info_nce(benchmark, device, rows, width, name):
     measure_loss(benchmark, group, name, gclfast.info_nce, losses.info_nce, *inputs)
 
 
-@pytest.mark.parametrize("name", ["Gaussian rows", "two points", "three clusters"])
+@pytest.mark.parametrize("name", ["Gaussian rows", "two distinct rows", "three clusters"])
 @pytest.mark.parametrize("width", [16, 128])
 def test_degenerate_input(benchmark, device, width, name):
     x, y = (z.detach() for z in views(8192, width, device))
-    if name == "two points":
+    if name == "two distinct rows":
         x, y = (z[torch.arange(8192) % 2] for z in (x, y))
     if name == "three clusters":
         x, y = (z[torch.arange(8192) % 3] + 1e-3 * z for z in (x, y))

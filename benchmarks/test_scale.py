@@ -32,7 +32,7 @@ def test_growth_to_a_million_nodes(record, device):
     small, large = (synthetic(nodes, *flags) for nodes in (100_000, 1_000_000))
     growth = large["epoch_seconds"] / small["epoch_seconds"]
     record("scale", "100,000 nodes", cells(small))
-    record("scale", "1,000,000 nodes", cells(large, f"{growth:.1f} times that epoch"))
+    record("scale", "1,000,000 nodes", cells(large, f"{growth:.1f} times the epoch above"))
 
 
 def test_memory_of_a_million_nodes_with_probes_and_files(record, tmp_path):

@@ -19,4 +19,4 @@ def test_propagation(benchmark, device, name):
     csr = plain._matrix.to_sparse_csr()
     torch.testing.assert_close(ours.propagate(values), csr @ values, atol=1e-4, rtol=1e-4)
     work = {"gclfast": lambda: ours.propagate(values), "torch": lambda: csr @ values}[name]
-    measure(benchmark, "products: a view of Physics times 512 columns", name, work)
+    measure(benchmark, "products: Physics' sparse adjacency times 512 columns", name, work)

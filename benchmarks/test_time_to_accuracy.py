@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gclfast
-from baselines.training import TextbookPyg
+from baselines.training import ExpertTorch, TextbookPyg
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import NodeConfig
@@ -27,12 +27,13 @@ def ours(graph, config):
         yield epochs, *timed(model.fit_transform, graph)
 
 
-def textbook(graph, config):
-    baseline = TextbookPyg(graph, config, Gcn(graph.feature_count, config).weights, "cpu")
+def peer(kind, graph, config):
+    torch.manual_seed(config.seed)
+    baseline = kind(graph, config, Gcn(graph.feature_count, config).weights, "cpu")
     done = seconds = 0
     for epochs in EPOCHS:
         seconds += sum(timed(baseline.step)[1] for _ in range(done, epochs))
-        rows, embedding = timed(torch.no_grad()(baseline.encode), baseline.x, baseline.edges)
+        rows, embedding = timed(baseline.embed)
         yield (done := epochs), rows, seconds + embedding
 
 
@@ -51,7 +52,8 @@ def test_time_to_accuracy(record, name):
         "MC-DCD": ours(graph, paper),
         "`best`": ours(graph, best),
         "smoothed features": smoothed(graph, backend),
-        "MC-DCD in textbook PyG": textbook(graph, paper),
+        "MC-DCD in expert torch": peer(ExpertTorch, graph, paper),
+        "MC-DCD in textbook PyG": peer(TextbookPyg, graph, paper),
     }
     for contender, attempts in contenders.items():
         for epochs, rows, seconds in attempts:
@@ -63,5 +65,5 @@ def test_time_to_accuracy(record, name):
             )
             if accuracy >= TARGETS[name] or seconds > MOST_SECONDS:
                 break
-        cell = cell if accuracy >= TARGETS[name] else f"not reached: {accuracy:.1f}% after {cell}"
+        cell = cell if accuracy >= TARGETS[name] else f"stopped at {accuracy:.1f}% after {cell}"
         record("time to accuracy", f"{name}, {TARGETS[name]:.0f}%", {contender: cell})

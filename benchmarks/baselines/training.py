@@ -39,6 +39,10 @@ class TextbookPyg(_Baseline):
         x, _ = mask_feature(self.x, self.config.feature_mask)
         return self.encode(x, edges)
 
+    @torch.no_grad()
+    def embed(self):
+        return self.encode(self.x, self.edges)
+
     def encode(self, x, edges):
         return self.layers[1](self.layers[0](x, edges).relu(), edges)
 
@@ -81,8 +85,8 @@ class ExpertTorch(_Baseline):
         parameters = [self.first, self.second, self.bias]
         self.optimizer = torch.optim.Adam(parameters, config.learning_rate, fused=True)
 
-    def adjacency(self):
-        survivors = torch.rand(self.pair_count, device=self.device) >= self.config.edge_drop
+    def adjacency(self, edge_drop):
+        survivors = torch.rand(self.pair_count, device=self.device) >= edge_drop
         kept = survivors[self.pair_of_entry] | self.loops
         rows, columns = self.rows[kept], self.columns[kept]
         degrees = rows.bincount(minlength=self.nodes)
@@ -93,8 +97,15 @@ class ExpertTorch(_Baseline):
         )
 
     def view(self):
-        adjacency = self.adjacency()
-        keep = torch.rand(len(self.first), 1, device=self.device) >= self.config.feature_mask
+        return self.encode(self.config.edge_drop, self.config.feature_mask)
+
+    @torch.no_grad()
+    def embed(self):
+        return self.encode(0, 0)
+
+    def encode(self, edge_drop, feature_mask):
+        adjacency = self.adjacency(edge_drop)
+        keep = torch.rand(len(self.first), 1, device=self.device) >= feature_mask
         values = _SparseProduct.apply(self.x, self.x_t, self.first * keep)
         hidden = (_SparseProduct.apply(adjacency, adjacency, values) + self.bias).relu_()
         return _SparseProduct.apply(adjacency, adjacency, hidden @ self.second)

@@ -12,8 +12,10 @@ from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.inputs import GraphInput, as_graph
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.typing import Json
+from gclfast.training.epochs import outside_inference_mode
 
 
+@outside_inference_mode
 def evaluate(
     model: NodeEmbedder | GraphEmbedder,
     data: "GraphInput | Graphs",

@@ -17,8 +17,13 @@ _OMP_PAUSE_SOFT = 1
 def _torchs_runtime() -> ctypes.CDLL | None:
     """Search as the system's loader did for torch: on Linux, a preloaded runtime comes first."""
     paths = [torch._C.__file__] if sys.platform == "darwin" else [None, torch._C.__file__]
-    libraries = map(ctypes.CDLL, paths)
-    return next((library for library in libraries if hasattr(library, "GOMP_parallel")), None)
+    for scope in map(ctypes.CDLL, paths):
+        if hasattr(scope, "GOMP_parallel"):
+            # The scope may hold a second runtime, so this opens the very file that has the symbol.
+            info = (ctypes.c_char_p * 4)()
+            ctypes.CDLL(None).dladdr(scope.GOMP_parallel, info)
+            return ctypes.CDLL(os.fsdecode(info[0]))
+    return None
 
 
 def _survive_forks(runtime: ctypes.CDLL) -> None:

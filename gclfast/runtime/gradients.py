@@ -21,5 +21,5 @@ class _Start(torch.autograd.Function):
 
 
 def backward_from(output: Tensor, gradient: Tensor) -> None:
-    """Do as `output.backward(gradient)` does."""
+    """Do as `output.backward(gradient)` does. Gradients must be enabled."""
     _Start.apply(output, gradient).backward()

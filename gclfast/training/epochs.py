@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 
 
 def outside_inference_mode(fit: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Leave inference mode during a fit, since tensors that are made in it cannot be trained."""
+    """Leave inference mode for a call that trains, since tensors made in it cannot be trained."""
 
     @wraps(fit)
     def wrapper(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:

@@ -1,3 +1,4 @@
+import ctypes.util
 import sys
 
 import pytest
@@ -6,8 +7,11 @@ from support.processes import run_python
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not fork by default")
-@pytest.mark.parametrize("missing", [None, "omp_pause_resource_all"], ids=["current", "old"])
-def test_a_child_forked_after_a_kernel_on_two_threads_works(missing):
+@pytest.mark.parametrize("runtime", ["current", "old", "beside LLVM's"])
+def test_a_child_forked_after_a_kernel_on_two_threads_works(runtime):
+    missing, second = "omp_pause_resource_all" if runtime == "old" else None, None
+    if runtime == "beside LLVM's":
+        second = ctypes.util.find_library("omp") or pytest.skip("LLVM's OpenMP runtime is missing")
     printed = run_python(f"""
         import ctypes, multiprocessing, torch
         from unittest import mock
@@ -18,6 +22,7 @@ def test_a_child_forked_after_a_kernel_on_two_threads_works(missing):
                     raise AttributeError(name)
                 return super().__getattr__(name)
 
+        ctypes.CDLL({second!r}, ctypes.RTLD_GLOBAL)
         with mock.patch("ctypes.CDLL", Library):
             import gclfast
         torch.set_num_threads(2)

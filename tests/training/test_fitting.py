@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+import gclfast
 from gclfast import GraphEmbedder, NodeEmbedder, Progress, train
 from gclfast.data.graph import Graph, Split
 from gclfast.graphs.trainer import Trainer as GraphTrainer
@@ -59,6 +60,14 @@ def test_changing_a_state_does_not_reach_the_training(kind):
 
     found, expected = (kind.model(2).fit(kind.data, callback=c) for c in (spoil, None))
     assert torch.equal(found.transform(kind.data), expected.transform(kind.data))
+
+
+def test_scoring_works_in_inference_mode():
+    model, graph = gclfast.NodeEmbedder(width=8, epochs=1), gclfast.load_dataset("karate")
+    with pytest.warns(UserWarning, match="does not beat"):
+        expected = gclfast.evaluate(model, graph)
+        with torch.inference_mode():
+            assert gclfast.evaluate(model, graph) == expected
 
 
 def test_inference_mode_changes_nothing(kind, tmp_path):
