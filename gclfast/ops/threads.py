@@ -22,7 +22,9 @@ def _torchs_runtime() -> ctypes.CDLL | None:
             # The scope may hold a second runtime, so this opens the very file that has the symbol.
             info = (ctypes.c_char_p * 4)()
             ctypes.CDLL(None).dladdr(scope.GOMP_parallel, info)
-            return ctypes.CDLL(os.fsdecode(info[0]))
+            path = info[0]
+            assert path is not None
+            return ctypes.CDLL(os.fsdecode(path))
     return None
 
 
