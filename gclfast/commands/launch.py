@@ -18,6 +18,9 @@ from gclfast.runtime.ranks import Ranks, is_on_all_ranks
 # The longest sound waits are for the slowest rank to read the graph, and for rank 0 to write a
 # checkpoint. Both can take many minutes, also when the training is on GPUs.
 TIMEOUT = timedelta(minutes=30)
+# These live until the process ends. In torch 2.6 a Gloo group's destructor holds the GIL while it
+# joins its threads, and one of them may need the GIL to free the last collective's tensors.
+_joined: list[Ranks] = []
 
 
 def own_device(name: str, ranks: Ranks) -> str:
@@ -96,4 +99,5 @@ def on_ranks(command: Callable[[Ranks], None]) -> int:
         return exit_status(lambda: command(Ranks()))
     if status := exit_status(_join):
         return status
-    return _as_rank(command, Ranks(distributed.group.WORLD))
+    _joined.append(ranks := Ranks(distributed.group.WORLD))
+    return _as_rank(command, ranks)

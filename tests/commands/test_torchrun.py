@@ -175,3 +175,15 @@ def test_an_ended_job_leaves_a_checkpoint_that_one_process_resumes(tmp_path, cap
 
 def stored_epochs(folder):
     return len(read_tensors(current(folder, "checkpoint-seed0.safetensors"), "")[1]["history"])
+
+
+def test_the_group_outlives_the_command(tmp_path):
+    # Its destructor can deadlock in torch 2.6.
+    (script := tmp_path / "job.py").write_text(
+        "import weakref\n"
+        "from gclfast.commands.launch import on_ranks\n"
+        "seen = []\n"
+        "on_ranks(lambda ranks: seen.append(weakref.ref(ranks.group)))\n"
+        "print(seen[0]() is not None)\n"
+    )
+    assert run_ranks(1, script).stdout.split() == ["True"]
