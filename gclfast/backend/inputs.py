@@ -55,7 +55,7 @@ class Pair(NamedTuple):
     def beside(self, *options: object) -> "Pair":
         """An option that is a tensor makes the result one, so that it gets its gradient."""
         learned = self.result_dtype is None and any(isinstance(z, Tensor) for z in options)
-        return self._replace(result_dtype=torch.float64) if learned else self
+        return Pair(self.x, self.y, torch.float64) if learned else self
 
     def matrix(self, values: Tensor) -> Tensor | np.ndarray:
         return values.cpu().numpy() if self.result_dtype is None else values.to(self.result_dtype)

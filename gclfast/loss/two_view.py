@@ -36,7 +36,8 @@ def two_view_loss(
     all_pairs = pairwise and rows is None
     overwrite = overwrite and backend.native and not all_pairs
 
-    def projected(views: list[Tensor], weight: Tensor, spread: Shards | None) -> list[Tensor]:
+    # The compiler of torch 2.6 cannot evaluate a union, hence the quotes.
+    def projected(views: list[Tensor], weight: Tensor, spread: "Shards | None") -> list[Tensor]:
         return [backend.linear(_shifted(z, spread) if may_be_offset else z, weight) for z in views]
 
     if projection is not None and all_pairs:

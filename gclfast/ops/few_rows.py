@@ -40,7 +40,8 @@ def moment_terms(
     views = [standardize(z) for z in (x, y) if z is not None]
     n, width = x.shape
     grams = [row_products(z) / n for z in views]
-    traces, squares = [g.trace() for g in grams], [g.square().sum() for g in grams]
+    # Torch 2.6 cannot compile `trace` for a number of rows that varies.
+    traces, squares = [g.diagonal().sum() for g in grams], [g.square().sum() for g in grams]
     terms = {}
     if y is not None and ("mc" in weights or "dcd" in weights):
         diagonal = (views[0] * views[1]).sum(0).double() / n

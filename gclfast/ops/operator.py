@@ -132,13 +132,16 @@ class Operator(Generic[Options]):
     def _traced(self, options: Options) -> tuple[object, ...]:
         """Move the floats into a tensor once one of them has changed, as under a schedule.
 
-        The compiler would otherwise make a graph for each value, and give up after eight.
+        The compiler would otherwise make a graph for each value, and give up after eight. It still
+        does in a torch that cannot say whether a value has changed, such as 2.6.
         """
-        from torch.fx.experimental.symbolic_shapes import has_static_value
+        from torch.fx.experimental import symbolic_shapes
 
         arguments = [*self.plain(options)]
         floats = [cast(float, options[index]) for index in self._float_options]
-        if all(has_static_value(value) for value in floats):
+        if not hasattr(symbolic_shapes, "has_static_value") or all(
+            symbolic_shapes.has_static_value(value) for value in floats
+        ):
             return (*arguments,)
         one = torch.ones((), dtype=torch.float64, device="cpu")
         arguments[0] = torch.stack([one * value for value in floats])

@@ -30,7 +30,9 @@ class _Blocks:
         # Subtracting the mean would move all rows far out towards an outlier.
         rows = x - typical_row(x)
         self.unit = rows.detach().abs().amax()
-        rows = functional.pad(ratio(rows, self.unit), (0, 0, 0, -x.shape[0] % height))
+        # The compiler of torch 2.6 gets the remainder of a negative number wrong.
+        padding = height - 1 - (x.shape[0] - 1) % height
+        rows = functional.pad(ratio(rows, self.unit), (0, 0, 0, padding))
         self.rows = rows.view(-1, height, x.shape[1])
         diagonal = torch.eye(height, dtype=torch.bool, device=x.device)
         self.kernel = (self.rows @ self.rows.mT).masked_fill(diagonal, 0)

@@ -14,7 +14,7 @@ def _pooled(caller: str, x: Samples, y: Samples) -> tuple[Pair, float]:
     pair = as_pair(caller, x, y, equal_widths=True, paired=False)
     n, m = pair.x.shape[0], pair.y.shape[0]
     labels = torch.cat([pair.x.new_zeros(n, 1), pair.x.new_ones(m, 1)])
-    return pair._replace(x=torch.cat([pair.x, pair.y]), y=labels), n * m / (n + m) ** 2
+    return Pair(torch.cat([pair.x, pair.y]), labels, pair.result_dtype), n * m / (n + m) ** 2
 
 
 @statistic

@@ -120,6 +120,8 @@ def test_compile_traces_every_loss_into_one_graph(compiler, dynamic):
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_a_schedule_of_settings_is_compiled_twice_and_no_more(compiler):
+    if not hasattr(torch.fx.experimental.symbolic_shapes, "has_static_value"):
+        pytest.skip("this torch compiles each value of a setting")
     loss = gclfast.TwoViewLoss("infonce")
 
     def scheduled(x, y, value):
