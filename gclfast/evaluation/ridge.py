@@ -19,8 +19,8 @@ def _scaled(inputs: np.ndarray) -> np.ndarray:
 def _predictions(rows: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
     """Predict a fold's test rows, for targets in columns.
 
-    This is scikit-learn's RidgeCV, which takes ten times as long because it repeats the product
-    with the eigenvectors for each penalty.
+    The result is that of scikit-learn's RidgeCV, which is several times slower because it repeats
+    the product with the eigenvectors for each penalty.
     """
     train, test = fold
     center, mean = rows[train].mean(0), targets[train].mean(0)

@@ -1,6 +1,6 @@
 """Starts a backward pass from a given gradient.
 
-torch's own argument for that imports SymPy, which takes longer than a small graph's whole run.
+torch's own argument for that imports SymPy, which takes about as long as a small graph's run.
 """
 
 from typing import Any

@@ -168,6 +168,7 @@ def partial_distance_correlation(
     caller = "partial_distance_correlation"
     pairs = [as_pair(caller, x, y, unbiased=True)]
     pairs += [as_pair(caller, x, z, names=("x", "z")), as_pair(caller, y, z, names=("y", "z"))]
+    # The compiler of torch 2.6 cannot trace `next` with a default.
     leading = [*(pair for pair in pairs if pair.result_dtype is not None), pairs[0]][0]
     xy, xz, yz = (
         choose_backend(caller, backend, a.device)
