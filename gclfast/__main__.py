@@ -17,11 +17,10 @@ _COMMANDS = {
     "info": "show the build and the hardware",
 }
 _EXAMPLES = {
-    "Try it on a small graph that needs no download.": "train --preset best",
+    "Try it on generated data, with all the answers and a report.": "train",
     "Train on your own graph, and keep the model.": "train --edges edges.csv --features nodes.csv "
-    "--preset best --out run",
-    "Embed each molecule of a table of SMILES.": "train --graphs molecules.csv --preset best "
     "--out run",
+    "Embed each molecule of a table of SMILES.": "train --graphs molecules.csv --out run",
 }
 
 

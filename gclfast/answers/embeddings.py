@@ -21,6 +21,10 @@ from gclfast.runtime.typing import Json
 from gclfast.training.embedder import AnyEmbedder
 from gclfast.training.predictor import Predictor
 
+# Where the training mean is unknown, the rows' own stands in. That of a few rows would push them
+# apart: two rows would always be opposites.
+_FEWEST_FOR_A_MEAN = 30
+
 
 class Embeddings:
     """The result of a model's `embed`. Ids are text, and a number stands for its digits.
@@ -53,6 +57,7 @@ class Embeddings:
         self._verbose, self._seed = verbose, model.config.seed if model else 0
         self._blended = model is not None and model.config.readout == "blend"
         self._saved_predictor = model.predictor if model else None
+        self._mean = model.embedding_mean if model else None
         self._space = model.weights_checksum() if model else values.shape[1]
 
     def __len__(self) -> int:
@@ -75,7 +80,10 @@ class Embeddings:
 
     @cached_property
     def search(self) -> Search:
-        return Search(torch.from_numpy(self.values), self.items, self._verbose)
+        values, mean = torch.from_numpy(self.values), self._mean
+        if mean is None and len(self) < _FEWEST_FOR_A_MEAN:
+            mean = values.new_zeros(())
+        return Search(values, self.items, self._verbose, mean)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a copy, indexed by id, with the columns z0, z1 and so on."""
@@ -106,7 +114,7 @@ class Embeddings:
         return frame
 
     def similar(self, id: object = None, k: int = 10) -> pd.DataFrame:
-        """Return the k most similar others, by the cosine of the centred embeddings.
+        """Return the k most similar others, by the cosine after subtracting the training mean.
 
         Returns:
             The columns `id` and `similarity`. Without an id, it has the k of every row, in the

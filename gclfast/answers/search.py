@@ -40,8 +40,11 @@ def search_bytes(rows: int, width: int, count: int) -> int:
 class Search:
     """In a bipartite graph, similar nodes are on a node's own side, and links go to the other."""
 
-    def __init__(self, embeddings: Tensor, items: Items, verbose: bool = False) -> None:
-        self.rows, self._items, self._verbose = unit_rows_(embeddings.clone()), items, verbose
+    def __init__(
+        self, embeddings: Tensor, items: Items, verbose: bool = False, mean: Tensor | None = None
+    ) -> None:
+        """The rows are centred on `mean`, or else on their own."""
+        self.rows, self._items, self._verbose = unit_rows_(embeddings.clone(), mean), items, verbose
 
     @cached_property
     def _paths(self) -> Paths:

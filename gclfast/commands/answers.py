@@ -17,7 +17,7 @@ from gclfast.commands.output import write_csv
 from gclfast.data.items import Items
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.runtime.memory import require_estimate, resident_bytes
-from gclfast.runtime.ownership import ANSWER_FILES
+from gclfast.runtime.results import ANSWER_FILES
 from gclfast.runtime.typing import Json
 from gclfast.training.embedder import AnyEmbedder
 

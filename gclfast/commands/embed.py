@@ -3,7 +3,6 @@
 The features are found and scaled as in training, and the columns chosen then are used again.
 """
 
-import argparse
 import json
 import sys
 from collections.abc import Sequence
@@ -17,11 +16,10 @@ from gclfast.commands.kinds import GRAPHS, NODES, AnyKind, kind_of
 from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.experiment.summary import answer_lines
-from gclfast.runtime.atomic import require_writable
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
+from gclfast.runtime.results import DESCRIPTION, ResultFolder, write_metrics
 from gclfast.runtime.typing import Json
-from gclfast.training.model_file import DESCRIPTION
 
 _EXAMPLES: dict[AnyKind, dict[str, str]] = {
     NODES: {
@@ -67,14 +65,12 @@ def parser(kind: AnyKind) -> Parser:
     return parser
 
 
-def _require_out(arguments: argparse.Namespace, names: list[str]) -> None:
-    out = arguments.out
-    output.require_inputs_kept(arguments, names)
-    require_writable(out, names)
-    if (out / DESCRIPTION).exists():
+def _require_out(folder: ResultFolder, names: list[str]) -> None:
+    folder.require_room(names)
+    if (folder.path / DESCRIPTION).exists():
         raise InputError(
-            f"{out} holds a model, whose own embeddings and metrics would be replaced. Choose "
-            "another --out."
+            f"{folder.path} holds a model, with its own embeddings and metrics. Choose another "
+            "--out."
         )
 
 
@@ -84,7 +80,8 @@ def _embed(words: Sequence[str] | None) -> None:
     model = kind.embedder_type.load(
         arguments.model, device=arguments.device, backend=arguments.backend
     )
-    _require_out(arguments, kind.files(arguments, model.config))
+    folder = output.folder_of(arguments)
+    _require_out(folder, kind.files(arguments, model.config))
     if getattr(arguments, "labels", None) and "labels" not in arguments.answers:
         raise InputError("embed reads --labels only for --answers labels. Pass that too.")
     with progress("reading"):
@@ -98,15 +95,18 @@ def _embed(words: Sequence[str] | None) -> None:
         "features": model.schema.feature_count,
         "warnings": warnings,
         "model": str(arguments.model),
+        "preset": model.preset,
         "backend": model.backend.name,
         "device": str(model.backend.device),
     }
     found = answers.find(arguments, model, embeddings, items, metrics)
     metrics["peak_memory_mb"] = peak_memory_mb()
     factors, formats = kind.factors(model, data, embeddings), output.formats_of(arguments)
-    with output.replacing_results(arguments, metrics) as folder, progress("writing"):
-        output.write_embeddings(folder, items.ids, embeddings, factors, formats)
-        answers.write(folder, found)
+    with folder.replacing() as scratch, progress("writing"):
+        output.write_embeddings(scratch, items.ids, embeddings, factors, formats)
+        answers.write(scratch, found)
+        write_metrics(scratch, metrics)
+    output.mention_earlier(folder)
     summary = f"Wrote {len(embeddings):,} embeddings of width {width:,} to {arguments.out}"
     print(json.dumps(metrics) if arguments.json else "\n".join([summary, *answer_lines(metrics)]))
     for message in metrics["warnings"]:

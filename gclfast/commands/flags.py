@@ -2,7 +2,6 @@
 
 import argparse
 import typing
-from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import NoReturn
@@ -10,7 +9,7 @@ from typing import NoReturn
 from gclfast.commands.examples import ExamplesFirst
 from gclfast.errors import InputError
 from gclfast.runtime.typing import Json
-from gclfast.training.settings import Config, keyword_of
+from gclfast.training.settings import Config, defaults_of, keyword_of
 
 FlagGroup = argparse._ArgumentGroup
 
@@ -34,7 +33,10 @@ class Parser(ExamplesFirst):
         raise InputError(f"{message}. See `{self.prog} {self._help_flags}`.")
 
 
-def add_setting_flags(parser: argparse.ArgumentParser, config_type: type[Config]) -> None:
+def add_setting_flags(
+    parser: argparse.ArgumentParser, config_type: type[Config], best: Json
+) -> None:
+    """`best` are the settings of that preset, if it is the command's default."""
     groups: dict[str, FlagGroup] = {}
     hints = typing.get_type_hints(config_type)
     for setting in fields(config_type):
@@ -42,13 +44,12 @@ def add_setting_flags(parser: argparse.ArgumentParser, config_type: type[Config]
         if title not in groups:
             groups[title] = parser.add_argument_group(title)
         kind = (typing.get_args(hints[setting.name]) or [hints[setting.name]])[0]
-        default = "" if setting.default is None else f" (default: {setting.default})"
         groups[title].add_argument(
             flag_of(keyword_of(setting.name)),
             dest=setting.name,
             type=kind,
             metavar={int: "N", float: "X", str: "NAME"}[kind],
-            help=description + default,
+            help=description + defaults_of(setting, best),
         )
 
 
@@ -75,13 +76,25 @@ def add_table_flags(
             group.add_argument(flag_of(name), help=description, **options)
 
 
-def add_preset_flag(group: FlagGroup, presets: Sequence[str]) -> None:
-    description = f"{' or '.join(presets)}, which suits any data (default: paper)"
-    group.add_argument("--preset", default="paper", metavar="NAME", help=description)
+def add_preset_flag(group: FlagGroup) -> None:
+    group.add_argument(
+        "--preset",
+        metavar="NAME",
+        help="best, which needs no tuning; or paper, the published model alone (default: best, but "
+        "paper with --dataset or with a flag that chooses a method, such as --consistency)",
+    )
 
 
-def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -> FlagGroup:
-    """Return the new group. `datasets` and `runs` are the help of those flags."""
+def add_overwrite_flag(group: FlagGroup) -> None:
+    group.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="delete the earlier results in --out, which otherwise move to earlier/1, earlier/2...",
+    )
+
+
+def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -> None:
+    """`datasets` and `runs` are the help of those flags."""
     group = parser.add_argument_group("the study")
     group.add_argument("--dataset", nargs="+", type=str.lower, metavar="NAME", help=datasets)
     add_data_root(group)
@@ -93,7 +106,10 @@ def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -
         metavar="DIR",
         help="for the results, and the log of the runs (default: studies)",
     )
-    return group
+    add_overwrite_flag(group)
+    group.add_argument(
+        "--preset", default="paper", metavar="NAME", help="paper or best (default: paper)"
+    )
 
 
 def given_settings(arguments: argparse.Namespace, config_type: type[Config]) -> Json:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 
 from gclfast.commands import answers, collection_source, output, source
-from gclfast.commands.flags import Parser, add_preset_flag, given_settings
+from gclfast.commands.flags import Parser, add_preset_flag
 from gclfast.commands.launch import own_device
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
@@ -34,6 +34,7 @@ from gclfast.nodes.footprint import Sizes, require_memory_to_fit
 from gclfast.nodes.precision import float32_note
 from gclfast.nodes.tasks import TASKS
 from gclfast.runtime.ranks import Ranks
+from gclfast.runtime.results import FACTORS
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import AnyConfig
 
@@ -53,8 +54,11 @@ class Kind(ABC, Generic[Data, AnyConfig, Model]):
         """Add the flags that name the data, and those that only this kind has."""
 
     @abstractmethod
-    def requested(self, arguments: Namespace) -> tuple[AnyConfig, Scoring]:
-        """Return what the flags of `train` ask for."""
+    def scoring(self, arguments: Namespace) -> Scoring:
+        """Return the scores that the flags of `train` ask for."""
+
+    @abstractmethod
+    def preset_config(self, dataset: str | None, preset: str, given: Json) -> AnyConfig: ...
 
     def adapted(
         self, arguments: Namespace, config: AnyConfig, ranks: Ranks
@@ -78,14 +82,15 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
     name, help_flags, subject = "node", "--help", "one graph's nodes, and not to a collection"
     training_help = (
         "Train node embeddings without labels, and score them beside controls. The graph is a "
-        "named data set (karate by default), or your own files from --edges on."
+        "named data set, or your own files from --edges on. Without either, it is a generated "
+        "example, whose answers and report go to the folder gclfast-example."
     )
     config_type, embedder_type, experiment_type = NodeConfig, NodeEmbedder, NodeExperiment
 
     def add_flags(self, parser: Parser, training: bool) -> None:
         group = source.add_flags(parser, training)
         if training:
-            add_preset_flag(group, node_presets.PRESETS)
+            add_preset_flag(group)
             parser.add_argument_group("scores").add_argument(
                 "--tasks",
                 nargs="+",
@@ -102,17 +107,16 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
             f"`{parser.prog} --dataset mutag --help`."
         )
 
-    def requested(self, arguments: Namespace) -> tuple[NodeConfig, Scoring]:
-        if arguments.dataset is None and arguments.edges is None:
-            arguments.dataset = "karate"
+    def scoring(self, arguments: Namespace) -> Scoring:
         source.require_one(arguments)
         for name in arguments.tasks:
             require_choice("Each of --tasks", name, TASKS)
         if arguments.tasks and arguments.no_eval:
             raise InputError("--tasks asks for a score, and --no-eval for none. Drop one.")
-        given = given_settings(arguments, NodeConfig)
-        scoring = Scoring(tasks=arguments.tasks, extra_tasks=[*{"links"} & {*arguments.answers}])
-        return node_presets.preset_config(arguments.dataset, arguments.preset, given), scoring
+        return Scoring(tasks=arguments.tasks, extra_tasks=[*{"links"} & {*arguments.answers}])
+
+    def preset_config(self, dataset: str | None, preset: str, given: Json) -> NodeConfig:
+        return node_presets.preset_config(dataset, preset, given)
 
     def adapted(
         self, arguments: Namespace, config: NodeConfig, ranks: Ranks
@@ -144,7 +148,7 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
     def add_flags(self, parser: Parser, training: bool) -> None:
         group = collection_source.add_flags(parser)
         if training:
-            add_preset_flag(group, graph_presets.PRESETS)
+            add_preset_flag(group)
             parser.add_argument_group("fine-tuning").add_argument(
                 "--label-rate",
                 type=float,
@@ -155,15 +159,15 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
                 "(default: none)",
             )
 
-    def requested(self, arguments: Namespace) -> tuple[GraphConfig, Scoring]:
+    def scoring(self, arguments: Namespace) -> Scoring:
         for rate in arguments.label_rate:
             require_number("--label-rate", rate, positive=True, highest=1)
         if arguments.label_rate and arguments.no_eval:
             raise InputError("--label-rate asks for a score, and --no-eval for none. Drop one.")
-        given, rates = given_settings(arguments, GraphConfig), dict.fromkeys(arguments.label_rate)
-        return graph_presets.preset_config(arguments.dataset, arguments.preset, given), Scoring(
-            [*rates]
-        )
+        return Scoring([*dict.fromkeys(arguments.label_rate)])
+
+    def preset_config(self, dataset: str | None, preset: str, given: Json) -> GraphConfig:
+        return graph_presets.preset_config(dataset, preset, given)
 
     def load(
         self, arguments: Namespace, model: GraphEmbedder | None = None
@@ -172,7 +176,7 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
         return graphs, collection_source.described(arguments, graphs)
 
     def files(self, arguments: Namespace, config: GraphConfig) -> list[str]:
-        return super().files(arguments, config) + [output.FACTORS] * bool(config.elbo_weight)
+        return super().files(arguments, config) + ([FACTORS] if config.elbo_weight else [])
 
     def factors(
         self, model: GraphEmbedder, data: Collection, embeddings: np.ndarray

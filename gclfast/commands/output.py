@@ -1,29 +1,24 @@
 """The files of an output folder."""
 
 import argparse
-import json
-import os
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gclfast.commands.flags import FlagGroup
+from gclfast.commands.flags import FlagGroup, add_overwrite_flag
 from gclfast.errors import InputError, require_choice
-from gclfast.runtime.atomic import require_writable, staged, write_json
+from gclfast.runtime.atomic import require_writable
 from gclfast.runtime.memory import require_memory
-from gclfast.runtime.ownership import PARQUET_MARK, RESULT_FILES, has_own_factors, is_own
-from gclfast.runtime.typing import Json
+from gclfast.runtime.results import FACTORS, METRICS, ResultFolder
 
 if TYPE_CHECKING:
     import pyarrow
 
-METRICS, FACTORS = "metrics.json", "factor_probabilities.csv"
 # Each format takes at least so many bytes for a value.
 FORMATS, USUAL_FORMATS = {"npz": 4, "csv": 8, "parquet": 4}, ("npz", "csv")
 _INPUT_FLAGS = ("edges", "features", "labels", "row_ids", "graphs")
@@ -43,6 +38,7 @@ def add_flags(group: FlagGroup) -> None:
         metavar="NAME",
         help=f"the embeddings' files: any of {', '.join(FORMATS)} (default: npz csv)",
     )
+    add_overwrite_flag(group)
 
 
 def formats_of(arguments: argparse.Namespace) -> list[str]:
@@ -62,9 +58,8 @@ def require_room(arguments: argparse.Namespace, ids: np.ndarray, width: int, mor
     formats = formats_of(arguments)
     if "npz" in formats:
         require_storable(ids)
-    require_writable(
-        arguments.out, size=sum(map(FORMATS.__getitem__, formats)) * len(ids) * width + more
-    )
+    value_bytes = sum(FORMATS[name] for name in formats)
+    require_writable(arguments.out, value_bytes * len(ids) * width + more)
 
 
 def require_storable(ids: np.ndarray) -> None:
@@ -82,46 +77,15 @@ def require_storable(ids: np.ndarray) -> None:
     require_memory(4 * len(longest) * len(ids), subject, "Shorten the id.")
 
 
-def _is_input(arguments: argparse.Namespace, name: str) -> bool:
+def folder_of(arguments: argparse.Namespace) -> ResultFolder:
     given = (getattr(arguments, flag, None) for flag in _INPUT_FLAGS)
-    inputs = {os.path.realpath(path) for path in given if path is not None}
-    return os.path.realpath(arguments.out / name) in inputs
+    inputs = [Path(path) for path in given if path is not None]
+    return ResultFolder(arguments.out, arguments.overwrite, inputs)
 
 
-def require_inputs_kept(arguments: argparse.Namespace, written: list[str]) -> None:
-    """Refuse to replace an input, even one that an earlier run wrote."""
-    for name in written:
-        if _is_input(arguments, name):
-            raise InputError(
-                f"The results would replace {arguments.out / name}, an input. Choose another --out."
-            )
-
-
-def _earlier_results(out: Path) -> list[str]:
-    """Return the files that the last command wrote here, and that describe its embeddings."""
-    listed = None
-    if is_own(out / METRICS):
-        with suppress(OSError, ValueError):
-            listed = json.loads((out / METRICS).read_bytes()).get("files")
-    if not isinstance(listed, list):
-        # The first release kept no list.
-        listed = [f"embeddings.{name}" for name in USUAL_FORMATS] + [FACTORS] * has_own_factors(out)
-    return [name for name in RESULT_FILES if name in listed and is_own(out / name)]
-
-
-@contextmanager
-def replacing_results(arguments: argparse.Namespace, metrics: Json) -> Iterator[Path]:
-    """Stage the files of --out, and add the metrics. Results of the replaced embeddings go."""
-    out = arguments.out
-    with staged(out) as folder:
-        yield folder
-        metrics["files"] = sorted([METRICS, *(path.name for path in folder.iterdir())])
-        write_json(folder / METRICS, metrics)
-        stale = [name for name in _earlier_results(out) if name not in metrics["files"]]
-    for name in (name for name in stale if not _is_input(arguments, name)):
-        with suppress(OSError):
-            (out / name).unlink()
-            print(f"Removed {out / name}, which was of the replaced embeddings.", file=sys.stderr)
+def mention_earlier(folder: ResultFolder) -> None:
+    if folder.earlier is not None:
+        print(f"Moved the earlier results to {folder.earlier}", file=sys.stderr)
 
 
 def write_embeddings(
@@ -195,9 +159,8 @@ def _write_parquet(path: Path, batches: Iterator["pyarrow.Table"]) -> None:
     from pyarrow import parquet
 
     first = next(batches)
-    schema = first.schema.with_metadata({"origin": PARQUET_MARK})
     # Dictionaries and compression gain nothing on floats that all differ.
     options = {"use_dictionary": False, "compression": {"id": "snappy"}}
-    with open(path, "wb") as file, parquet.ParquetWriter(file, schema, **options) as writer:
+    with open(path, "wb") as file, parquet.ParquetWriter(file, first.schema, **options) as writer:
         for batch in chain([first], batches):
             writer.write_table(batch)

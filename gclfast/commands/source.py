@@ -38,8 +38,7 @@ _KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "row_ids", "edge_format", "bipartite", "
 def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
     """Return the group of the named data sets' flags."""
     data = parser.add_argument_group("a named data set")
-    names = ", ".join(DATASETS) + " (default: karate)" * training
-    data.add_argument("--dataset", type=str.lower, metavar="NAME", help=names)
+    data.add_argument("--dataset", type=str.lower, metavar="NAME", help=", ".join(DATASETS))
     add_data_root(data)
     data.add_argument(
         "--nodes", type=int, metavar="N", help=f"size of `synthetic` (default: {DEFAULT_NODES})"

@@ -11,7 +11,6 @@ from dataclasses import asdict
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import (
     Parser,
-    add_preset_flag,
     add_setting_flags,
     add_study_flags,
     given_settings,
@@ -22,8 +21,9 @@ from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.graphs import presets as graph_presets
 from gclfast.graphs.config import GraphConfig
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.presets import PRESETS, preset_config
-from gclfast.runtime.atomic import require_writable, staged, write_json
+from gclfast.nodes.presets import preset_config
+from gclfast.runtime.atomic import require_writable, write_json
+from gclfast.runtime.results import ResultFolder
 from gclfast.studies.graphs import tables as graph_tables
 from gclfast.studies.graphs.figures import FIGURES as GRAPH_FIGURES
 from gclfast.studies.graphs.trials import GraphTrials
@@ -31,6 +31,7 @@ from gclfast.studies.nodes import dynamics, pictures, sensitivity, tables
 from gclfast.studies.nodes.search import run_search
 from gclfast.studies.nodes.trials import Trials
 from gclfast.studies.nodes.watching import Subject
+from gclfast.training.presets import PRESETS
 
 FIGURES = {
     study.__name__: study
@@ -65,25 +66,26 @@ def parser(kind: AnyKind) -> Parser:
     if kind is NODES:
         parser, names = Parser("study", __doc__), STUDIES
         datasets = "one for a figure (default: cora); any number for others (default: the paper's)"
-        group = add_study_flags(parser, datasets, "seeds of a table; at most 3 for dc and grace")
-        add_preset_flag(group, PRESETS)
+        add_study_flags(parser, datasets, "seeds of a table; at most 3 for dc and grace")
     else:
         purpose = "Regenerate a table or a figure of DGCL. It logs each score in --out, to resume."
         parser, names = Parser("study", purpose, "--dataset mutag --help"), _GRAPH_STUDIES
         runs = "seeds; at most 3 in a table's largest data sets"
-        group = add_study_flags(parser, ", ".join(COLLECTIONS), runs)
-        add_preset_flag(group, graph_presets.PRESETS)
+        add_study_flags(parser, ", ".join(COLLECTIONS), runs)
     parser.examples = _EXAMPLES[kind]
     parser.add_argument("name", metavar="NAME", help=", ".join(names))
-    add_setting_flags(parser, kind.config_type)
+    add_setting_flags(parser, kind.config_type, {})
     return parser
+
+
+def _folder(arguments: argparse.Namespace) -> ResultFolder:
+    return ResultFolder(arguments.out, arguments.overwrite)
 
 
 def _figure(arguments: argparse.Namespace) -> None:
     name, (dataset, *others) = arguments.name, arguments.dataset or ["cora"]
     if others:
         raise InputError(f"The {name} study takes one data set, got {1 + len(others)}.")
-    require_writable(arguments.out, [f"{name}.png", f"{name}.json"])
     config = preset_config(dataset, arguments.preset, given_settings(arguments, NodeConfig))
     if config.loss_name is not None:
         raise InputError("The figures compare consistency and decorrelation terms. Drop --loss.")
@@ -93,7 +95,7 @@ def _figure(arguments: argparse.Namespace) -> None:
     trials = Trials(arguments.out, arguments.data_root, read_test=False)
     finding = FIGURES[name](Subject(dataset, graph, config, trials))
     subject = {} if name == "whitening" else {"dataset": dataset, "config": asdict(config)}
-    finding.write(arguments.out / name, subject)
+    finding.write(_folder(arguments), name, subject)
 
 
 def _search(arguments: argparse.Namespace) -> None:
@@ -102,10 +104,9 @@ def _search(arguments: argparse.Namespace) -> None:
     datasets = arguments.dataset or BENCHMARKS
     for dataset in datasets:
         require_choice("The search's dataset", dataset, BENCHMARKS)
-    require_writable(arguments.out, ["default_betas.json", "presets.json"])
     trials = Trials(arguments.out, arguments.data_root, read_test=False)
     betas, presets = run_search(trials, datasets)
-    with staged(arguments.out) as folder:
+    with _folder(arguments).adding() as folder:
         write_json(folder / "default_betas.json", betas)
         write_json(folder / "presets.json", presets)
     print(f"Wrote presets.json and default_betas.json to {arguments.out}")
@@ -113,7 +114,6 @@ def _search(arguments: argparse.Namespace) -> None:
 
 def _table(arguments: argparse.Namespace) -> None:
     require_integer("--runs", arguments.runs, 1)
-    require_choice("preset", arguments.preset, PRESETS)
     settings = given_settings(arguments, NodeConfig)
     if {"consistency", "decorrelation", "loss_name"} & set(settings):
         raise InputError("A table's rows set --consistency, --decorrelation and --loss. Drop them.")
@@ -124,10 +124,9 @@ def _table(arguments: argparse.Namespace) -> None:
     for dataset in datasets:
         require_choice("dataset", dataset, DATASETS)
     stem = "table" if table == "paper" else table
-    require_writable(arguments.out, [f"{stem}.md", f"{stem}.csv"])
     trials = Trials(arguments.out, arguments.data_root, read_test=True)
     cells = list(tables.cells(trials, table, datasets, arguments.runs, settings))
-    with staged(arguments.out) as folder:
+    with _folder(arguments).adding() as folder:
         print(tables.write_table(folder / stem, cells), end="")
 
 
@@ -145,15 +144,11 @@ def _of_collections(arguments: argparse.Namespace) -> None:
     if name in ("ablation", "correlation") and any(c.factors == 1 for c in configs.values()):
         raise InputError(f"The {name} study compares factors, so it needs at least 2.")
     name = graph_tables.table_name(name, arguments.preset)
-    files = [f"dgcl-{name}.md", f"dgcl-{name}.json"]
-    if name in GRAPH_FIGURES:
-        files = [f"{name}-{dataset}.{kind}" for dataset in datasets for kind in ("png", "json")]
-    require_writable(arguments.out, files)
     trials = GraphTrials(arguments.out, arguments.data_root)
     if name in graph_tables.TABLES:
         cells = graph_tables.measure(trials, name, configs, arguments.runs)
         text = graph_tables.as_markdown(name, cells)
-        with staged(arguments.out) as folder:
+        with _folder(arguments).adding() as folder:
             (folder / f"dgcl-{name}.md").write_text(text, encoding="utf-8")
             write_json(folder / f"dgcl-{name}.json", cells)
         print(text, end="")
@@ -161,12 +156,14 @@ def _of_collections(arguments: argparse.Namespace) -> None:
     for dataset, config in configs.items():
         finding = GRAPH_FIGURES[name](trials, dataset, config, arguments.runs)
         subject = {"dataset": dataset, "config": asdict(config)}
-        finding.write(arguments.out / f"{name}-{dataset}", subject)
+        finding.write(_folder(arguments), f"{name}-{dataset}", subject)
 
 
 def _study(words: Sequence[str] | None) -> None:
     kind = kind_of("study", words)
     arguments = parser(kind).parse_args(words)
+    require_choice("--preset", arguments.preset, PRESETS)
+    require_writable(arguments.out)
     if kind is not NODES:
         return _of_collections(arguments)
     require_choice("The study", arguments.name, STUDIES)

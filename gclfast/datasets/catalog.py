@@ -8,6 +8,7 @@ from pathlib import Path
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.datasets.downloads import RawFolder, data_root
+from gclfast.datasets.example import example_graph
 from gclfast.datasets.karate import karate_club
 from gclfast.datasets.npz import load_heterophilous, load_npz
 from gclfast.datasets.planetoid import load_planetoid
@@ -24,7 +25,8 @@ _NPZ = {
 }
 HETEROPHILOUS = {"chameleon-filtered": "chameleon_filtered.npz", "actor": "actor.npz"}
 BENCHMARKS = (*_PLANETOID, *_NPZ)
-DATASETS = (*BENCHMARKS, *HETEROPHILOUS, "karate", "synthetic")
+EXAMPLE = "example"
+DATASETS = (*BENCHMARKS, *HETEROPHILOUS, "karate", "synthetic", EXAMPLE)
 _TU = (
     *("mutag", "ptc_mr", "proteins", "nci1", "imdb-binary", "imdb-multi"),
     *("reddit-binary", "reddit-multi-5k", "collab"),
@@ -41,7 +43,7 @@ def load_dataset(
 
     Args:
         name: cora, citeseer, pubmed, computers, photo, cs, physics, chameleon-filtered, actor,
-            karate or synthetic, in any letter case.
+            karate, or the generated synthetic and example, in any letter case.
         root: The data folder; by default $GCLFAST_DATA, or else ~/.cache/gclfast.
         nodes: The size of the "synthetic" graph.
 
@@ -69,7 +71,7 @@ def load_dataset(
         return load_npz(data_root(root), *_NPZ[name])
     if name in HETEROPHILOUS:
         return load_heterophilous(data_root(root), HETEROPHILOUS[name])
-    return karate_club()
+    return example_graph() if name == EXAMPLE else karate_club()
 
 
 def _read(name: str, root: Path) -> Collection:

@@ -59,7 +59,9 @@ class Experiment(ABC, Generic[Data, AnyConfig, Model]):
         runs: int = 1,
         scoring: Scoring | None = None,
         ranks: Ranks | None = None,
+        preset: str = "paper",
     ) -> None:
+        self.preset = preset  # It only names the settings, all of which `config` has.
         self.data, self.config, self.scoring, self.ranks = data, config, scoring, ranks or Ranks()
         self.configs = [replace(config, seed=config.seed + run) for run in range(runs)]
         self.backend = self.model(config, Ranks()).backend
@@ -132,7 +134,7 @@ class Experiment(ABC, Generic[Data, AnyConfig, Model]):
         """Return each run's model of all the data."""
         models = [self._checked_model(config, self.ranks) for config in self.configs]
         for model in models:
-            watched_fit(model, self.data, checkpoints, model is models[0], self.ranks)
+            watched_fit(model, self.data, checkpoints, self.ranks)
         return models
 
     def train_for_tasks(self) -> None:
@@ -141,7 +143,7 @@ class Experiment(ABC, Generic[Data, AnyConfig, Model]):
             for config in self.configs if task.hides_data else ():
                 task.prepare(self.data, config.seed)
                 model = self._checked_model(config, self.ranks)
-                watched_fit(model, task.visible(self.data), None, False, self.ranks, f" for {name}")
+                watched_fit(model, task.visible(self.data), None, self.ranks, f" for {name}")
                 self._own_models.setdefault(name, []).append(model)
 
     def _input(self, name: str, model: Model, data: Data) -> tuple[Matrix, Model | None]:
@@ -238,6 +240,7 @@ def _training_metrics(models: list[Model]) -> Json:
     losses = [epoch.loss for epoch in first.history]
     seconds = [epoch.seconds for model in models for epoch in model.history]
     return {
+        "preset": first.preset,
         "backend": first.backend.name,
         "device": str(first.backend.device),
         "epochs": first.config.epochs,

@@ -41,7 +41,7 @@ def _deferred_stop() -> Iterator[list[int]]:
         raise KeyboardInterrupt
 
 
-def _progress_so_far(model: AnyEmbedder, checkpoints: Checkpoints, first: bool) -> Progress | None:
+def _progress_so_far(model: AnyEmbedder, checkpoints: Checkpoints) -> Progress | None:
     seed = model.config.seed
     if not checkpoints.resume:
         if checkpoints.path(seed).exists():
@@ -50,7 +50,7 @@ def _progress_so_far(model: AnyEmbedder, checkpoints: Checkpoints, first: bool) 
                 f"Starting afresh; {option('resume')} would continue from {path}.", file=sys.stderr
             )
         return None
-    reached = checkpoints.read(model.config, first)
+    reached = checkpoints.read(model.config)
     if reached is None:
         print(f"Seed {seed} has no checkpoint yet, so it starts at epoch 1.", file=sys.stderr)
     else:
@@ -62,14 +62,13 @@ def watched_fit(
     model: AnyEmbedder,
     data: object,
     checkpoints: Checkpoints | None,
-    first: bool,
     ranks: Ranks,
     purpose: str = "",
 ) -> None:
-    """Fit a model, which may be the `first` of several. Only rank 0 touches the checkpoints."""
+    """Fit a model. Only rank 0 touches the checkpoints."""
     config, reached = model.config, None
     if checkpoints is not None:
-        reached = ranks.from_leader(lambda: _progress_so_far(model, checkpoints, first))
+        reached = ranks.from_leader(lambda: _progress_so_far(model, checkpoints))
     done = 0 if reached is None else len(reached.history)
     shown = progress(f"seed {config.seed}{purpose}", config.epochs or None, "epoch", done=done)
     stopping = nullcontext(list[int]()) if checkpoints is None else _deferred_stop()

@@ -25,7 +25,7 @@ class GraphExperiment(Experiment[Collection, GraphConfig, GraphEmbedder]):
         return Encoding.fitted(self.data, self.config.node_features)
 
     def model(self, config: GraphConfig, ranks: Ranks) -> GraphEmbedder:
-        return GraphEmbedder(**asdict(config))
+        return GraphEmbedder(preset=self.preset, **asdict(config))
 
     def require_memory(self) -> float:
         # Each seed draws its own batches, and fine-tuning trains even an untrained encoder.
@@ -61,5 +61,7 @@ class GraphExperiment(Experiment[Collection, GraphConfig, GraphEmbedder]):
         )
         shares = " ".join(f"{share:.2f}" for share in metrics["factor_shares"] or ())
         lines = [f"mean p(k|G) {shares}"] if shares else []
-        counts = ", and pattern counts" * (self.config.readout == "blend")
-        return sizes, f"DGCL with K = {self.config.factors}{counts}", lines
+        method = f"preset {self.preset}, DGCL with K = {self.config.factors}"
+        if self.config.readout == "blend":
+            method += " and pattern counts"
+        return sizes, method, lines

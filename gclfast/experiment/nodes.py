@@ -22,7 +22,9 @@ class NodeExperiment(Experiment[Graph, NodeConfig, NodeEmbedder]):
     parts = Parts()  # Only Python can give these.
 
     def model(self, config: NodeConfig, ranks: Ranks) -> NodeEmbedder:
-        return NodeEmbedder(group=ranks.group, **asdict(config), **self.parts.given)
+        return NodeEmbedder(
+            preset=self.preset, group=ranks.group, **asdict(config), **self.parts.given
+        )
 
     def require_memory(self) -> float:
         return self.model(self.config, self.ranks).require_memory(self.data)
@@ -59,4 +61,4 @@ class NodeExperiment(Experiment[Graph, NodeConfig, NodeEmbedder]):
         lines = [f"the consistency term samples {subset:,} nodes each epoch"] if subset else []
         if 0 < (batch := self.config.batch_nodes or 0) < self.data.node_count:
             lines.append(f"the loss samples {batch:,} nodes each epoch")
-        return sizes, self.config.method, lines
+        return sizes, f"preset {self.preset}, {self.config.method}", lines

@@ -1,13 +1,13 @@
 """An experiment's outcome as lines for the terminal."""
 
-from gclfast.datasets.catalog import GENERATED_COLLECTION
+from gclfast.datasets.catalog import EXAMPLE, GENERATED_COLLECTION
 from gclfast.evaluation.task import CONTROLS
 from gclfast.experiment.base import AnyExperiment, Outcome
 from gclfast.runtime.typing import Json
 
 
 def data_name(metrics: Json) -> str:
-    generated = metrics["dataset"] in ("synthetic", GENERATED_COLLECTION)
+    generated = metrics["dataset"] in ("synthetic", EXAMPLE, GENERATED_COLLECTION)
     return metrics["dataset"] + " (generated data)" * generated
 
 

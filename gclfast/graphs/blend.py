@@ -132,7 +132,8 @@ class Blend(nn.Module):
                 derive_key(self._seed), len(inputs.collection), FITTED_GRAPHS, self.axes.device
             )
             joined = torch.cat([_dense(block[rows.numpy()]) for block in blocks], 1)
-            self.mean, scales = joined.mean(0), []
+            means = [np.asarray(block.mean(0), np.float64) for block in blocks]
+            self.mean, scales = torch.from_numpy(np.concatenate(means)), []
             widths = [*self._widths.values()]
             parts = joined.sub_(self.mean).split(widths, 1), self.mean.split(widths)
             for (name, weight), block, mean in zip(self._weights.items(), *parts, strict=True):

@@ -11,7 +11,7 @@ from gclfast.graphs.encoding import SOURCES
 from gclfast.graphs.loss import Loss
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
-from gclfast.training.settings import setting
+from gclfast.training.settings import setting, use_python_scalars
 
 POOLINGS = ("sum", "mean")
 EMBEDDINGS = ("raw", "unit")
@@ -27,6 +27,8 @@ def nearest_multiple(number: int, factors: int) -> int:
 @dataclass(frozen=True)
 class GraphConfig:
     """The settings of a `GraphEmbedder`, whose docstring describes each.
+
+    The fields' defaults are those of the preset "paper".
 
     Example:
         >>> gclfast.GraphConfig(factors=3).width
@@ -112,6 +114,7 @@ class GraphConfig:
     )
 
     def __post_init__(self) -> None:
+        use_python_scalars(self)
         lowest = {"factors": 1, "layers": 1, "epochs": 0, "batch_size": 2, "seed": 0}
         for name, value in lowest.items():
             require_integer(option(name), getattr(self, name), value)

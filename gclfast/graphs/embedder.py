@@ -1,7 +1,7 @@
-"""The user's handle on DGCL."""
+"""The user's handle on embeddings of whole graphs."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -29,6 +29,7 @@ from gclfast.training.embedder import Embedder
 from gclfast.training.epochs import outside_inference_mode, require_finite
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.model_file import ModelKind
+from gclfast.training.presets import resolved_preset
 from gclfast.training.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -47,17 +48,19 @@ def as_collection(graphs: Graphs) -> Collection:
 
 
 class GraphEmbedder(Embedder[GraphConfig, Encoder]):
-    """Learns an embedding of each whole graph without labels, by DGCL (Li et al. 2021).
-
-    By default the embedding has a block of `width / factors` columns for each latent factor.
+    """Learns an embedding of each whole graph without labels.
 
     Args:
-        preset: "best" joins DGCL with counts of patterns, which suits most collections. Any
-            setting overrides it, and with `epochs=0` it takes seconds.
+        preset: "best" is the default. It joins counts of patterns with a trained encoder, and with
+            `epochs=0` takes seconds. "paper" is DGCL alone (Li et al. 2021), whose embedding has a
+            block of columns for each latent factor. It is the default beside `factors`,
+            `embedding`, `consistency`, `decorrelation` or `readout`. Any setting overrides the
+            preset.
         verbose: Whether `fit` shows its progress.
         **settings: The keywords below, which are also the flags of `gclfast train` for graphs.
 
     Attributes:
+        preset: The name of the preset that applies.
         config: The settings.
         checks_memory: Whether `fit` and `transform` first refuse a job too large for the memory.
         history: The number, loss and seconds of each epoch of the last `fit`.
@@ -72,6 +75,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
     """
 
     _kind, _config_type = ModelKind("graph-embedder", Encoding), GraphConfig
+    best_settings = preset_settings(None, "best", {})
     schema: Encoding
 
     def __init__(
@@ -81,8 +85,9 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         verbose: bool = False,
         **settings: "Unpack[GraphSettings]",
     ) -> None:
-        chosen = preset_settings(None, "paper" if preset is None else preset, {**settings})
-        super().__init__({"preset": preset, "verbose": verbose, **settings}, chosen, Ranks())
+        given = {"preset": preset, "verbose": verbose, **settings}
+        preset = resolved_preset(preset, given)
+        super().__init__(given, preset, preset_settings(None, preset, {**settings}), Ranks())
 
     def _new_encoder(self, schema: Encoding) -> Encoder:
         encoder = Encoder(schema.feature_count, self.config)
@@ -155,7 +160,8 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         with without_autocast(self.backend.device):
             blend, embed = trainer.finish()
         trainer.encoder.blend = blend
-        self._keep(trainer.encoder, encoding, trainer.some_embeddings if blend is None else embed)
+        embed = cache(embed)
+        self._keep(trainer.encoder, encoding, embed)
         return embed
 
     def fit_transform(

@@ -3,17 +3,14 @@
 import json
 from importlib import resources
 
-from gclfast.errors import option, require_choice
 from gclfast.graphs.config import GraphConfig
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import config_from
 
 _STORED = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
-PRESETS = tuple(_STORED)
 
 
 def preset_settings(dataset: str | None, preset: str, overrides: Json) -> Json:
-    require_choice(option("preset"), preset, PRESETS)
     settings = _STORED[preset].get("any", {}) | _STORED[preset].get(dataset, {})
     if overrides.get("factors") == 1:
         settings.pop("factor_penalty", None)  # One factor has no other to keep apart from.

@@ -16,14 +16,11 @@ from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.loss import PENALTY_GRAPHS, unit_factors
 from gclfast.graphs.views import Viewer
-from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.counter_rng import derive_key
 from gclfast.runtime.transfer import upload
 from gclfast.training.adam import Adam
 from gclfast.training.state import live_state, restore_state, snapshot
-
-_SAMPLED_GRAPHS = 128
 
 
 def _blend_inputs(encoder: Encoder, viewer: Viewer) -> Inputs:
@@ -60,8 +57,6 @@ class Trainer:
                 raise InputError(f"{fault} Raise {option('batch_size')}, or add graphs.")
             # The penalty comes with the preset, which must serve any collection.
             self._loss = self._loss._replace(factor_penalty=0.0)
-            if config.epochs:
-                warn_caller(f"{fault} The encoder trains without it.")
         self.encoder = Encoder(viewer.features.shape[1], config).to(viewer.backend.device)
         self._optimizer = Adam(self.encoder.parameters(), config.learning_rate, config.weight_decay)
         self._terms: list[dict[str, Tensor]] = []
@@ -71,9 +66,7 @@ class Trainer:
         return snapshot(self._live_state())
 
     def _live_state(self) -> dict[str, Tensor]:
-        # A blend is fitted after the last step, and so decides none.
-        state = live_state({"encoder": self.encoder}, self._optimizer)
-        return {name: tensor for name, tensor in state.items() if ".blend." not in name}
+        return live_state({"encoder": self.encoder}, self._optimizer)
 
     @property
     def epochs_done(self) -> float:
@@ -137,8 +130,3 @@ class Trainer:
         blend = Blend(self.config, len(viewer.encoding.scale))
         embed = blend.fit(_blend_inputs(encoder, viewer))
         return blend, lambda: embed().to(viewer.backend.device)
-
-    def some_embeddings(self) -> Tensor:
-        """Embed a few of the batches of `finish`, which are known to fit in memory."""
-        batches = self._draw(0)[0][: 1 + _SAMPLED_GRAPHS // self.config.batch_size]
-        return torch.cat([self.encoder.embed(self._viewer, graphs) for graphs in batches])

@@ -5,7 +5,6 @@ Every block is centred, and its rows have length 1. docs/training.md has the def
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +12,13 @@ from torch import Tensor, nn
 from gclfast.evaluation.geometry import unit_rows_
 from gclfast.nodes.components import COMPONENTS, feature_axes, leading_axes
 from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.landmarks import CANDIDATES, LANDMARKS, landmarks_among
 from gclfast.nodes.smoothing import smooth_
 from gclfast.nodes.view import View
 from gclfast.ops.buffers import by_slices_
 from gclfast.runtime.counter_rng import derive_key, sample
 
-LANDMARKS, _SHARPNESS = 512, 3.0
+_SHARPNESS = 3.0
 _FITTED_ROWS, _BLOCK_ROWS = 4096, 1 << 14
 
 
@@ -30,9 +30,10 @@ class Blend(nn.Module):
     """`fit` measures all that depends on the graph, so that new nodes are treated alike."""
 
     components: Tensor
-    landmarks: Tensor  # A graph with fewer nodes leaves zeros here and in `whitening`.
+    landmarks: Tensor  # A small graph leaves zeros here and in `whitening`.
     whitening: Tensor
     axes: Tensor
+    center: Tensor  # It is subtracted last, so that the training graph's embeddings have mean 0.
 
     def __init__(self, columns: int, config: NodeConfig) -> None:
         super().__init__()
@@ -44,6 +45,7 @@ class Blend(nn.Module):
         self.register_buffer("landmarks", _zeros(LANDMARKS, own))
         self.register_buffer("whitening", _zeros(LANDMARKS, LANDMARKS))
         self.register_buffer("axes", _zeros(sum(self._widths), width))
+        self.register_buffer("center", _zeros(width))
         for name, size in (widths | {"output": width, "input": own, "hop": own}).items():
             self.register_buffer(f"{name}_mean", _zeros(size))
 
@@ -55,15 +57,19 @@ class Blend(nn.Module):
         cosines = view.backend.linear(rows, self.landmarks.T.contiguous())
         return cosines.sub_(1).mul_(_SHARPNESS).exp_()
 
-    def _kernel(self, view: View, hop: Tensor, fitting: bool) -> Tensor:
-        """Return Nyström features, whose products approximate exp(3 (cos - 1)) between rows."""
-        if fitting:
-            count = len(chosen := hop[self._sample(view, LANDMARKS)])
+    def _fit_landmarks(self, view: View, hop: Tensor) -> None:
+        chosen = landmarks_among(hop[self._sample(view, CANDIDATES)], view.backend)
+        if count := len(chosen):
             self.landmarks[:count] = chosen
             among = self._similarities(view, chosen)[:, :count]
             values, vectors = torch.linalg.eigh(among.double())
-            # Equal landmarks leave eigenvalues that are only rounding noise.
+            # Nearly equal landmarks leave eigenvalues that are only rounding noise.
             self.whitening[:count, :count] = vectors * torch.where(values > 1e-3, values.rsqrt(), 0)
+
+    def _kernel(self, view: View, hop: Tensor, fitting: bool) -> Tensor:
+        """Return Nyström features, whose products approximate exp(3 (cos - 1)) between rows."""
+        if fitting:
+            self._fit_landmarks(view, hop)
         result = hop.new_empty(len(hop), LANDMARKS)
         for rows, place in zip(hop.split(_BLOCK_ROWS), result.split(_BLOCK_ROWS), strict=True):
             place.copy_(view.backend.linear(self._similarities(view, rows), self.whitening))
@@ -104,8 +110,12 @@ class Blend(nn.Module):
         weights = torch.cat(
             [_zeros(n) + w for n, w in zip(self._widths, self._weights.values(), strict=True)]
         ).to(device)
-        # `map` keeps no block alive while the next is made.
-        joined = torch.cat([*map(itemgetter(rows), self._blocks(view, output, True))], 1) * weights
+        samples, means = [], []
+        for block in self._blocks(view, output, True):
+            samples.append(block[rows])
+            means.append(block.mean(0))
+            del block  # It must not stay alive while the next is made.
+        joined = torch.cat(samples, 1) * weights
         joined -= joined.mean(0)
         covariance = view.backend.linear(joined.T.contiguous(), joined)
         axes = leading_axes(
@@ -116,11 +126,12 @@ class Blend(nn.Module):
             device,
         )
         self.axes[:, : axes.shape[1]] = axes * weights[:, None]
+        self.center.copy_(torch.cat(means) @ self.axes)
         return view.backend.linear(joined, axes.contiguous())
 
     @torch.no_grad()
     def forward(self, view: View, output: Callable[[], Tensor]) -> Tensor:
-        result = self.axes.new_zeros(view.layout.rows.total, self.axes.shape[1])
+        result = (-self.center).repeat(view.layout.rows.total, 1)
         blocks = self._blocks(view, output, False)
         for axes in self.axes.split(self._widths):
             for rows, place in zip(

@@ -8,7 +8,7 @@ from gclfast.errors import InputError, option, require_choice, require_integer, 
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.named import NAMED_LOSSES, NamedLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
-from gclfast.training.settings import setting
+from gclfast.training.settings import setting, use_python_scalars
 
 FEATURE_SCALINGS = ("none", "standardize", "unit-rows")
 PRECISIONS = ("float32", "bf16")
@@ -20,8 +20,10 @@ BLOCKS = ("trained", "smoothed", "own", "kernel")
 class NodeConfig:
     """The settings of a `NodeEmbedder`, which `help(gclfast.NodeEmbedder)` lists.
 
+    The fields' defaults are those of the preset "paper".
+
     Example:
-        >>> gclfast.NodeEmbedder(width=64).config == gclfast.NodeConfig(width=64)
+        >>> gclfast.NodeEmbedder(preset="paper", width=64).config == gclfast.NodeConfig(width=64)
         True
     """
 
@@ -68,7 +70,7 @@ class NodeConfig:
         "auto", "training", f"{', '.join(BACKENDS)}; torch trains without the native kernels"
     )
     batch_nodes: int | None = setting(
-        None, "training", "nodes that the whole loss samples each epoch; 0 or none given means all"
+        None, "training", "nodes that the whole loss samples each epoch; 0 means all"
     )
 
     trained_weight: float = setting(
@@ -91,6 +93,7 @@ class NodeConfig:
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
 
     def __post_init__(self) -> None:
+        use_python_scalars(self)
         for name in ("subset", "batch_nodes"):
             if getattr(self, name) not in (0, None):
                 require_integer(f"{option(name)} (0 for all nodes)", getattr(self, name), 2)

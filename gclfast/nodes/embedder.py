@@ -40,6 +40,7 @@ from gclfast.training.embedder import Embedder
 from gclfast.training.epochs import outside_inference_mode, require_finite
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.model_file import ModelKind
+from gclfast.training.presets import resolved_preset
 from gclfast.training.settings import portable_settings
 from gclfast.training.spectrum import Spectrum
 from gclfast.training.state import MisfitError
@@ -55,7 +56,9 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
     """Learns node embeddings without labels, by making two random views of a graph agree.
 
     Args:
-        preset: "best" starts from the recipe that suits most graphs. Any setting overrides it.
+        preset: "best" is the default, and needs no tuning. "paper" is the encoder alone, and is
+            the default beside `encoder`, `loss`, `augment`, `consistency`, `decorrelation` or
+            `readout`. Any setting overrides the preset.
         encoder: A module that is called as `module(x, edge_index)`, in place of the fused GCN.
             Each fit trains a copy, which becomes `model.encoder.module`.
         loss: "barlow-twins", "vicreg", "cca-ssg" or "grace", with settings that suit it. Or a
@@ -68,6 +71,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         **settings: The keywords below, which are also the flags of `gclfast train`.
 
     Attributes:
+        preset: The name of the preset that applies.
         config: The settings.
         checks_memory: Whether `fit` and `transform` first refuse a job too large for the memory.
         history: The number, loss and seconds of each epoch of the last `fit`.
@@ -82,6 +86,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
     """
 
     _kind, _config_type = ModelKind("node-embedder", Schema), NodeConfig
+    best_settings = preset_settings(None, "best", {})
     schema: Schema
 
     def __init__(
@@ -104,13 +109,16 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         given |= {"group": group, "verbose": verbose, **chosen}
         self.parts = Parts(encoder, None if isinstance(loss, str) else loss, augment)
         self.parts.require_sound()
+        preset = resolved_preset(preset, given)
         if augment is not None:
             chosen = {"edge_drop": 0.0, "feature_mask": 0.0} | chosen
         if isinstance(loss, str):
-            chosen, preset = chosen | {"loss_name": loss}, preset or "paper"
-        if preset is not None:
-            chosen = preset_settings(None, preset, chosen)
-        super().__init__(given, chosen, Ranks(group), self.parts.names)
+            chosen["loss_name"] = loss
+        elif loss is not None:
+            # A user's loss may find nodes by their rows, so no preset may sample those.
+            chosen.setdefault("batch_nodes", None)
+        chosen = preset_settings(None, preset, chosen)
+        super().__init__(given, preset, chosen, Ranks(group), self.parts.names)
         self.sent_bytes_per_epoch = 0
         if self.parts.loss is not None:
             self.config.require_no_terms(titled("loss", loss))

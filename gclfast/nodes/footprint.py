@@ -13,9 +13,9 @@ from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Graph
 from gclfast.data.structure import SPECTRAL_COLUMNS
 from gclfast.errors import option
-from gclfast.nodes.blend import LANDMARKS
 from gclfast.nodes.components import COMPONENTS
 from gclfast.nodes.config import NodeConfig
+from gclfast.nodes.landmarks import LANDMARKS
 from gclfast.nodes.precision import effective_precision
 from gclfast.nodes.sharding import slice_count
 from gclfast.ops.buffers import SLICE_COLUMNS

@@ -1,6 +1,6 @@
 """The settings that go with a preset.
 
-presets.json holds, for each preset, the settings for `any` graph and those of named data sets.
+presets.json holds the settings for `any` graph, and in `paper` also those of named data sets.
 Each has the settings `shared` by all losses, and then those of single losses such as "mc-dcd" or
 "grace".
 """
@@ -8,13 +8,11 @@ Each has the settings `shared` by all losses, and then those of single losses su
 import json
 from importlib import resources
 
-from gclfast.errors import option, require_choice
 from gclfast.nodes.config import NodeConfig
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import config_from
 
 STORED = json.loads(resources.files(__package__).joinpath("presets.json").read_text())
-PRESETS = tuple(STORED)
 
 
 def preset_settings(dataset: str | None, preset: str, overrides: Json) -> Json:
@@ -22,7 +20,6 @@ def preset_settings(dataset: str | None, preset: str, overrides: Json) -> Json:
 
     In each of the first two, the data set's settings replace those for any graph.
     """
-    require_choice(option("preset"), preset, PRESETS)
     entries = [STORED[preset].get(name, {}) for name in ("any", dataset)]
 
     def merged(*keys: str) -> Json:

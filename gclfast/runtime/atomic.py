@@ -1,8 +1,8 @@
-"""Replaces several files of a folder as one, whenever the process is killed or the disk fills.
+"""Changes several files of a folder as one, whenever the process is killed or the disk fills.
 
-The new files are written to a staging folder, and one rename of that folder commits them. They
-then move into place. If that is cut short, `current` still finds them, and the next write ends it.
-A file that gclfast did not write is never replaced.
+The new files are written to a staging folder, and one rename of that folder commits them. The old
+files then move out of the way, and only after that do the new ones move into place. If that is cut
+short, `current` still finds the new files, and the next write finishes the moves.
 """
 
 import errno
@@ -11,18 +11,27 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from gclfast.errors import InputError, worded
-from gclfast.runtime.ownership import is_own
 
-_STAGING, _COMMITTED = ".gclfast-staging", ".gclfast-committed"
+EARLIER = "earlier"
+_STAGING, _COMMITTED, _PLAN = ".gclfast-staging", ".gclfast-committed", ".set-aside.json"
+
+
+class SetAside(NamedTuple):
+    """These files move to the folder earlier/NUMBER. Without a number, they are deleted."""
+
+    names: list[str]
+    number: int | None
 
 
 @contextmanager
-def _explained(folder: Path) -> Iterator[None]:
+def explained(folder: Path) -> Iterator[None]:
+    """Turn the system's errors into one that names the folder and a remedy."""
     try:
         yield
     except OSError as error:
@@ -34,27 +43,13 @@ def _explained(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _require_replaceable(folder: Path, names: Iterable[str]) -> None:
-    for path in (folder / name for name in names):
-        if path.is_dir():
-            raise IsADirectoryError(f"{path.name} is a folder")
-        # The shell makes an empty file for `--json > run/metrics.json`, and it has nothing to lose.
-        empty = path.is_file() and path.stat().st_size == 0
-        if os.path.lexists(path) and not (empty or is_own(path)):
-            raise InputError(
-                f"{path} is in the way: gclfast writes a file of that name, and does not recognise "
-                "this one as its own. Move it, or choose another folder."
-            )
-
-
-def require_writable(folder: Path, names: Iterable[str] = (), size: int = 0) -> None:
+def require_writable(folder: Path, size: int = 0) -> None:
     """Fail before training would be wasted, and leave nothing behind."""
-    with _explained(folder):
+    with explained(folder):
         candidates = (folder, *folder.absolute().parents)
         existing = next(path for path in candidates if os.path.lexists(path))
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"\0")
-        _require_replaceable(folder, names)
         if size > (free := shutil.disk_usage(existing).free):
             raise OSError(
                 errno.ENOSPC,
@@ -77,38 +72,64 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _move_committed(folder: Path) -> None:
-    if (folder / _COMMITTED).is_dir():
-        for path in sorted((folder / _COMMITTED).iterdir()):
-            path.replace(folder / path.name)
-        (folder / _COMMITTED).rmdir()
+def _set_aside(folder: Path, plan: SetAside) -> None:
+    for path in [path for path in sorted(folder.iterdir()) if path.name in plan.names]:
+        if plan.number is None:
+            path.unlink()
+        else:
+            place = folder / EARLIER / str(int(plan.number))
+            place.mkdir(parents=True, exist_ok=True)
+            path.replace(place / path.name)
+
+
+def _finish_moves(folder: Path) -> None:
+    committed = folder / _COMMITTED
+    if not committed.is_dir():
+        return
+    # The plan goes before any new file arrives, so a second attempt never sets one of those aside.
+    if (plan := committed / _PLAN).exists():
+        _set_aside(folder, SetAside(*json.loads(plan.read_bytes())))
+        plan.unlink()
+    for path in sorted(committed.iterdir()):
+        path.replace(folder / path.name)
+    committed.rmdir()
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder, whose files move into `folder` if the block succeeds."""
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other writers out of a folder, after finishing what a killed one has left undone."""
+    with explained(folder), _opened(folder) as descriptor:
+        # Some network file systems can neither lock nor flush a folder.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _finish_moves(folder)
+        yield
+        with suppress(OSError):
+            os.fsync(descriptor)
+
+
+@contextmanager
+def staged(folder: Path, make_room: Callable[[list[str]], SetAside]) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move into `folder` if the block succeeds.
+
+    `make_room` gets their names, and says which of the present files must leave first.
+    """
     scratch = folder / _STAGING
-    with _explained(folder):
+    with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with _opened(folder) as descriptor:
-            # Some network file systems can neither lock nor flush a folder.
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            _move_committed(folder)
+    with locked(folder):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+            write_json(scratch / _PLAN, make_room(sorted(os.listdir(scratch))))
+            for path in scratch.iterdir():
+                with _opened(path) as file:
+                    os.fsync(file)
+            scratch.rename(folder / _COMMITTED)
+        finally:
             shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
-            try:
-                yield scratch
-                _require_replaceable(folder, [path.name for path in scratch.iterdir()])
-                for path in scratch.iterdir():
-                    with _opened(path) as file:
-                        os.fsync(file)
-                scratch.rename(folder / _COMMITTED)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
-            _move_committed(folder)
-            with suppress(OSError):
-                os.fsync(descriptor)
+        _finish_moves(folder)
 
 
 def write_json(path: Path, content: object) -> None:

@@ -1,13 +1,13 @@
 """The forms of a study's results: a figure with its numbers, or a Markdown table."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from gclfast.runtime.atomic import staged, write_json
+from gclfast.runtime.atomic import write_json
+from gclfast.runtime.results import ResultFolder
 from gclfast.runtime.typing import Json
 
 
@@ -15,11 +15,11 @@ class Finding(NamedTuple):
     figure: Figure
     numbers: Json
 
-    def write(self, stem: Path, subject: Json) -> None:
-        with staged(stem.parent) as folder:
-            self.figure.savefig(folder / f"{stem.name}.png", dpi=80)
-            write_json(folder / f"{stem.name}.json", subject | {"results": self.numbers})
-        print(f"Wrote {stem}.png and .json")
+    def write(self, folder: ResultFolder, stem: str, subject: Json) -> None:
+        with folder.adding() as scratch:
+            self.figure.savefig(scratch / f"{stem}.png", dpi=80)
+            write_json(scratch / f"{stem}.json", subject | {"results": self.numbers})
+        print(f"Wrote {folder.path / stem}.png and .json")
 
 
 def panels(title: str, rows: int, columns: int, width: float = 3.6) -> tuple[Figure, np.ndarray]:

@@ -7,18 +7,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gclfast.runtime.atomic import require_writable
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import Config
+from gclfast.version import __version__
 
 Key = Json
 
 
 class TrialLog:
-    """Lines of [key, *values] in JSON. Several processes may share the file."""
+    """Lines of [key, *values] in JSON. Several processes may share the file.
+
+    A key includes the version, since another one may get another score from the same settings.
+    """
 
     def __init__(self, path: Path, defaults: Config) -> None:
-        require_writable(path.parent, [path.name])
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path, self._defaults = path, asdict(defaults)
 
@@ -28,13 +30,13 @@ class TrialLog:
                 logged, *values = json.loads(line)
             except json.JSONDecodeError:
                 continue
-            if logged == key:
+            if logged == key | {"version": __version__}:
                 return values
         return None
 
     def add(self, key: Key, values: Sequence[object], summary: str) -> None:
         with open(self._path, "a", encoding="utf-8") as log:
             # The leading newline ends a line that a killed process may have left unfinished.
-            log.write("\n" + json.dumps([key, *values]))
+            log.write("\n" + json.dumps([key | {"version": __version__}, *values]))
         changed = (f"{k}={v}" for k, v in key.items() if (k, v) not in self._defaults.items())
         print(f"{' '.join(changed)}: {summary}", file=sys.stderr, flush=True)

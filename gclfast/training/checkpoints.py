@@ -3,120 +3,118 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
 
 from gclfast.errors import InputError, option
-from gclfast.runtime.atomic import current, staged
+from gclfast.runtime.atomic import current
+from gclfast.runtime.results import ResultFolder, checkpoint_name
 from gclfast.runtime.typing import Json
 from gclfast.training.history import Epoch, Progress
+from gclfast.training.migration import migrated
 from gclfast.training.settings import Config, config_from, keyword_of, portable_settings
 from gclfast.training.tensor_file import read_tensors, require_stamp, stamp, write_tensors
 
 # An epoch does not depend on how many follow it, so a run may be made longer.
-_MAY_CHANGE = ("epochs", "precision", "device", "backend")
+_MAY_CHANGE = ("epochs", "precision")
+
+
+class Origin(NamedTuple):
+    """How a checkpoint's run was set up, beyond its settings."""
+
+    kind: str  # It is "node" or "graph".
+    preset: str
+    reading: Json  # These keywords of the readers apply again when the run is resumed.
 
 
 def _remedy() -> str:
     return f"Leave out {option('resume')} to train from the start."
 
 
-def checkpoint_name(seed: object) -> str:
-    return f"checkpoint-seed{seed}.safetensors"
-
-
-def _read(path: Path, kind: str) -> tuple[Json, Json]:
+def _read(path: Path, kind: str) -> tuple[Json, dict[str, Tensor]]:
     state, record, _ = read_tensors(path, _remedy())
     require_stamp(path, record, f"{kind}-checkpoint")
-    return state, record
+    return migrated(record, state)
 
 
-def _fixed_settings(settings: Json) -> Json:
-    return {name: value for name, value in settings.items() if name not in _MAY_CHANGE}
+def stored_run(folder: Path, kind: str, seed: int) -> tuple[Origin, Json] | None:
+    """Return the origin and the settings of the run that this seed's checkpoint belongs to."""
+    path = current(folder, checkpoint_name(seed))
+    if path.exists():
+        record = _read(path, kind)[0]
+        return Origin(kind, record["preset"], record["reading"]), record["config"]
+    if others := sorted(folder.glob(checkpoint_name("*"))):
+        raise InputError(
+            f"{folder} has {others[0].name}, but no checkpoint for {option('seed', seed)}. Pass "
+            f"the seed of the first run. {_remedy()}"
+        )
+    return None
 
 
-def _changes(record: Json, config: Config) -> dict[str, str]:
+def _changes(record: Json, config: Config) -> list[str]:
     """Describe each setting that the checkpoint's run had otherwise."""
     stored = portable_settings(config_from(type(config), record["config"]))
-    return {
-        name: f"{option(keyword_of(name), str(stored[name]))} (now {value})"
-        for name, value in _fixed_settings(portable_settings(config)).items()
-        if stored[name] != value
-    }
-
-
-def former_preset(folder: Path, kind: str, config: Config, given: Json) -> Json:
-    """Return what a checkpoint's run took from its preset, if the preset has changed since.
-
-    `given` are the command's own settings, with the preset's name. The first release's checkpoints
-    do not record them, so there a setting that is left out now counts as the preset's.
-    """
-    path = current(folder, checkpoint_name(config.seed))
-    if not path.exists():
-        return {}
-    record = _read(path, kind)[1]
-    changed = set(_changes(record, config))
-    if len(record["history"]) > config.epochs:
-        changed.add("epochs")
-    earlier = record.get("given", _fixed_settings(given))
-    # A run on whole graphs once had no preset to name.
-    same_command = earlier | {"preset": earlier["preset"] or "paper"} == _fixed_settings(given)
-    if not (changed and same_command and changed.isdisjoint(given)):
-        return {}
-    stored = portable_settings(config_from(type(config), record["config"]))
-    return {name: stored[name] for name in stored if name not in (*given, "precision")}
+    return [
+        f"{option(keyword_of(name), str(stored[name]))} (now {value})"
+        for name, value in portable_settings(config).items()
+        if name not in _MAY_CHANGE and stored[name] != value
+    ]
 
 
 class Checkpoints:
-    """The checkpoints of runs on one data set, of the `kind` "node" or "graph".
-
-    `every` is in epochs, or None for only when needed. `given` is as for `former_preset`.
-    """
+    """The checkpoints of runs on one data set. `every` is in epochs, or None for when needed."""
 
     def __init__(
         self,
-        folder: Path,
-        kind: str,
+        folder: ResultFolder,
+        origin: Origin,
         checksum: Callable[[], str],
         every: int | None,
         resume: bool,
-        given: Json,
     ) -> None:
         self.folder, self.every, self.resume = folder, every, resume
-        self._kind, self._checksum_of_data, self._given = kind, checksum, given
-        self._used: set[int] = set()
+        self._origin, self._checksum_of_data = origin, checksum
+        self._asked_for = every is not None
+        self._used: set[str] = set()
 
     @cached_property
     def _data_checksum(self) -> str:
         return self._checksum_of_data()
 
+    @property
+    def own(self) -> set[str]:
+        """These files belong to this run. Any other checkpoint in the folder is an earlier one."""
+        return self.folder.checkpoints() if self.resume else self._used
+
     def path(self, seed: int) -> Path:
-        return current(self.folder, checkpoint_name(seed))
+        return current(self.folder.path, checkpoint_name(seed))
 
     def write(self, config: Config, progress: Progress) -> None:
         record = {
-            **stamp(f"{self._kind}-checkpoint"),
+            **stamp(f"{self._origin.kind}-checkpoint"),
+            "preset": self._origin.preset,
             "config": portable_settings(config),
-            "given": _fixed_settings(self._given),
+            "reading": self._origin.reading,
+            "asked_for": self._asked_for,
             "graph_sha256": self._data_checksum,
             "history": progress.history,
         }
-        with staged(self.folder) as scratch:
-            write_tensors(scratch / checkpoint_name(config.seed), progress.state, record)
-        self._used.add(config.seed)
+        name = checkpoint_name(config.seed)
+        with self.folder.checkpointing(self.own) as scratch:
+            write_tensors(scratch / name, progress.state, record)
+        self._used.add(name)
 
-    def read(self, config: Config, first: bool) -> Progress | None:
-        """Return this seed's progress, if any. A command's `first` seed gets one before others."""
+    def read(self, config: Config) -> Progress | None:
+        """Return this seed's progress, if it has any."""
         path = self.path(config.seed)
         if not path.exists():
-            if first and (others := sorted(self.folder.glob(checkpoint_name("*")))):
-                raise InputError(
-                    f"{self.folder} has {others[0].name}, but no checkpoint for "
-                    f"{option('seed', config.seed)}. Pass the seed of the first run. {_remedy()}"
-                )
             return None
-        state, record = _read(path, self._kind)
-        if changes := _changes(record, config).values():
+        record, state = _read(path, self._origin.kind)
+        if changes := _changes(record, config):
             raise InputError(
-                f"{path} was trained with {', '.join(changes)}. Pass the same settings. {_remedy()}"
+                f"{path} was trained with {', '.join(changes)}. Leave out those flags, since a "
+                f"checkpoint has its own settings. {_remedy()}"
             )
         if record["graph_sha256"] != self._data_checksum:
             raise InputError(
@@ -128,10 +126,12 @@ class Checkpoints:
                 f"{path} is at epoch {len(history)}, past {option('epochs', config.epochs)}. "
                 f"{_remedy()}"
             )
-        self._used.add(config.seed)
+        # The last checkpoint of a finished run is one of its results.
+        self._asked_for |= record["asked_for"] and len(history) == record["config"]["epochs"]
+        self._used.add(path.name)
         return Progress(history, state)
 
-    def release(self) -> None:
+    def delete_unasked(self) -> None:
         """Delete the checkpoints that this command used, unless the user asked for them."""
-        for seed in self._used if self.every is None else ():
-            self.path(seed).unlink(missing_ok=True)
+        for name in () if self._asked_for else self._used:
+            (self.folder.path / name).unlink(missing_ok=True)

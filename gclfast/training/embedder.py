@@ -1,5 +1,6 @@
 """What the embedders of nodes and of whole graphs share."""
 
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,15 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from gclfast.backend.choice import choose_backend
-from gclfast.backend.protocol import Backend
 from gclfast.errors import InputError, StopTraining
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arithmetic import is_finite
-from gclfast.runtime.atomic import staged
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.devices import resolve_device
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import Ranks
+from gclfast.runtime.results import ResultFolder
 from gclfast.runtime.typing import Json
 from gclfast.training.epochs import advance, run_epochs
 from gclfast.training.estimator import Estimator
@@ -63,18 +63,24 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
 
     _kind: ClassVar[ModelKind]
     _config_type: type[AnyConfig]
+    best_settings: ClassVar[Json]  # The preset `best` has these.
     checks_memory = True
     warns = True  # A command lists a rising loss and a collapse with its own warnings.
 
     def __init_subclass__(cls) -> None:
         if "_config_type" in vars(cls):
-            document_settings(cls, cls._config_type)
+            document_settings(cls, cls._config_type, cls.best_settings)
 
     def __init__(
-        self, given: Json, settings: Json, ranks: Ranks, parts: dict[str, str] | None = None
+        self,
+        given: Json,
+        preset: str,
+        settings: Json,
+        ranks: Ranks,
+        parts: dict[str, str] | None = None,
     ) -> None:
         """`given` are the subclass's keywords, and `settings` all those that follow from them."""
-        self._given, self._implied, self.ranks = given, settings, ranks
+        self._given, self.preset, self._implied, self.ranks = given, preset, settings, ranks
         self.config = self._built_config = config_from(self._config_type, settings)
         device = resolve_device(str(self.config.device))
         self.backend = choose_backend(type(self).__name__, self.config.backend, device)
@@ -83,6 +89,8 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
         self.history: list[Epoch] = []
         # `train --answers labels` leaves this, so that new data can be labelled without labels.
         self.predictor: Predictor | None = None
+        # Similarities are measured from this point. Some models of format 1 lack it.
+        self.embedding_mean: Tensor | None = None
         self._part_names = parts or {}
 
     @property
@@ -92,15 +100,11 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     def _chosen(self) -> Json:
         # A program may have assigned another `config`.
         before, now = vars(self._built_config), vars(self.config)
-        return self._given | {keyword_of(k): v for k, v in now.items() if v != before[k]}
+        assigned = {keyword_of(k): v for k, v in now.items() if v != before[k]}
+        return self._given | ({"preset": self.preset} | assigned if assigned else {})
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.encoder is not None
-
-    @property
-    def operands(self) -> Backend:
-        """This is the backend, under the name by which `linear_probe` takes it."""
-        return self.backend
 
     @abstractmethod
     def fit(
@@ -145,19 +149,29 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     def _keep(self, encoder: AnyEncoder, schema: object, sample: Callable[[], Tensor]) -> None:
         """End a fit. The warnings come last, so that the model survives if they are errors.
 
-        `sample` returns embeddings of some or all of the training data.
+        `sample` returns the embeddings of the training data. For a blend, some of them will do.
         """
+
+        @functools.cache
+        def rows() -> Tensor:
+            with torch.no_grad(), without_autocast(self.backend.device):
+                return sample()
+
+        if self.config.readout == "blend":  # It centres its output.
+            self.embedding_mean = torch.zeros(
+                self.config.embedding_width, dtype=torch.float32, device="cpu"
+            )
+        else:
+            self.embedding_mean = self.ranks.from_leader(lambda: rows().mean(0).cpu())
         self.encoder, self.schema = encoder, schema
         if not self.warns:
             return
         if note := rising_loss_note(self.history):
             warn_caller(note, RisingLossWarning)
-        if self.history and self.ranks.leads:
-            with torch.no_grad(), without_autocast(self.backend.device):
-                rows = sample()
-            # `transform` refuses what is not finite.
-            if is_finite(rows) and (note := self.collapse_note(spectrum_of(rows))):
-                warn_caller(note, CollapseWarning)
+        # `transform` refuses what is not finite.
+        checked = self.history and self.ranks.leads and is_finite(rows())
+        if checked and (note := self.collapse_note(spectrum_of(rows()))):
+            warn_caller(note, CollapseWarning)
 
     @abstractmethod
     def collapse_note(self, spectrum: Spectrum) -> str | None:
@@ -188,17 +202,22 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
             self._kind,
             self._part_names,
             self.predictor,
+            self.preset,
+            self.embedding_mean,
         )
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.json and model.safetensors. If that fails, an earlier model there is kept.
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write model.json and model.safetensors.
+
+        An earlier model in the folder moves to earlier/1, earlier/2, ... inside it, together with
+        its embeddings, answers and checkpoints. `overwrite` deletes those instead.
 
         Example:
             >>> graph = gclfast.load_dataset("synthetic", nodes=200)
             >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(graph).save("model")
         """
         saved = self.saved_form()
-        with staged(Path(folder)) as scratch:
+        with ResultFolder(Path(folder), overwrite).replacing() as scratch:
             write_model(scratch, saved)
 
     @classmethod
@@ -225,12 +244,14 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     @classmethod
     def _opened(cls: type[Loaded], folder: str | os.PathLike[str], keywords: Json) -> Loaded:
         saved = read_model(Path(folder), cls._kind, cls._config_type)
-        model = cls(**saved.settings | keywords)
+        given: Json = {"preset": saved.preset, **saved.settings, **keywords}
+        model = cls(**given)
         model._adopt_parts(saved.parts, folder)
         encoder = model._new_encoder(saved.schema)
         load_weights(encoder, saved, folder)
         model.encoder = encoder.to(model.backend.device).eval()
         model.schema, model.history, model.predictor = saved.schema, saved.history, saved.predictor
+        model.embedding_mean = saved.embedding_mean
         return model
 
     def _adopt_parts(self, saved: dict[str, str], folder: object) -> None:

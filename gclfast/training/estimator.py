@@ -15,6 +15,7 @@ class Estimator:
     So a setting that follows from others, or from a preset, still does after `set_params`.
     """
 
+    preset: str
     _given: Json
     _implied: Json  # These come from a preset.
 
@@ -27,13 +28,15 @@ class Estimator:
         return self._given
 
     def get_params(self, deep: bool = True) -> Json:
-        """Return the value of each of the constructor's keywords.
+        """Return the value of each of the constructor's keywords, with the preset that applies.
 
         Example:
-            >>> gclfast.NodeEmbedder(preset="best").get_params()["layers"]
-            1
+            >>> params = gclfast.NodeEmbedder().get_params()
+            >>> params["preset"], params["layers"]
+            ('best', 1)
         """
         values = self._implied | self._chosen()
+        values["preset"] = self.preset
         return {name: values.get(name, default) for name, default in self._defaults().items()}
 
     def set_params(self: Same, **params: object) -> Same:

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from gclfast.data.schema import Column
 from gclfast.errors import InputError, worded
 from gclfast.runtime.atomic import current, write_json
+from gclfast.runtime.results import DESCRIPTION, WEIGHTS
 from gclfast.runtime.typing import Json
 from gclfast.training.history import Epoch
+from gclfast.training.migration import migrated
 from gclfast.training.predictor import Predictor
 from gclfast.training.tensor_file import (
     json_checksum,
@@ -21,16 +23,7 @@ from gclfast.training.tensor_file import (
     write_tensors,
 )
 
-DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-_LATER_FIELDS = (
-    "names",
-    "read_with",
-    "edge_format",
-    "bipartite",
-    "feature_side",
-    "name_column",
-    "label_kind",
-)
+_MEAN = "embedding_mean"
 _REMEDY = "Copy the model's folder again, or train again."
 
 
@@ -47,14 +40,15 @@ class SavedModel(NamedTuple):
     kind: ModelKind
     parts: dict[str, str]  # These name the user's own encoder, loss or augmentation.
     predictor: Predictor | None
+    preset: str
+    embedding_mean: Tensor | None
 
 
 def _schema_record(schema: object) -> Json:
     record = dict(vars(schema))
     if record.get("columns") is not None:
         record["columns"] = [column._asdict() for column in record["columns"]]
-    # Left out, an unused field does not make an earlier gclfast refuse the model.
-    return {k: v for k, v in record.items() if k not in _LATER_FIELDS or v not in (None, ())}
+    return record
 
 
 def _schema(record: Json, schema_type: type) -> object:
@@ -70,8 +64,10 @@ def write_model(folder: Path, model: SavedModel) -> None:
     """Write both files. `folder` should be a staging folder, so that they change together."""
     features = _schema_record(model.schema)
     record = {"features_sha256": json_checksum(features), "config": model.settings}
-    extras: Json = {"parts": model.parts} if model.parts else {}
+    extras: Json = {"preset": model.preset, "parts": model.parts}
     tensors = dict(model.weights)
+    if model.embedding_mean is not None:
+        tensors[_MEAN] = model.embedding_mean
     if model.predictor is not None:
         extras["predictor"] = {"classes": model.predictor.classes, "side": model.predictor.side}
         tensors |= model.predictor.tensors()
@@ -110,30 +106,35 @@ def _require_known(path: Path, names: Json, owner: type) -> None:
 
 
 def read_model(folder: Path, kind: ModelKind, config_type: type) -> SavedModel:
-    """Read a model. A setting that the file lacks is newer than it, and takes its default."""
     path, description = folder / DESCRIPTION, _description(folder)
     require_stamp(path, description, kind.name)
     weights, record, checksum = read_tensors(current(folder, WEIGHTS), _REMEDY)
     try:
-        settings, features = description["config"], description["features"]
-        _require_known(path, settings, config_type)
-        _require_known(path, features, kind.schema_type)
+        stored, weights = migrated(description | record, weights)
+        _require_known(path, stored["config"], config_type)
+        _require_known(path, stored["features"], kind.schema_type)
         if (
             description["weights_sha256"] != checksum
-            or record["features_sha256"] != json_checksum(features)
-            or any(record["config"].get(name, value) != value for name, value in settings.items())
+            or record["features_sha256"] != json_checksum(description["features"])
+            or any(stored["config"].get(k) != v for k, v in description["config"].items())
         ):
             raise InputError(
                 f"{path} does not match {WEIGHTS}: one of them is damaged, was edited, or is from "
                 f"another run. {_REMEDY}"
             )
-        history = [Epoch(**epoch) for epoch in description["history"]]
-        schema = _schema(features, kind.schema_type)
-        parts, predictor = record.get("parts", {}), None
+        predictor = None
         if "predictor" in record:
             predictor = Predictor.taken_from(weights, record["predictor"])
         return SavedModel(
-            record["config"] | settings, schema, history, weights, kind, parts, predictor
+            settings=stored["config"],
+            schema=_schema(stored["features"], kind.schema_type),
+            history=[Epoch(**epoch) for epoch in stored["history"]],
+            embedding_mean=weights.pop(_MEAN, None),
+            weights=weights,
+            kind=kind,
+            parts=stored["parts"],
+            predictor=predictor,
+            preset=stored["preset"],
         )
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). {_REMEDY}") from error

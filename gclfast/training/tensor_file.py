@@ -11,7 +11,7 @@ from gclfast.errors import InputError, worded
 from gclfast.runtime.typing import Json
 from gclfast.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _use_of(kind: str) -> str:
@@ -37,7 +37,8 @@ def tensors_checksum(tensors: dict[str, Tensor], record: str) -> str:
     digest = hashlib.sha256(record.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
-        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+        if tensor.numel():  # An empty tensor may have a stride that cannot be viewed as bytes.
+            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

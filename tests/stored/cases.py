@@ -20,7 +20,7 @@ FOLDER = Path(__file__).parent / "format-1"
 _FILES = "--edges edges.csv --features nodes.csv"
 _REPEATS = "--edges repeats.csv --features nodes.csv"
 _SIDES = "--edges bought.csv --features items.csv"
-_NODES = f"{_FILES} --label-column team"
+NODES = f"{_FILES} --label-column team"
 _SMALL = "--width 4 --epochs 2"
 _BLEND = "--preset best --width 4 --encoder-width 4 --factors 2 --batch-size 12"
 _DGCL = "--width 4 --factors 2 --layers 1 --batch-size 12"
@@ -50,10 +50,10 @@ MODELS = {
 }
 # Each of these commands was stopped after epoch 2.
 CHECKPOINTS = {
-    "nodes-paper": f"{_NODES} --width 4",
-    "nodes-best": f"{_NODES} --preset best --width 4",
+    "nodes-paper": f"{NODES} --width 4",
+    "nodes-best": f"{NODES} --preset best --width 4",
     "nodes-best-without-features": "--edges edges.csv --preset best --width 4",
-    "nodes-grace": f"{_NODES} --loss grace --width 4",
+    "nodes-grace": f"{NODES} --loss grace --width 4",
     "nodes-unread-weights": f"{_REPEATS} --label-column team --width 4",
     "nodes-largest-repeat": "--edges repeats.csv --weight-column weight --width 4",
     "no-data": "--layers 1",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS, PENALTIES
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.presets import STORED, preset_config
+from gclfast.nodes.presets import STORED
 from gclfast.runtime.typing import Json
 from gclfast.studies.nodes.trials import Trials
 
@@ -20,16 +20,6 @@ _SUBSET, _SUBSET_ABOVE = 4096, ("pubmed", "computers", "cs", "physics")
 
 # This is in points. One standard error of these validation sets is 0.4 or more.
 _WORTH_MORE_EPOCHS = 0.3
-
-# A data set overrides a value of `best` only for about one standard error of a difference.
-_CLEAR_ON_RANDOM_SPLITS, _CLEAR_ON_PUBLIC_SPLITS = 0.15, 0.3
-_BEST_MOVES: tuple[Json, ...] = (
-    {"kernel_weight": 0.0},
-    {"kernel_weight": 1.2},
-    {"trained_weight": 0.4},
-    {"own_weight": 0.8},
-    {"epochs": 30, "feature_mask": 0.5},
-)
 
 # Each has the layers, edge drop, feature mask, and the epochs after which a run is scored.
 _STARTS = {
@@ -234,20 +224,6 @@ def _changes(config: NodeConfig, start: NodeConfig) -> Json:
     return {name: value for name, value in asdict(config).items() if value != getattr(start, name)}
 
 
-def best_overrides(trials: Trials, dataset: str) -> Json:
-    """Return the few values in which a data set departs from the recipe for any graph."""
-    start = preset_config(None, "best", {})
-    public = dataset in (*_NOISY, "pubmed")
-    seeds = range(_FIRST_SEED, _FIRST_SEED + 1 + (dataset in _NOISY))
-
-    def score(config: NodeConfig) -> _Choice:
-        runs = (trials.score(dataset, replace(config, seed=seed), thorough=True) for seed in seeds)
-        return _Choice(config, statistics.fmean(run.validation or 0 for run in runs))
-
-    margin = _CLEAR_ON_PUBLIC_SPLITS if public else _CLEAR_ON_RANDOM_SPLITS
-    return _changes(_climb(score, score(start), _BEST_MOVES, margin), start)
-
-
 def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[Json, Json]:
     """Return the default betas, and the stored presets with those of `datasets` replaced."""
     # MC-DCD's default is part of the interface.
@@ -265,5 +241,4 @@ def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[Json, Json]:
         if dataset in (*_NOISY, "pubmed"):
             own["cca-ssg"] = cca_ssg_settings(trials, dataset, named["cca-ssg"])
         presets["paper"][dataset] = entry | {loss: own[loss] for loss in own if own[loss]}
-        presets["best"][dataset] = {"shared": best_overrides(trials, dataset)}
     return {"mc-dcd": NodeConfig().loss().beta, **betas}, presets

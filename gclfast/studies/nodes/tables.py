@@ -32,11 +32,11 @@ ROWS = {
         *_CONTROLS,
     ),
     "ablation": (*(f"{term}-none" for term in _CONSISTENCIES), "none-dcd", "none-sr"),
-    "best": ("best", "no override", "no preset", *_CONTROLS),
-    "best-ablation": ("no override", *_WITHOUT),
+    "best": ("best", "paper, untuned", *_CONTROLS),
+    "best-ablation": ("best", *_WITHOUT),
 }
 ABLATION_DATASETS = ("cora", "pubmed", "cs", "physics")
-# The pairwise losses, and long training without a preset, are the slow rows.
+# The pairwise losses, and the paper's model with its 50 epochs, are the slow rows.
 _MOST_SLOW_RUNS = 3
 
 
@@ -54,10 +54,10 @@ class Cell(NamedTuple):
 
 
 def _config(dataset: str, row: str, preset: str, overrides: Json) -> NodeConfig:
-    if row == "no preset":
+    if row == "paper, untuned":
         return NodeConfig(**overrides)
-    if row == "no override" or row in _WITHOUT:
-        return preset_config(None, preset, overrides | _WITHOUT.get(row, {}))
+    if row in _WITHOUT:
+        return preset_config(None, preset, overrides | _WITHOUT[row])
     if row in NAMED_LOSSES:
         return preset_config(dataset, preset, overrides | {"loss_name": row})
     settings = {"epochs": 0} if row in _CONTROLS else {} if row == "best" else terms_of(row)
@@ -81,7 +81,7 @@ def cells(
             score = (
                 partial(trials.control, name=_FEATURES[row]) if row in _FEATURES else trials.score
             )
-            count = min(runs, _MOST_SLOW_RUNS) if pairwise or row == "no preset" else runs
+            count = min(runs, _MOST_SLOW_RUNS) if pairwise or row == "paper, untuned" else runs
             seeds = range(config.seed, config.seed + count)
             scores = [score(dataset, replace(config, seed=seed)).test or 0 for seed in seeds]
             sampled = config.loss().samples_rows(trials.graph(dataset).node_count)

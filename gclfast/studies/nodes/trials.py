@@ -5,25 +5,20 @@ from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
-from gclfast.data.graph import Graph, Split
+from gclfast.data.graph import Graph
 from gclfast.datasets.catalog import load_dataset
 from gclfast.evaluation.probe import Accuracy
-from gclfast.evaluation.splits import labelled_split
 from gclfast.evaluation.task import Scoring
 from gclfast.experiment.nodes import NodeExperiment
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.tasks.classes import Classes
 from gclfast.nodes.trainer import Trainer
-from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Matrix
 from gclfast.studies.log import Key, TrialLog
 from gclfast.training.history import Epoch
 
 _graph = lru_cache(maxsize=2)(load_dataset)
-_THOROUGH_NODES = 3000
 
 
 class Trials:
@@ -40,9 +35,8 @@ class Trials:
     def graph(self, dataset: str) -> Graph:
         return _graph(dataset, self._data_root)
 
-    def score(self, dataset: str, config: NodeConfig, thorough: bool = False) -> Accuracy:
-        """A `thorough` score is validated on more nodes, to rank candidates that are close."""
-        key = _key(dataset, config) | {"thorough": True} if thorough else _key(dataset, config)
+    def score(self, dataset: str, config: NodeConfig) -> Accuracy:
+        key = _key(dataset, config)
         if self._log.find(key) is None:
             model, graph = _quiet_model(config), self.graph(dataset)
             self._probe(key, dataset, model, model.fit(graph).transform(graph).cpu().numpy())
@@ -75,7 +69,7 @@ class Trials:
     def _probe(self, key: Key, dataset: str, model: NodeEmbedder, inputs: Matrix) -> None:
         graph, seed = self.graph(dataset), model.config.seed
         task = Classes(model.config, model.backend, Scoring(read_test=self._read_test))
-        task.prepare(_with_more_validation(graph, seed) if "thorough" in key else graph, seed)
+        task.prepare(graph, seed)
         (found,) = task.score(inputs)
         score = Accuracy(found.validation, found.value if self._read_test else None)
         self._log.add(key, [*score], f"validation {score.validation or 0:.2f}")
@@ -89,20 +83,6 @@ def _quiet_model(config: NodeConfig) -> NodeEmbedder:
     model = NodeEmbedder(**asdict(config))
     model.warns = False
     return model
-
-
-def _with_more_validation(graph: Graph, seed: int) -> Graph:
-    """Add the labelled nodes that a given split leaves unused, or else draw several splits."""
-    assert graph.labels is not None
-    if graph.split is None:
-        count = -(-10 * _THOROUGH_NODES // graph.node_count)
-        splits = tuple(labelled_split(graph.labels, None, seed + k) for k in range(count))
-        return replace(graph, splits=graph.splits or splits)
-    train, _, test = graph.split
-    spare = np.setdiff1d(np.flatnonzero(graph.labels >= 0), np.concatenate([train, test]))
-    return replace(
-        graph, split=Split(train, spare[sampled_rows(len(spare), _THOROUGH_NODES)], test)
-    )
 
 
 def _key(dataset: str, config: NodeConfig) -> Key:

@@ -1,0 +1,160 @@
+"""An output folder holds one consistent result. Earlier ones move to earlier/1, earlier/2, ...
+
+A run's metrics list its files. The manifest is a spare copy of the metrics, which the shell empties
+before the command starts in `--json > run/metrics.json`.
+"""
+
+import filecmp
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from gclfast.errors import InputError
+from gclfast.runtime.atomic import (
+    EARLIER,
+    SetAside,
+    locked,
+    require_writable,
+    staged,
+    write_json,
+)
+from gclfast.runtime.typing import Json
+
+MANIFEST, METRICS, REPORT = ".gclfast-manifest.json", "metrics.json", "report.html"
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+FACTORS = "factor_probabilities.csv"
+ANSWER_FILES = {
+    "similar": "similar.csv",
+    "labels": "predictions.csv",
+    "communities": "communities.csv",
+    "links": "links.csv",
+}
+# Where a run's list is missing, it is taken to have written these.
+_USUAL_FILES = ("embeddings.npz", "embeddings.csv", FACTORS, METRICS, REPORT)
+
+
+def checkpoint_name(seed: object) -> str:
+    return f"checkpoint-seed{seed}.safetensors"
+
+
+def _json_object(path: Path) -> Json:
+    with suppress(OSError, ValueError, RecursionError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    return {}
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size == 0
+
+
+def write_metrics(scratch: Path, metrics: Json) -> None:
+    """Write the metrics last, with the list of all the files in a staging folder."""
+    metrics["files"] = sorted([METRICS, *os.listdir(scratch)])
+    for name in (METRICS, MANIFEST):
+        write_json(scratch / name, metrics)
+
+
+class ResultFolder:
+    """With `overwrite`, earlier results are deleted instead. The `inputs` always stay in place."""
+
+    def __init__(self, path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+        self.path, self._overwrite = path, overwrite
+        self._inputs = {os.path.realpath(each) for each in inputs}
+        self.earlier: Path | None = None  # This object has moved files to that folder.
+
+    def checkpoints(self) -> set[str]:
+        return {path.name for path in self.path.glob(checkpoint_name("*"))}
+
+    def _results(self) -> set[str]:
+        """Return the files that gclfast wrote here, edited since or not, but for checkpoints."""
+        names: set[str] = set()
+        spare, metrics = (_json_object(self.path / name) for name in (MANIFEST, METRICS))
+        records = [record for record in (spare, metrics) if "peak_memory_mb" in record]
+        for record in records:
+            files = record.get("files")
+            names.update(map(str, files) if isinstance(files, list) else _USUAL_FILES)
+        if "gclfast_version" in _json_object(self.path / DESCRIPTION):
+            names.update([DESCRIPTION, WEIGHTS])
+            if not records and _is_empty(self.path / METRICS):
+                names.update([*_USUAL_FILES, *ANSWER_FILES.values(), "embeddings.parquet"])
+        present = {path.name for path in self.path.iterdir() if not path.is_dir()}
+        return present & {*names, MANIFEST}
+
+    def _is_input(self, name: str) -> bool:
+        return os.path.realpath(self.path / name) in self._inputs
+
+    def _require_replaceable(self, names: Iterable[str], results: set[str]) -> None:
+        for path in (self.path / name for name in names):
+            if path.is_dir():
+                raise IsADirectoryError(f"{path.name} is a folder")
+            if self._is_input(path.name):
+                raise InputError(
+                    f"The results would replace {path}, an input. Choose another --out."
+                )
+            if os.path.lexists(path) and not (path.name in results or _is_empty(path)):
+                raise InputError(
+                    f"{path} is in the way: gclfast writes a file of that name, and did not write "
+                    "this one. Move it, or choose another folder."
+                )
+        earlier = self.path / EARLIER
+        if results and not self._overwrite and os.path.lexists(earlier) and not earlier.is_dir():
+            raise NotADirectoryError(f"{EARLIER} is not a folder, so the last results cannot move")
+
+    def require_room(self, names: Iterable[str]) -> None:
+        """Refuse, before training, a folder that `replacing` would refuse for these files."""
+        require_writable(self.path)
+        if self.path.is_dir():
+            with locked(self.path):
+                self._require_replaceable(names, self._results())
+
+    def _place_for(self, names: Collection[str]) -> Path:
+        """Return the folder to move these to. All that one command displaces stays together."""
+        if self.earlier is None or any(os.path.lexists(self.earlier / name) for name in names):
+            used = [int(p.name) for p in (self.path / EARLIER).glob("*") if p.name.isdecimal()]
+            self.earlier = self.path / EARLIER / str(max(used, default=0) + 1)
+        return self.earlier
+
+    def _set_aside(self, names: Collection[str]) -> SetAside:
+        moved = sorted(name for name in names if not self._is_input(name))
+        if self._overwrite or not moved:
+            return SetAside(moved, None)
+        place = self._place_for(names)
+        for name in set(names).difference(moved):
+            place.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.path / name, place)
+        return SetAside(moved, int(place.name))
+
+    def replacing(self, own_checkpoints: Collection[str] = ()) -> AbstractContextManager[Path]:
+        """Stage a whole result. All the present one leaves, with the checkpoints of other runs."""
+
+        def make_room(names: list[str]) -> SetAside:
+            self._require_replaceable(names, self._results())
+            if _is_empty(self.path / METRICS) and (self.path / MANIFEST).is_file():
+                (self.path / MANIFEST).replace(self.path / METRICS)
+            # Standard output may still lead to an empty file, so that must not move.
+            results = {name for name in self._results() if not _is_empty(self.path / name)}
+            return self._set_aside(results | self.checkpoints().difference(own_checkpoints))
+
+        return staged(self.path, make_room)
+
+    def checkpointing(self, own_checkpoints: Collection[str]) -> AbstractContextManager[Path]:
+        """Stage a checkpoint. Those of other runs leave, and the present result stays."""
+        return staged(
+            self.path, lambda _: self._set_aside(self.checkpoints().difference(own_checkpoints))
+        )
+
+    @contextmanager
+    def adding(self) -> Iterator[Path]:
+        """Stage files that stand beside others, as a study's do. Only their namesakes leave."""
+
+        def make_room(names: list[str]) -> SetAside:
+            present = [name for name in names if os.path.lexists(self.path / name)]
+            same = filecmp.cmpfiles(self.path, scratch, present, shallow=False)[0]
+            return self._set_aside([] if same == present else present)
+
+        with staged(self.path, make_room) as scratch:
+            yield scratch
