@@ -10,7 +10,6 @@ from baselines.deepwalk import deepwalk
 from gclfast.evaluation.geometry import unit_rows_
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
-from gclfast.nodes.presets import preset_settings
 from harness import dataset, in_fresh_process, timed
 
 
@@ -21,11 +20,11 @@ def embedded(graph, settings):
 @pytest.mark.parametrize(
     "name", ["cora", "citeseer", "pubmed", "computers", "photo", "cs", "physics"]
 )
-def test_time_beside_the_default(record, name):
+def test_time_beside_the_papers_model(record, name):
     embedded(gclfast.load_dataset("synthetic", nodes=300), {"preset": "best", "epochs": 1})
     graph = dataset(name)
-    best, default = (timed(embedded, graph, s)[1] for s in (preset_settings(name, "best", {}), {}))
-    record("best", name, {"best": best, "default": default, "share": f"{best / default:.0%}"})
+    best, paper = (timed(embedded, graph, {"preset": preset})[1] for preset in ("best", "paper"))
+    record("best", name, {"best": best, "paper": paper, "share": f"{best / paper:.0%}"})
 
 
 @pytest.mark.parametrize("name", ["cora", "photo", "computers"])

@@ -32,7 +32,7 @@ def test_node_epoch(record, name):
 
 
 def test_dgcl_epoch(record):
-    graphs, model = dataset("nci1"), gclfast.GraphEmbedder(epochs=0, device="cpu")
+    graphs, model = dataset("nci1"), gclfast.GraphEmbedder(preset="paper", epochs=0, device="cpu")
     trainer = GraphTrainer(model.fit(graphs).prepared(graphs)[1], model.config)
     record_bounds(record, "nci1", epochs_of(trainer))
 

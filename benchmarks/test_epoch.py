@@ -54,7 +54,7 @@ def test_whole_command(record, name):
 
 def test_first_run(record):
     commands = {f"import {name}": ["-c", f"import {name}"] for name in ("torch", "gclfast")}
-    for flags in ("", " --preset best"):
+    for flags in (" --dataset karate", " --dataset karate --preset best"):
         commands[f"python -m gclfast.train{flags}"] = ["-m", "gclfast.train", *flags.split()]
     # They take turns, so that a slow spell of the machine falls on all of them.
     rounds = [[timed(in_fresh_process, *c)[1] for c in commands.values()] for _ in range(9)]

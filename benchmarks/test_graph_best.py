@@ -92,7 +92,9 @@ def test_scoring_nci1(record):
     model = gclfast.GraphEmbedder(preset="best", epochs=0, device="cpu")
     rows = {"best, 0 epochs": model.fit_transform(graphs).numpy()}
     record("graphs, scoring", "best, 0 epochs", {"embedding": time.perf_counter() - started})
-    rows["DGCL, 0 epochs"] = gclfast.GraphEmbedder(epochs=0).fit_transform(graphs).cpu().numpy()
+    rows["DGCL, 0 epochs"] = (
+        gclfast.GraphEmbedder(preset="paper", epochs=0).fit_transform(graphs).cpu().numpy()
+    )
     for control in ("patterns", "raw_features"):
         rows[control.replace("_", " ")] = control_rows(control, graphs, model.config, model.backend)
     scorers = {"SVM": partial(svm_accuracy, native=True), "kernel ridge": kernel_ridge_accuracy}

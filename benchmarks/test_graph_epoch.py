@@ -14,7 +14,9 @@ from harness import dataset, epochs_of, in_fresh_process, measure
 
 
 def prepared(collection, device, **settings):
-    model = gclfast.GraphEmbedder(epochs=0, device=device, backend="native", **settings)
+    model = gclfast.GraphEmbedder(
+        preset="paper", epochs=0, device=device, backend="native", **settings
+    )
     return model.config, model.fit(collection).prepared(collection)[1]
 
 

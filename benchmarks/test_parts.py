@@ -34,7 +34,7 @@ def by_hand(module, data, config, loss):
 
 
 def in_trainer(graph, **settings):
-    model = gclfast.NodeEmbedder(device="cpu", **settings)
+    model = gclfast.NodeEmbedder(preset="paper", device="cpu", **settings)
     return epochs_of(Trainer(graph, model.config, model.backend, parts=model.parts))
 
 

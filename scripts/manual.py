@@ -13,7 +13,8 @@ import griffe2md
 
 import gclfast
 from gclfast.commands.flags import flag_of
-from gclfast.training.settings import Config, keyword_of
+from gclfast.training.embedder import AnyEmbedder
+from gclfast.training.settings import keyword_of
 
 # The classes' other methods lack a leading underscore only because other modules call them.
 METHODS = """
@@ -65,13 +66,15 @@ def reference(*modules: str) -> None:
     print(re.sub(r"\n{3,}", "\n\n", "\n\n".join([index, *map(_entry, names)])))
 
 
-def settings(config_type: type[Config]) -> None:
-    """Print a table for each group of a configuration's fields."""
+def settings(embedder: type[AnyEmbedder]) -> None:
+    """Print a table for each group of an embedder's settings, with their values in each preset."""
     groups: dict[str, list[str]] = {}
-    for field in fields(config_type):
+    for field in fields(embedder().config):
         keyword, meaning = keyword_of(field.name), field.metadata["help"].replace("|", r"\|")
-        row = f"| `{keyword}` | `{flag_of(keyword)}` | `{field.default}` | {meaning} |"
+        best = embedder.best_settings.get(field.name, field.default)
+        paper = "" if best == field.default else f"`{field.default}`"
+        row = f"| `{keyword}` | `{flag_of(keyword)}` | `{best}` | {paper} | {meaning} |"
         groups.setdefault(field.metadata["group"], []).append(row)
     for title, rows in groups.items():
-        print(f"### {title.capitalize()}\n\n| Keyword | Flag | Default | Meaning |")
-        print("|---|---|---|---|", *rows, "", sep="\n")
+        print(f"### {title.capitalize()}\n\n| Keyword | Flag | Default | In `paper` | Meaning |")
+        print("|---|---|---|---|---|", *rows, "", sep="\n")

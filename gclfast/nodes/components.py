@@ -26,7 +26,10 @@ def leading_axes(
         for _ in range(_ITERATIONS):
             axes = torch.linalg.qr(times(axes))[0].contiguous()
     rotation = torch.linalg.eigh((axes.T @ times(axes)).double())[1]
-    return axes @ rotation.flip(1).float()
+    axes = axes @ rotation.flip(1).float()
+    # An axis has no sign of its own, and rounding would choose one.
+    direction = torch.arange(1, size + 1, dtype=torch.float32, device=device).sin()
+    return torch.where(direction @ axes < 0, -axes, axes)
 
 
 def feature_axes(features: Features, columns: int, seed: int, device: torch.device) -> Tensor:

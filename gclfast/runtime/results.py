@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from gclfast.errors import InputError
+from gclfast.errors import InputError, option
 from gclfast.runtime.atomic import (
     EARLIER,
     SetAside,
@@ -93,7 +93,7 @@ class ResultFolder:
                 raise IsADirectoryError(f"{path.name} is a folder")
             if self._is_input(path.name):
                 raise InputError(
-                    f"The results would replace {path}, an input. Choose another --out."
+                    f"The results would replace {path}, an input. Choose another {option('out')}."
                 )
             if os.path.lexists(path) and not (path.name in results or _is_empty(path)):
                 raise InputError(

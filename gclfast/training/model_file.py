@@ -111,7 +111,7 @@ def read_model(folder: Path, kind: ModelKind, config_type: type) -> SavedModel:
     weights, record, checksum = read_tensors(current(folder, WEIGHTS), _REMEDY)
     try:
         stored, weights = migrated(description | record, weights)
-        _require_known(path, stored["config"], config_type)
+        _require_known(path, description["config"] | stored["config"], config_type)
         _require_known(path, stored["features"], kind.schema_type)
         if (
             description["weights_sha256"] != checksum

@@ -117,7 +117,7 @@ def test_the_probe_refuses_in_python_too(monkeypatch):
 
 def test_transform_refuses_only_a_large_job(monkeypatch):
     small, large = random_graph(9, 1, density=1), (sparse.eye(5000, k=1), np.ones((5000, 1)))
-    model = NodeEmbedder(width=6000, layers=1, epochs=0, device="cpu").fit(small)
+    model = NodeEmbedder(preset="paper", width=6000, layers=1, epochs=0, device="cpu").fit(small)
     monkeypatch.setenv("GCLFAST_MEMORY_GB", "0.1")
     assert len(model.transform(small)) == 9
     with pytest.raises(GclfastError, match="Out of memory: embedding 5,000 nodes"):
@@ -127,7 +127,9 @@ def test_transform_refuses_only_a_large_job(monkeypatch):
 
 
 def test_embed_refuses_a_graph_too_large(command, spare_gb):
-    NodeEmbedder(width=8000, layers=1, epochs=0).fit(random_graph(9, 1, density=1)).save("model")
+    NodeEmbedder(preset="paper", width=8000, layers=1, epochs=0).fit(
+        random_graph(9, 1, density=1)
+    ).save("model")
     words = ["embed", "--model", "model", *path_files(range(20_000)), "--device", "cpu"]
     spare_gb(0.5)
     assert "Out of memory: embedding 20,000 nodes" in command.refusal(*words, "--out", "run")

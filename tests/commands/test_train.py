@@ -1,6 +1,8 @@
 import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -18,12 +20,17 @@ def metrics(capsys):
     return run
 
 
-def test_no_flags_trains_on_karate(capsys):
+def test_no_flags_give_all_the_answers_and_a_report_without_a_warning(capsys):
     assert __main__.main(["train"]) == 0
     printed = capsys.readouterr()
-    assert "karate: 34 nodes, 78 edges" in printed.out
-    assert "test accuracy" in printed.out
-    assert "epoch/s" in printed.err
+    assert "example (generated data): 1,200 nodes" in printed.out and "preset best" in printed.out
+    assert printed.out.endswith("report: gclfast-example/report.html\n")
+    assert "warning" not in printed.err
+    assert Path("gclfast-example/report.html").read_text("utf-8").count("astronomy article") > 5
+    predicted = pd.read_csv("gclfast-example/predictions.csv")
+    assert (predicted["name"].str.split().str[0] == predicted["label"]).mean() > 0.9
+    for name in ("similar", "links", "communities"):
+        assert len(pd.read_csv(f"gclfast-example/{name}.csv")) >= 1200
 
 
 def test_generated_data_and_sampling_are_named(capsys):

@@ -55,7 +55,10 @@ def test_dgcl_takes_the_gpus_side(device, monkeypatch):
     monkeypatch.setattr(views, "feature_coloring", None)
     settings = {"factors": 2, "width": 8, "epochs": 1, "batch_size": 12, "device": device}
     emulated, plain = (
-        gclfast.GraphEmbedder(**settings, backend=backend).fit(rings(12)).history[0].loss
+        gclfast.GraphEmbedder(preset="paper", **settings, backend=backend)
+        .fit(rings(12))
+        .history[0]
+        .loss
         for backend in ("native", "torch")
     )
     assert emulated == pytest.approx(plain, abs=1e-5)

@@ -49,7 +49,7 @@ def test_an_epoch_takes_few_launches(module):
     graph = random_graph(34_493, 100, 0.02)
 
     def prepare():
-        model = gclfast.NodeEmbedder(width=512, device="cpu")
+        model = gclfast.NodeEmbedder(preset="paper", width=512, device="cpu")
         return partial(Trainer(graph, model.config, model.backend).step, 1)
 
     assert counted(module, prepare).launches <= 110

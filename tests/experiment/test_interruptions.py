@@ -39,7 +39,7 @@ def train():
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
 def assert_resumes_to_the_same_result(command, train, *flags):
@@ -64,7 +64,7 @@ def test_a_stopped_process_resumes(command, train, number, status):
     assert process.returncode == status and "Traceback" not in errors
     reached = len(read_tensors(CHECKPOINT, "")[1]["history"])
     assert_resumes_to_the_same_result(command, train, "--epochs", reached + 9)
-    assert not [name for name in os.listdir("run") if name.startswith((".", "checkpoint"))]
+    assert not [name for name in os.listdir("run") if name.startswith((".gclfast-s", "checkpoint"))]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -156,7 +156,7 @@ def test_resume_refuses_another_run(command, train):
 
 
 @pytest.mark.parametrize("dataset", ["karate", "synthetic-rings"])
-def test_resume_outlives_a_change_of_the_preset_but_not_of_the_flags(command, monkeypatch, dataset):
+def test_a_checkpoint_resumes_with_its_own_settings(command, monkeypatch, dataset):
     def set_preset(**settings):
         monkeypatch.setitem(presets.STORED["paper"], dataset, {"shared": settings})
         monkeypatch.setitem(graph_presets._STORED["paper"], dataset, settings)
@@ -165,10 +165,11 @@ def test_resume_outlives_a_change_of_the_preset_but_not_of_the_flags(command, mo
     train = ["train", "--dataset", dataset, "--no-eval", "--out", "run", "--checkpoint-every", 1]
     set_preset(width=8, epochs=2)
     first = command(*train, "--layers", 1)
-    assert "--layers 1 (now" in command.refusal(*train, "--resume")
+    assert "--layers 1 (now 2)" in command.refusal(*train, "--layers", 2, "--resume")
+    assert "with --preset paper" in command.refusal(*train, "--preset", "best", "--resume")
     for changed in ({"width": 4, "epochs": 3}, {"width": 8, "epochs": 1}):
         set_preset(**changed)
-        resumed = command(*train, "--layers", 1, "--resume")
+        resumed = command(*train, "--resume")
         assert "after epoch 2" in command.stderr
         assert (resumed["config"], resumed["loss_curve"]) == (first["config"], first["loss_curve"])
 
@@ -212,7 +213,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_a_whole_model(monkeypatch):
 @pytest.mark.parametrize("limit", [500, 3000], ids=["at the checkpoint", "at the results"])
 def test_a_full_disk_keeps_the_earlier_results(command, train, limit):
     """A limit on the size of files makes real writes fail part of the way through."""
-    train += ["--epochs", 3, "--layers", 1, "--width", 16]
+    train += ["--preset", "paper", "--epochs", 3, "--layers", 1, "--width", 16]
     command(*train, "--seed", 7)
     before, limits = contents("run"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))

@@ -20,7 +20,9 @@ RINGS = rings(64)
 
 def fitted(device, graphs=RINGS, **settings):
     small = {"factors": 3, "width": 33, "epochs": 2, "batch_size": 32, "backend": "native"}
-    return gclfast.GraphEmbedder(**small | settings, device=device).fit(graphs)
+    return gclfast.GraphEmbedder(**{"preset": "paper"} | small | settings, device=device).fit(
+        graphs
+    )
 
 
 def trainer_on(device, graphs, **settings):

@@ -126,7 +126,8 @@ def test_each_block_has_the_length_of_its_weight(block, weight):
 def test_the_axes_come_from_a_sample_of_a_large_collection(monkeypatch):
     monkeypatch.setattr(blend, "FITTED_GRAPHS", 10)
     z = gclfast.GraphEmbedder(**SMALL).fit_transform(varied())
-    assert z.any(0).tolist() == [True] * 9 + [False] * 23
+    assert z.any(0).tolist() == [True] * 10 + [False] * 22
+    assert z.mean(0).abs().max() < 1e-5
 
 
 def test_equal_graphs_give_zeros_and_a_warning():
@@ -144,7 +145,7 @@ def test_the_pattern_contrast_trains_the_encoder_towards_the_counts():
 
 def test_settings_that_cannot_apply_are_refused():
     with pytest.raises(InputError, match="pattern_weight applies only with readout"):
-        gclfast.GraphEmbedder(pattern_weight=2)
+        gclfast.GraphEmbedder(preset="paper", pattern_weight=2)
     unweighted = {"pattern_weight": 0, "structure_weight": 0, "encoder_weight": 0}
     with pytest.raises(InputError, match="Only the attributes have a weight"):
         gclfast.GraphEmbedder(**SMALL, **unweighted).fit(rings())

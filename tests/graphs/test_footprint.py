@@ -35,8 +35,8 @@ def test_one_large_graph_is_refused_and_named(command, monkeypatch, half_a_gb_to
     for epochs in (0, 1):
         assert cause in command.refusal("train", "--graphs", "g", "--epochs", epochs, *CPU)
         with pytest.raises(GclfastError, match=cause):
-            GraphEmbedder(epochs=epochs, device="cpu").fit(collection)
-    model = GraphEmbedder(epochs=1, device="cpu").fit(paths([10] * 20))
+            GraphEmbedder(preset="paper", epochs=epochs, device="cpu").fit(collection)
+    model = GraphEmbedder(preset="paper", epochs=1, device="cpu").fit(paths([10] * 20))
     with pytest.raises(GclfastError, match="embedding graph 2000, of 400,000 nodes"):
         model.transform(collection)
     model.save("m")
@@ -46,14 +46,14 @@ def test_one_large_graph_is_refused_and_named(command, monkeypatch, half_a_gb_to
 
 def test_alike_nodes_count_once_before_training_is_refused(half_a_gb_to_spare):
     settings = {"epochs": 1, "augmentations": "edges", "device": "cpu"}
-    GraphEmbedder(**settings, backend="native").fit(paths([30_000] * 2))
+    GraphEmbedder(preset="paper", **settings, backend="native").fit(paths([30_000] * 2))
     distinct = paths([30_000] * 2, node_attributes=np.arange(60_000.0)[:, None])
     with pytest.raises(GclfastError, match="a batch of 60,000 nodes"):
-        GraphEmbedder(**settings).fit(distinct)
+        GraphEmbedder(preset="paper", **settings).fit(distinct)
 
 
 def test_the_check_can_be_turned_off(monkeypatch):
-    model, collection = GraphEmbedder(width=8, epochs=1), paths([5] * 8)
+    model, collection = GraphEmbedder(preset="paper", width=8, epochs=1), paths([5] * 8)
     monkeypatch.setenv("GCLFAST_MEMORY_GB", "0.001")
     with pytest.raises(GclfastError, match="smaller batch size"):
         model.fit(collection)
@@ -65,11 +65,16 @@ def test_the_check_can_be_turned_off(monkeypatch):
 
 def test_the_estimate_meets_the_largest_batch_of_training(monkeypatch):
     collection = paths(np.random.default_rng(0).integers(2, 60, 40))
-    model, met, batch_of = GraphEmbedder(width=8, epochs=3, batch_size=8, seed=5), [], Batch.of
+    model, met, batch_of = (
+        GraphEmbedder(preset="paper", width=8, epochs=3, batch_size=8, seed=5),
+        [],
+        Batch.of,
+    )
+    trained = []
     monkeypatch.setattr(Batch, "of", lambda *a: met.append(batch_of(*a)) or met[-1])
-    model.fit(collection)
+    model.fit(collection, callback=lambda *_: trained.extend(met))
     drawn = footprint._largest_batch(collection, model.config)
-    assert np.diff(collection.offsets)[drawn].sum() == max(len(batch.nodes) for batch in met)
+    assert np.diff(collection.offsets)[drawn].sum() == max(len(batch.nodes) for batch in trained)
 
 
 def test_the_estimate_is_near_the_measured_peak():
@@ -78,6 +83,7 @@ def test_the_estimate_is_near_the_measured_peak():
     # Distinct attributes leave no rows to share.
     write_tu("g", collection, node_attributes="\n".join(map(str, range(sum(sizes)))))
     flags = "--graphs g --epochs 1 --layers 1 --augmentations edges --device cpu --no-eval --json"
+    flags += " --preset paper"
     metrics = json.loads(run_python(f"from gclfast import train; train.main({flags.split()})"))
     assert metrics["estimated_memory_mb"] == pytest.approx(metrics["peak_memory_mb"], rel=0.2)
 

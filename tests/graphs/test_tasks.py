@@ -156,7 +156,9 @@ def test_fine_tuning_learns_from_the_taught_labels_alone(monkeypatch):
     fold = labelled_folds(collection.labels, 0)[0]
     monkeypatch.setattr(finetune, "labelled_folds", lambda *_: [fold])
     monkeypatch.setattr(finetune, "STEPS", 20)
-    model = gclfast.GraphEmbedder(width=16, layers=1, epochs=0, node_features="constant")
+    model = gclfast.GraphEmbedder(
+        preset="paper", width=16, layers=1, epochs=0, node_features="constant"
+    )
     before = model.fit(collection).transform(collection)
     flipped = collection.labels.copy()
     flipped[fold[1]] ^= 1

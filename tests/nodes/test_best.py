@@ -68,7 +68,9 @@ def test_it_finds_communities_and_survives_saving(kind, tmp_path):
 def test_a_nodes_own_features_survive_random_edges():
     graph = Graph.from_scipy(planted(0.03, 0.03), features_of("table", 4))
     model = NodeEmbedder(**SMALL).fit(graph)
-    default = NodeEmbedder(width=24, epochs=3, feature_scaling="standardize").fit(graph)
+    default = NodeEmbedder(preset="paper", width=24, epochs=3, feature_scaling="standardize").fit(
+        graph
+    )
     assert (
         accuracy(model, model.transform(graph))
         > 90
@@ -89,7 +91,7 @@ def pagerank(adjacency, rows):
 
 
 def test_the_blend_has_the_products_of_its_definition():
-    """With few nodes and columns, the components, the landmarks and the axes lose nothing."""
+    """With few nodes and columns, the components and the axes lose nothing."""
     counts, edges = features_of("counts", 9)[:60, ::5].toarray(), planted(0.2, 0.05)[:60, :60]
     graph = Graph.from_scipy(edges, sparse.csr_array(counts))
     model = NodeEmbedder(**SMALL | {"width": 64}).fit(graph)
@@ -102,8 +104,10 @@ def test_the_blend_has_the_products_of_its_definition():
     output = adjacency @ inputs @ model.encoder.weights[0].detach().double()
     smoothed = unit(pagerank(adjacency, inputs - inputs.mean(0)))
     hop = unit(adjacency @ unit(inputs))
-    values, vectors = torch.linalg.eigh(torch.exp(3 * (hop @ hop.T - 1)))
-    kernel = unit(adjacency @ (vectors * values.clamp_min(0).sqrt()))
+    stored = model.encoder.blend
+    landmarks = (stored.landmarks[:12] @ stored.components.T).double()
+    values, vectors = torch.linalg.eigh(torch.exp(3 * (landmarks @ landmarks.T - 1)))
+    kernel = unit(adjacency @ torch.exp(3 * (hop @ landmarks.T - 1)) @ (vectors * values.rsqrt()))
     trained = unit(pagerank(adjacency, unit(output)))
     joined = torch.cat([trained, 0.7 * smoothed, 0.5 * unit(inputs), 0.7 * kernel], 1)
     rows = model.transform(graph).double()
@@ -176,7 +180,7 @@ def test_spectral_features_barely_depend_on_rounding():
 def test_a_keyword_overrides_the_preset_and_mistakes_are_named():
     best = NodeEmbedder(preset="best").config
     assert NodeEmbedder(preset="best", width=8).config == replace(best, width=8)
-    assert NodeEmbedder(preset="paper").config == NodeEmbedder().config
+    assert NodeEmbedder(preset="best").config == NodeEmbedder().config
     with pytest.raises(ValueError, match="Did you mean 'best'"):
         NodeEmbedder(preset="bset")
     with pytest.raises(ValueError, match="Give a block of the blend a weight"):

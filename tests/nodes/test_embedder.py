@@ -21,7 +21,9 @@ EDGES = torch.randint(40, (2, 120), generator=torch.Generator().manual_seed(0))
 
 def embed(data, **settings):
     return (
-        gclfast.NodeEmbedder(**{"width": 8, "epochs": 4, "device": "cpu"} | settings)
+        gclfast.NodeEmbedder(
+            preset="paper", **{"width": 8, "epochs": 4, "device": "cpu"} | settings
+        )
         .fit(data)
         .transform(data)
     )

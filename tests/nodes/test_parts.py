@@ -17,7 +17,7 @@ from gclfast.nodes.trainer import Trainer
 from support.inputs import random_graph
 
 GRAPH, WEIGHTED = random_graph(60, 20), random_graph(60, 20, weighted=True)
-Embedder = partial(gclfast.NodeEmbedder, width=8, epochs=4, device="cpu")
+Embedder = partial(gclfast.NodeEmbedder, preset="paper", width=8, epochs=4, device="cpu")
 pytestmark = pytest.mark.filterwarnings("ignore:The loss rose", "ignore:The embedding")
 
 

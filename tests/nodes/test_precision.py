@@ -24,8 +24,8 @@ def test_without_the_instructions_it_says_that_it_uses_float32(monkeypatch, caps
     monkeypatch.setenv("GCLFAST_ISA", "portable")
     graph, settings = random_graph(40, 9), {"width": 8, "epochs": 2, "device": "cpu"}
     with pytest.warns(RuntimeWarning, match="Using float32 instead of bf16"):
-        model = gclfast.NodeEmbedder(precision="bf16", **settings).fit(graph)
-    exact = gclfast.NodeEmbedder(**settings).fit(graph)
+        model = gclfast.NodeEmbedder(preset="paper", precision="bf16", **settings).fit(graph)
+    exact = gclfast.NodeEmbedder(preset="paper", **settings).fit(graph)
     assert torch.equal(model.transform(graph), exact.transform(graph))
 
     flags = "--dataset synthetic --nodes 50 --width 8 --epochs 1 --device cpu --no-eval --json"

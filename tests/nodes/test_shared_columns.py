@@ -29,7 +29,7 @@ def test_training_shares_one_product_and_keeps_its_losses(monkeypatch, settings)
     monkeypatch.setattr(TwoProjections, "apply", lambda *a: calls.append(1) or apply(*a))
     graph, settings = random_graph(90, 200, 1.0), {"width": 12, "epochs": 4, **settings}
     models = (
-        gclfast.NodeEmbedder(device="cpu", backend=name, **settings).fit(graph)
+        gclfast.NodeEmbedder(preset="paper", device="cpu", backend=name, **settings).fit(graph)
         for name in ("native", "torch")
     )
     np.testing.assert_allclose(*([e.loss for e in m.history] for m in models), atol=2e-5)

@@ -45,7 +45,9 @@ def rows_of(path):
 
 
 def embeddings(**settings):
-    model = gclfast.NodeEmbedder(**{"width": 8, "epochs": 4, "device": "cpu"} | settings)
+    model = gclfast.NodeEmbedder(
+        preset="paper", **{"width": 8, "epochs": 4, "device": "cpu"} | settings
+    )
     z = model.fit(GRAPH).transform(GRAPH).numpy()
     return (z - z.mean(0)) / z.std(0)
 
@@ -94,7 +96,7 @@ def test_each_figure_comes_with_its_numbers(name, tmp_path):
         assert results["dcd"]["epoch"] == [0, 1, 2, 3, 4]
         assert sum(results["dcd"]["eigenvalues"][-1]) == pytest.approx(8 * 149 / 150)
     if name == "smoothness":
-        z = gclfast.NodeEmbedder(width=8, epochs=0).fit(GRAPH).transform(GRAPH)
+        z = gclfast.NodeEmbedder(preset="paper", width=8, epochs=0).fit(GRAPH).transform(GRAPH)
         z, (i, j) = z / z.std(0), GRAPH.adjacency.nonzero()
         assert results["mc-dcd"]["roughness"][0] == pytest.approx(
             (z[i] - z[j]).square().mean().item(), rel=1e-4

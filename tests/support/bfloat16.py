@@ -101,9 +101,9 @@ class Bfloat16Suite:
     def test_training_stays_near_float32(self, device, settings, density):
         graph = random_graph(150, 30, density)
         low, exact = (
-            gclfast.NodeEmbedder(width=20, epochs=5, device=device, precision=name, **settings).fit(
-                graph
-            )
+            gclfast.NodeEmbedder(
+                preset="paper", width=20, epochs=5, device=device, precision=name, **settings
+            ).fit(graph)
             for name in ("bf16", "float32")
         )
         curves = [[epoch.loss for epoch in model.history] for model in (low, exact)]

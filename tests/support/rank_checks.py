@@ -166,7 +166,7 @@ def bad_input_on_one_rank_raises_on_all(device):
 
 def training(device, density=0.15, sliced=False, tolerance=1.0, **settings):
     graph = random_graph(251, 30, density)
-    settings = {"width": 20, "epochs": 10, "device": device} | settings
+    settings = {"preset": "paper", "width": 20, "epochs": 10, "device": device} | settings
     alone = gclfast.NodeEmbedder(**settings).fit(graph)
     with pytest.MonkeyPatch.context() as patch:
         if sliced:
@@ -241,14 +241,19 @@ def one_ranks_callback_stops_all(device):
         if epoch.number == 2:
             raise gclfast.StopTraining
 
-    model = gclfast.NodeEmbedder(width=13, device=device, group=distributed.group.WORLD)
+    model = gclfast.NodeEmbedder(
+        preset="paper", width=13, device=device, group=distributed.group.WORLD
+    )
     model.fit(random_graph(90, 30), callback=None if distributed.get_rank() else stop)
     assert len(model.history) == 2
 
 
 @check
 def a_rank_holds_its_share_of_the_rows(device):
-    model, count = gclfast.NodeEmbedder(width=12, device=device), distributed.get_world_size()
+    model, count = (
+        gclfast.NodeEmbedder(preset="paper", width=12, device=device),
+        distributed.get_world_size(),
+    )
     trainer = Trainer(random_graph(100, 9), model.config, model.backend)
     divided = Trainer(
         random_graph(100, 9), model.config, model.backend, Ranks(distributed.group.WORLD)

@@ -38,10 +38,10 @@ def test_the_parameters_rebuild_the_model(model):
 
 
 def test_settings_that_follow_from_others_still_do_after_a_clone():
-    model = clone(gclfast.NodeEmbedder(epochs=3)).set_params(preset="best")
-    assert model.config == gclfast.NodeEmbedder(preset="best", epochs=3).config
-    assert repr(model) == "NodeEmbedder(preset='best', epochs=3)"
-    assert model.set_params(preset=None).config == gclfast.NodeConfig(epochs=3)
+    model = clone(gclfast.NodeEmbedder(epochs=3)).set_params(preset="paper")
+    assert model.config == gclfast.NodeConfig(epochs=3)
+    assert repr(model) == "NodeEmbedder(preset='paper', epochs=3)"
+    assert model.set_params(preset=None).config == gclfast.NodeEmbedder(epochs=3).config
     assert clone(gclfast.GraphEmbedder()).set_params(factors=5).config.width == 130
 
 

@@ -29,7 +29,9 @@ KINDS = {
         flags="--dataset synthetic --nodes 30",
     ),
     "graphs": SimpleNamespace(
-        model=lambda epochs: GraphEmbedder(width=8, layers=1, epochs=epochs, batch_size=4),
+        model=lambda epochs: GraphEmbedder(
+            preset="paper", width=8, layers=1, epochs=epochs, batch_size=4
+        ),
         data=rings(8),
         trainer=GraphTrainer,
         flags="--dataset synthetic-rings",

@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import load_file
 
 from gclfast import GclfastError, NodeEmbedder, read_graph
-from gclfast.training.model_file import write_model
 from support.inputs import random_graph
 from support.samples import QUICK, as_text, community_files, community_rows, embeddings_in, put
 
@@ -38,7 +37,10 @@ def test_a_loaded_model_is_the_saved_one(settings):
     loaded = NodeEmbedder.load("m")
     assert loaded.history == model.history
     assert torch.equal(loaded.transform(unseen), model.transform(unseen))
-    assert load_file("m/model.safetensors").keys() == model.encoder.state_dict().keys()
+    assert load_file("m/model.safetensors").keys() == {
+        *model.encoder.state_dict(),
+        "embedding_mean",
+    }
 
 
 def test_the_file_holds_beta_and_nothing_about_the_machine():
@@ -46,19 +48,12 @@ def test_the_file_holds_beta_and_nothing_about_the_machine():
     model = NodeEmbedder(width=8, epochs=2, backend="torch", device="cpu").fit(graph)
     model.save("m")
     description = json.loads(Path("m/model.json").read_text())
-    assert description["format_version"] == 1
+    assert description["format_version"] == 2
     assert description["config"]["beta"] == model.config.loss().beta
     assert not {"device", "backend"} & set(description["config"])
     loaded = NodeEmbedder.load("m", device="cpu")
     assert loaded.backend.name == "native"
     torch.testing.assert_close(loaded.transform(graph), model.transform(graph))
-
-
-def test_a_setting_that_the_file_lacks_takes_its_default():
-    saved = NodeEmbedder.load(FIXTURES / "table").saved_form()
-    del saved.settings["temperature"]
-    write_model(Path(), saved)
-    assert NodeEmbedder.load(".").config.temperature == NodeEmbedder().config.temperature
 
 
 def test_an_untrained_model_cannot_be_saved():
@@ -173,7 +168,7 @@ def replacing(old, new):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("model.json", replacing(b'"format_version": 1', b'"format_version": 2'), "newer"),
+        ("model.json", replacing(b'"format_version": 1', b'"format_version": 3'), "newer"),
         ("model.json", replacing(b'"format_version"', b'"version"'), "no format version"),
         ("model.json", replacing(b'"alpha"', b'"gamma"'), "'gamma', which this gclfast"),
         ("model.json", replacing(b'"width": 4', b'"width": 4000000000'), "does not match"),

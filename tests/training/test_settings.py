@@ -24,7 +24,7 @@ def test_help_and_editors_see_every_setting(embedder, config, keywords):
     parameters = inspect.signature(embedder).parameters
     for field in dataclasses.fields(config):
         assert parameters[field.name].default == field.default
-        assert f"    {field.name}: {field.metadata['help']}\n" in embedder.__doc__
+        assert f"    {field.name}: {field.metadata['help']}" in embedder.__doc__
 
 
 def test_a_message_names_the_keyword_in_python_and_the_flag_in_a_command():

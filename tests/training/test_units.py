@@ -19,7 +19,7 @@ from support.inputs import random_graph
 from support.samples import as_text, put
 
 pytestmark = pytest.mark.filterwarnings("ignore:The loss rose", "error::UserWarning")
-SMALL = {"width": 8, "epochs": 4, "device": "cpu"}
+SMALL = {"preset": "paper", "width": 8, "epochs": 4, "device": "cpu"}
 tiny = st.floats(-30, -2.5).map(lambda power: 10**power)
 far_from_1 = st.one_of(tiny, tiny.map(lambda unit: 1 / unit))
 
@@ -72,7 +72,9 @@ def test_rescaled_attributes_give_the_same_embeddings_of_whole_graphs(size):
         graphs = as_pyg(rings(8), x="floats")
         for graph in graphs:
             graph.x = graph.x.double() * size
-        return GraphEmbedder(width=8, layers=1, epochs=1).fit(graphs).transform(graphs)
+        return (
+            GraphEmbedder(preset="paper", width=8, layers=1, epochs=1).fit(graphs).transform(graphs)
+        )
 
     assert_close(embed(size), embed(1))
 
@@ -80,7 +82,11 @@ def test_rescaled_attributes_give_the_same_embeddings_of_whole_graphs(size):
 @pytest.mark.parametrize(("size", "weight"), [(0.04, 1), (1e6, 1), (1, 0.13), (1, 60)])
 def test_ordinary_sizes_are_left_exactly_as_they_are(size, weight):
     adjacency, features = in_unit_sizes(1)
-    schema = NodeEmbedder(width=4, epochs=0).fit(adjacency * weight, features * size).schema
+    schema = (
+        NodeEmbedder(preset="paper", width=4, epochs=0)
+        .fit(adjacency * weight, features * size)
+        .schema
+    )
     assert (schema.scale, schema.weight_unit) == (None, None)
 
 
@@ -88,7 +94,7 @@ def test_a_few_wild_values_do_not_set_the_units():
     adjacency, features = in_unit_sizes(1)
     adjacency, features = adjacency * 1e-6, features * 1e-6
     adjacency.data[:2], features[0] = 1, 1
-    schema = NodeEmbedder(width=4, epochs=0).fit(adjacency, features).schema
+    schema = NodeEmbedder(preset="paper", width=4, epochs=0).fit(adjacency, features).schema
     assert (schema.scale[0], 1 / schema.weight_unit) == pytest.approx((1e6, 1e6), rel=0.1)
 
 
@@ -123,10 +129,10 @@ def test_a_rescaled_fit_resumes_exactly():
 
 def test_light_edges_beside_a_fixed_schema_warn():
     graph = Graph.from_scipy(*in_unit_sizes(1))
-    schema = NodeEmbedder(width=4, epochs=0).fit(graph).schema
+    schema = NodeEmbedder(preset="paper", width=4, epochs=0).fit(graph).schema
     with pytest.warns(UserWarning, match="median edge has the weight 0.001"):
         light = replace(graph, adjacency=graph.adjacency * 0.001, schema=schema)
-        NodeEmbedder(width=4, epochs=0).fit(light)
+        NodeEmbedder(preset="paper", width=4, epochs=0).fit(light)
 
 
 @pytest.mark.parametrize(("size", "weight"), [(1e-60, 1), (1, 1e-60)])
@@ -139,7 +145,7 @@ def test_what_float32_would_turn_into_zeros_is_refused(size, weight):
 def test_cora_in_thousandths_reaches_coras_accuracy(data_root):
     cora = gclfast.load_dataset("cora", data_root)
     small = replace(cora, adjacency=cora.adjacency * 0.001, features=cora.features * 0.001)
-    model = NodeEmbedder(width=128, device="cpu").fit(small)
+    model = NodeEmbedder(preset="paper", width=128, device="cpu").fit(small)
     assert model.history[-1].loss < model.history[0].loss - 0.2
     z = model.transform(small).numpy()
     assert linear_probe(z, cora.labels, cora.split, model.backend).test > 79
@@ -147,5 +153,7 @@ def test_cora_in_thousandths_reaches_coras_accuracy(data_root):
 
 @pytest.mark.parametrize("name", ["cora", "citeseer", "pubmed"])
 def test_the_named_graphs_with_the_shortest_rows_are_not_rescaled(data_root, name):
-    model = NodeEmbedder(width=4, epochs=0).fit(gclfast.load_dataset(name, data_root))
+    model = NodeEmbedder(preset="paper", width=4, epochs=0).fit(
+        gclfast.load_dataset(name, data_root)
+    )
     assert model.schema.scale is None
