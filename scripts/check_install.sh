@@ -37,7 +37,7 @@ rm -rf source
 
 gclfast info
 python -m gclfast.train --backend native --out run
-python -m gclfast.embed --model run --dataset karate --out embedded
+python -m gclfast.embed --model run --dataset example --out embedded
 python -m gclfast.train --backend native --dataset synthetic-rings --epochs 2
 python - <<'PYTHON'
 from importlib import metadata

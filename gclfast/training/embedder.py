@@ -39,6 +39,7 @@ from gclfast.training.settings import (
     portable_settings,
 )
 from gclfast.training.spectrum import Spectrum, spectrum_of
+from gclfast.training.state import MisfitError
 from gclfast.training.tensor_file import tensors_checksum
 
 AnyEncoder = TypeVar("AnyEncoder", bound=nn.Module)
@@ -120,15 +121,17 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
         callback: Callable[[Epoch, AnyTrainer], None] | None,
         resume: Progress | None,
     ) -> None:
+        history: list[Epoch] = []
         if resume is not None:
             trainer.restore(resume.state)
-            if trainer.epochs_done != len(resume.history):
-                warn_caller(
+            if trainer.epochs_done > len(resume.history) or trainer.epochs_done % 1:
+                raise MisfitError(
                     f"resume has the state after {trainer.epochs_done:g} epochs, but a history of "
-                    f"{len(resume.history)}, and training goes on from epoch "
-                    f"{len(resume.history) + 1}. Keep the history of the same epoch as the state."
+                    f"{len(resume.history)}. Keep the history of the same epoch as the state."
                 )
-        self.encoder, self.history = None, [] if resume is None else [*resume.history]
+            # After early stopping, the history goes on beyond the state that was kept.
+            history = [*resume.history[: int(trainer.epochs_done)]]
+        self.encoder, self.history = None, history
         self.predictor = None
         done, device = len(self.history), self.backend.device
         with progress(

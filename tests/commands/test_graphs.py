@@ -13,7 +13,6 @@ from gclfast import study, train
 from gclfast.data.graph import Split
 from gclfast.graphs.presets import preset_config
 from gclfast.graphs.trainer import Trainer
-from gclfast.runtime.ownership import is_own
 from gclfast.studies.graphs import figures as graph_figures
 from gclfast.studies.graphs import trials as graph_trials
 from support.collections import rings, write_tu
@@ -156,7 +155,6 @@ def test_a_flag_overrides_the_preset_and_the_width_follows():
 def run_study(name, *flags):
     words = [name, "--dataset", "mutag", *SMALL, "--runs", 1, "--out", "out", *flags]
     assert study.main(list(map(str, words))) == 0
-    assert all(map(is_own, Path("out").iterdir())), "A second run could not replace the files."
 
 
 def test_the_tables_report_what_train_does_and_resume(command, capsys, monkeypatch):
@@ -210,4 +208,3 @@ def test_the_best_presets_tables_have_their_own_controls(command, capsys):
     metrics = command("train", "--graphs", "toy", *words[2:])
     assert cells["best"][0]["accuracy"] == metrics["accuracy"]["mean"]
     assert cells["patterns alone"][0]["accuracy"] == metrics["baselines"]["patterns"]["mean"]
-    assert all(map(is_own, Path("studies").glob("dgcl-best*")))

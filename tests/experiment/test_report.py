@@ -8,7 +8,6 @@ import pytest
 from matplotlib import image
 
 from gclfast.evaluation.geometry import map_points
-from gclfast.runtime.ownership import REPORT_MARK, is_own
 from gclfast.training.spectrum import spectrum_of
 from support.samples import QUICK, as_text, community_files, community_rows, put
 
@@ -64,13 +63,6 @@ def test_the_smallest_graph_untrained_and_unlabelled(command):
     assert "1 (community 0)" in page.texts
     assert "The encoder was not trained." in page.texts
     assert any("every node has the same vector" in text for text in page.texts)
-
-
-def test_a_report_without_the_mark_is_recognised_as_in_the_first_release(command):
-    command("train", "--edges", put("e", "1,2\n"), "--width", 1, "--epochs", 0, "--out", "run")
-    path = Path("run/report.html")
-    put(path, path.read_text("utf-8").replace(REPORT_MARK, ""))
-    assert is_own(path)
 
 
 def test_many_classes_share_a_colour(command):

@@ -15,7 +15,7 @@ def test_the_guides_new_score_reaches_the_json_the_terminal_and_the_report(
     names = {}
     exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
     monkeypatch.setitem(TASKS, "neighbors", names["Neighbors"])
-    words = ["train", "--epochs", "2", "--runs", "2"]
+    words = ["train", "--dataset", "karate", "--epochs", "2", "--runs", "2"]
 
     metrics = command(*words, "--out", "run")
     task = names["Neighbors"](None, None, None)

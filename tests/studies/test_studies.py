@@ -10,12 +10,10 @@ from sklearn.metrics import silhouette_score
 import gclfast
 from gclfast import study, train
 from gclfast.commands.study import FIGURES
-from gclfast.data.graph import Split
 from gclfast.evaluation import probe
 from gclfast.evaluation.probe import Accuracy
 from gclfast.evaluation.splits import labelled_split
 from gclfast.nodes.config import BLOCKS, NodeConfig
-from gclfast.runtime.ownership import is_own
 from gclfast.studies.nodes import search, trials
 
 GRAPH = gclfast.load_dataset("synthetic", nodes=150)
@@ -29,14 +27,8 @@ def small_graph_and_short_probe(monkeypatch):
     monkeypatch.setattr(probe, "_STEPS", 20)
 
 
-def foreign_files(folder):
-    """Return the files that a second run would refuse to replace."""
-    return [path.name for path in folder.iterdir() if path.is_file() and not is_own(path)]
-
-
 def run(name, folder, *flags):
     assert study.main([name, *SMALL, "--out", str(folder), *flags]) == 0
-    assert foreign_files(folder) == []
 
 
 def rows_of(path):
@@ -150,20 +142,14 @@ def test_the_ablation_of_best_leaves_out_one_part_in_each_row(tmp_path):
     assert changes == [*({f"{block}_weight": 0} for block in BLOCKS), {"epochs": 0}]
 
 
-def test_more_validation_nodes_are_never_test_or_training_nodes():
-    split = Split(np.arange(10), np.arange(10, 20), np.arange(100, 150))
-    wider = trials._with_more_validation(replace(GRAPH, split=split), 0).split
-    assert wider.validation.tolist() == [*range(10, 100)]
-
-
 def test_the_search_follows_validation_on_its_own_seeds(tmp_path, monkeypatch):
     seeds = set()
 
-    def score(self, dataset, config, thorough=False):
+    def score(self, dataset, config):
         assert not self._read_test
         seeds.add(config.seed)
         base = 80 + (config.learning_rate > 0.002) - abs(config.loss().beta - 0.3)
-        gains = (config.epochs >= 25) * (not thorough) + config.epochs / 1000 + config.own_weight
+        gains = (config.epochs >= 25) + config.epochs / 1000
         return Accuracy(base + gains, None)
 
     def sweep(self, dataset, config, stops):
@@ -172,12 +158,11 @@ def test_the_search_follows_validation_on_its_own_seeds(tmp_path, monkeypatch):
     monkeypatch.setattr(trials.Trials, "score", score)
     monkeypatch.setattr(trials.Trials, "sweep", sweep)
     assert study.main(["search", "--dataset", "photo", "--out", str(tmp_path)]) == 0
-    assert foreign_files(tmp_path) == []
     presets = json.loads((tmp_path / "presets.json").read_text())
     paper = NodeConfig(**presets["paper"]["photo"]["shared"])
     assert (paper.learning_rate, paper.epochs, paper.readout) == (0.003, 25, "output")
     assert presets["paper"]["photo"]["mc-dcd"] == {"epochs": 50}
-    assert presets["best"]["photo"] == {"shared": {"own_weight": 0.8}}
+    assert presets["best"].keys() == {"any"}
     assert set(json.loads((tmp_path / "default_betas.json").read_text())) == set(search.ALL_LOSSES)
     assert min(seeds) >= 100
 

@@ -51,8 +51,10 @@ def test_progress_kept_in_the_middle_stays_at_its_epoch(kind):
         resumed = kind.model(epochs).fit(kind.data, resume=kept[1])
         expected = kind.model(epochs).fit(kind.data)
         assert torch.equal(resumed.transform(kind.data), expected.transform(kind.data))
-    with pytest.warns(UserWarning, match="after 2 epochs, but a history of 5"):
-        kind.model(5).fit(kind.data, resume=Progress(whole.history, kept[1].state))
+    stopped_early = kind.model(5).fit(kind.data, resume=Progress(whole.history, kept[1].state))
+    assert torch.equal(stopped_early.transform(kind.data), whole.transform(kind.data))
+    with pytest.raises(ValueError, match="after 2 epochs, but a history of 1"):
+        kind.model(5).fit(kind.data, resume=Progress(kept[0].history, kept[1].state))
 
 
 def test_changing_a_state_does_not_reach_the_training(kind):
