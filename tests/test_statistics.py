@@ -308,14 +308,14 @@ def test_the_median_heuristic_on_more_rows_than_it_samples(kind):
 
 
 @pytest.mark.parametrize(
-    ("name", "entry", "needs_float64"),
+    ("name", "entry"),
     [
-        *(("dcor-unbiased", entry, entry > 1e5) for entry in (1e4, 999999.0, 1e8)),
-        *(("gaussian-cka", entry, entry > 1e13) for entry in (1e12, 1e20, 9.97e36)),
-        ("dcor", 1e20, False),
+        *(("dcor-unbiased", entry) for entry in (1e4, 999999.0, 1e8)),
+        *(("gaussian-cka", entry) for entry in (1e12, 1e20, 9.97e36)),
+        ("dcor", 1e20),
     ],
 )
-def test_one_wild_entry_in_float32_is_never_a_wrong_number(name, entry, needs_float64):
+def test_one_wild_entry_in_float32_is_never_a_wrong_number(name, entry):
     x, y = dependent(200, 20, 20, torch.float32)
     x[7, 0] = entry
     function = partial(STATISTICS[name].function, backend="native")
@@ -323,8 +323,7 @@ def test_one_wild_entry_in_float32_is_never_a_wrong_number(name, entry, needs_fl
     assert function(x, y).item() == pytest.approx(expected, abs=2e-6)
     torch.compiler.reset()
     compiled = torch.compile(function, backend="eager")(x, y).item()
-    # Compiled code cannot look at the result and repeat it in float64, so it must say NaN there.
-    assert compiled == pytest.approx(math.nan if needs_float64 else expected, abs=2e-6, nan_ok=True)
+    assert compiled == pytest.approx(expected, abs=2e-6)
 
 
 @pytest.mark.parametrize("condition", [1e1, 1e2, 1e3, 1e4])

@@ -8,7 +8,7 @@ from gclfast.ops.columns import column_sums
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.moments import sum_moment_terms
 from gclfast.ops.native import constants
-from gclfast.ops.pairwise import can_retry, pair_statistic, ran_out_of_digits
+from gclfast.ops.pairwise import pair_statistic, ran_out_of_digits
 from gclfast.ops.unbiased import unbiased_linear
 from gclfast.ops.weighted import weighted_pairs
 from gclfast.runtime.ranks import Ranks
@@ -32,11 +32,13 @@ def _by_moments(x: Tensor, y: Tensor, options: PairOptions, center: bool = True)
 
 def _unbiased(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
     # The moments are several times faster than the blocks, but an outlier can cancel their digits.
-    if can_retry(x):
+    # Looking at the value to find that out would break a compiled graph, or wait for a GPU.
+    kernels = kernels_for(x.device)
+    if kernels.reads_results and not torch.compiler.is_compiling():
         value = _by_moments(x, y, options)
         if not ran_out_of_digits(value, x, y):
             return value
-    elif kernels_for(x.device).stored_rows(x, y):
+    elif kernels.stored_rows(x, y):
         return pair_statistic(x, y, options)
     return unbiased_linear(x, y, options)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gclfast.ops.arguments import PairOptions, PairState, Side
+from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
@@ -54,24 +55,62 @@ class PairStatistic(Operation[PairOptions]):
         kernels_for(upstream.device).pair_gradients(self.state(), upstream, gradients)
 
 
-PAIR_STATISTIC = Operator("pair_statistic", PairStatistic, PairOptions)
-
-
-def can_retry(x: Tensor) -> bool:
-    """Looking at a value would break a compiled graph, or wait for a GPU."""
-    return not torch.compiler.is_compiling() and kernels_for(x.device).reads_results
-
-
 def ran_out_of_digits(value: Tensor, x: Tensor, y: Tensor) -> bool:
     """Return whether a kernel gave NaN because outliers left it too few digits."""
     return math.isnan(value.item()) and bool(x.isfinite().all() and y.isfinite().all())
 
 
+@dataclass
+class _CheckedPairs(PairStatistic):
+    """This redoes a float32 statistic in float64 if outliers put its tolerances at risk.
+
+    The choice is made inside the operation, because compiled code cannot branch on a value.
+    """
+
+    redone: Tensor = SAVED
+    centers64: Tensor = SAVED  # These two have the columns of x, and then those of y.
+    rows64: Tensor = SAVED
+
+    def allocate(self, differentiate: bool) -> Tensor:
+        x, y = self.x, self.y
+        self.redone = x.new_empty((), dtype=torch.bool)
+        self.centers64 = x.new_empty(x.shape[1] + y.shape[1], dtype=torch.float64)
+        self.rows64 = self.centers64.new_empty((constants.kSideRows, 2 * x.shape[0]))
+        return super().allocate(differentiate)
+
+    def _state64(self) -> PairState:
+        centers, rows = self.centers64.tensor_split([self.x.shape[1]]), self.rows64.chunk(2, 1)
+        x = Side(self.x.double(), centers[0], rows[0], self.x_ids, self.x_parameters)
+        y = Side(self.y.double(), centers[1], rows[1], self.y_ids, self.y_parameters)
+        options = self.options._replace(strict=False)
+        return PairState(x, y, self.weights, self.stored_pairs.double(), options)
+
+    def forward(self, value: Tensor) -> None:
+        super().forward(value)
+        redo = ran_out_of_digits(value, self.x, self.y)
+        self.redone.fill_(redo)
+        if redo:
+            exact = value.double()
+            kernels_for(value.device).pair_statistic(self._state64(), exact)
+            value.copy_(exact)
+
+    def backward(self, upstream: Tensor, gradients: Tensors) -> None:
+        if not self.redone:
+            super().backward(upstream, gradients)
+            return
+        exact = [None if z is None else buffer(z, z.shape, torch.float64) for z in gradients]
+        kernels_for(upstream.device).pair_gradients(self._state64(), upstream.double(), exact)
+        for gradient, values in zip(gradients, exact, strict=True):
+            if gradient is not None and values is not None:
+                gradient.copy_(values)
+
+
+PAIR_STATISTIC = Operator("pair_statistic", PairStatistic, PairOptions)
+CHECKED_PAIRS = Operator("checked_pairs", _CheckedPairs, PairOptions)
+
+
 def pair_statistic(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
     may_cancel = options.unbiased or options.kernel == constants.kGaussian
-    if not (may_cancel and x.dtype == torch.float32 and can_retry(x)):
-        return PAIR_STATISTIC((x, y), options)
-    value = PAIR_STATISTIC((x, y), options._replace(strict=True))
-    if ran_out_of_digits(value, x, y):
-        return PAIR_STATISTIC((x.double(), y.double()), options).float()
-    return value
+    if may_cancel and x.dtype == torch.float32 and kernels_for(x.device).reads_results:
+        return CHECKED_PAIRS((x, y), options._replace(strict=True))
+    return PAIR_STATISTIC((x, y), options)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gclfast.ops.arguments import PairOptions
+from gclfast.ops.arguments import PairOptions, PairState
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
-from gclfast.ops.pairwise import PairStatistic
+from gclfast.ops.pairwise import PairStatistic, ran_out_of_digits
 
 # The pilot shifts come from rows of any weight. If fewer than this share of the rows carries the
 # weight, they no longer keep float32 from cancelling.
@@ -33,6 +33,16 @@ class _WeightedPairs(Operation[PairOptions]):
             self.x_gradient, self.y_gradient = (buffer(z, z.shape) for z in (self.x, self.y))
         return self.x.new_empty(())
 
+    def _sweep(self, rows: Tensor, masses: Tensor, dtype: torch.dtype) -> tuple[PairState, Tensor]:
+        n = len(self.x)
+        x, y = ((z if len(rows) == n else z[rows]).to(dtype) for z in (self.x, self.y))
+        factor = self.options.factor * (n / max(n - self.options.lost_rows, 1)) ** 2
+        operation = PairStatistic(self.options._replace(factor=factor, lost_rows=0), x, y)
+        value = operation.allocate(differentiate=False)
+        state = operation.state()._replace(stored_pairs=x.new_empty(0), masses=masses.to(dtype))
+        kernels_for(x.device).pair_statistic(state, value)
+        return state, value
+
     def forward(self, result: Tensor) -> None:
         kernels, n = kernels_for(result.device), len(self.x)
         rows = self.masses[0].nonzero()[:, 0]
@@ -40,12 +50,9 @@ class _WeightedPairs(Operation[PairOptions]):
         pairs = len(rows) ** 2 - masses.square().sum()  # This counts those of different rows.
         even = bool(masses.square().mean() * _EFFECTIVE_SHARE <= 1 and 8 * pairs >= len(rows) ** 2)
         dtype = self.x.dtype if even and kernels.weighs_pairs else torch.float64
-        x, y = ((z if len(rows) == n else z[rows]).to(dtype) for z in (self.x, self.y))
-        factor = self.options.factor * (n / max(n - self.options.lost_rows, 1)) ** 2
-        operation = PairStatistic(self.options._replace(factor=factor, lost_rows=0), x, y)
-        value = operation.allocate(differentiate=False)
-        state = operation.state()._replace(stored_pairs=x.new_empty(0), masses=masses.to(dtype))
-        kernels.pair_statistic(state, value)
+        state, value = self._sweep(rows, masses, dtype)
+        if dtype == torch.float32 and ran_out_of_digits(value, self.x, self.y):
+            state, value = self._sweep(rows, masses, torch.float64)
         if not even:
             # With the weighted centring known, a second sweep has nothing left to cancel.
             for side in (state.x, state.y):
@@ -55,7 +62,7 @@ class _WeightedPairs(Operation[PairOptions]):
             value += sum(0 * z.abs().amax() for z in (self.x, self.y))  # NaN always shows.
         result.copy_(value)
         if self.x_gradient is not None:
-            found = [buffer(z, z.shape) for z in (x, y)]
+            found = [buffer(side.x, side.x.shape) for side in (state.x, state.y)]
             kernels.pair_gradients(state, torch.ones_like(value), found)
             for gradient, values in zip((self.x_gradient, self.y_gradient), found, strict=True):
                 gradient.zero_().index_copy_(0, rows, values.to(gradient.dtype))

@@ -1,6 +1,7 @@
 """Outliers on the CPU, and the reference that they are checked against."""
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 import gclfast
 from support.compare import STATISTICS, evaluate
-from support.inputs import noise
+from support.inputs import dependent, noise
 from support.outliers import PLACES, OutlierSuite, with_outliers
 
 
@@ -48,6 +49,35 @@ def test_compiled_code_is_exact_beside_an_outlier_too():
     torch.compiler.reset()
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(evaluate(compiled, *inputs), evaluate(function, *inputs))
+
+
+_PENALTY = partial(gclfast.distance_correlation, squared=True, unbiased=True)
+_GAUSSIAN = partial(gclfast.hsic, kernel="gaussian", normalized=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "width", "entry", "compiler"),
+    [
+        (_PENALTY, 16, 999_999, "inductor"),
+        (_PENALTY, 16, 2e3, "aot_eager"),
+        (partial(gclfast.hsic, normalized=True, unbiased=True), 200, 1e9, "aot_eager"),
+        (lambda x, y: gclfast.partial_distance_correlation(x, x**2, y), 16, 999_999, "aot_eager"),
+        (_GAUSSIAN, 16, 1e20, "aot_eager"),
+        (partial(_GAUSSIAN, weights=torch.arange(100.0)), 16, 1e20, "aot_eager"),
+        (lambda x, y: gclfast.mmd(x[:, :3], y), 16, 1e20, "aot_eager"),
+    ],
+)
+def test_compiled_code_is_redone_in_float64_like_eager_code(function, width, entry, compiler):
+    x, y = dependent(100, width, 3, torch.float32)
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=compiler, fullgraph=True)
+    for cell in (entry, 1.0):
+        y[7, 1] = cell
+        value, (gradient, _) = found = evaluate(compiled, x, y)
+        torch.testing.assert_close(found, evaluate(function, x, y), atol=1e-7, rtol=1e-5)
+        expected, (exact, _) = evaluate(function, x.double(), y.double())
+        assert value == pytest.approx(expected, abs=2e-6)
+        assert (gradient - exact).norm() <= 1e-4 * exact.norm()
 
 
 def test_standardising_keeps_the_rows_beside_an_outlier_apart():
