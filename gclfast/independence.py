@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gclfast.backend.choice import choose_backend
-from gclfast.backend.inputs import Samples, as_pair
+from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, require_rows
 from gclfast.backend.protocol import Backend
 from gclfast.errors import require_choice, require_integer
 
@@ -82,10 +82,11 @@ def independence_test(
     require_integer(f"{caller}: permutations", permutations, 1)
     if seed is not None:
         require_integer(f"{caller}: seed", seed, 0)
-    pair = as_pair(caller, x, y, unbiased=method == "chi2")
+    pair = as_pair(caller, x, y)
     first, second = (z.detach().cpu().double().contiguous() for z in pair[:2])
     chosen = choose_backend(caller, backend, first.device)
     if method == "chi2":
+        require_rows(caller, first, UNBIASED_ROWS)
         return _chi_squared(chosen, first, second, statistic)
     permuted = chosen.permuted_statistic(first, second, gaussian=statistic == "hsic")
     value = permuted.value

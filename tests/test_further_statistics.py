@@ -188,13 +188,14 @@ def test_both_negatives_give_nt_xent(backend):
     )
 
 
-def test_cka_adds_up_each_batchs_hsic(backend):
+def test_cka_weighs_each_batchs_hsic_by_its_pairs(backend):
     cka, batches = gclfast.CKA(backend=backend), (slice(15), slice(15, None))
     for rows in batches:
         cka.update([X[rows, :, None], np.ones(40)[rows]], [Y[rows], Z[rows]])
 
     def total(a, b):
-        return sum(gclfast.hsic(a[rows], b[rows], unbiased=True) for rows in batches)
+        first, second = (gclfast.hsic(a[rows], b[rows], unbiased=True) for rows in batches)
+        return 15 * 12 * first + 25 * 22 * second
 
     expected = [total(X, z) / math.sqrt(total(X, X) * total(z, z)) for z in (Y, Z)]
     assert cka.compute().numpy() == near(np.array([expected, [0, 0]]))
@@ -223,6 +224,14 @@ def cka_of(*batches):
     return cka.compute()
 
 
+@pytest.mark.parametrize("last", range(6))
+def test_a_short_last_batch_barely_moves_cka(last):
+    x, y = dependent(1024 + last, 16, 16)
+    *full, short = (([x[k : k + 256]], [y[k : k + 256]]) for k in range(0, 1025, 256))
+    tolerance = 0 if last < 4 else 1e-3
+    torch.testing.assert_close(cka_of(*full, short), cka_of(*full), atol=tolerance, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -241,6 +250,7 @@ def cka_of(*batches):
         (lambda: gclfast.vicreg(X, Y, variance=-1), "variance must be"),
         (lambda: gclfast.independence_test(X[:3], Y[:3], method="chi2"), "at least 4 rows"),
         (cka_of, "Call update first"),
+        (lambda: cka_of(([X[:3]], [Y[:3]])), "no batch of 4 rows"),
         (lambda: cka_of((X, [Y])), "must be a list"),
         (lambda: cka_of(([X], [Y[:9]])), "equal row counts"),
         (lambda: cka_of(([X], [Y]), ([X, X], [Y])), r"had \(1, 1\) layers"),

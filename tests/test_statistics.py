@@ -220,8 +220,6 @@ ONES = torch.ones(5, 2)
         (lambda: gclfast.rv_coefficient(ONES[:0], ONES[:0]), "x is empty"),
         (lambda: gclfast.spectral_regularization(ONES[:, :0]), "x is empty"),
         (lambda: gclfast.hsic(ONES[None], ONES), r"\(1, 5, 2\)"),
-        (lambda: gclfast.hsic(ONES[:3], ONES[:3], unbiased=True), "at least 4 rows, got 3"),
-        (lambda: gclfast.distance_covariance(ONES[:3], ONES[:3], unbiased=True), "at least 4 rows"),
         (lambda: gclfast.distance_correlation(ONES, ONES, exponent=0), "above 0 and at most 2"),
         (lambda: gclfast.distance_correlation(ONES, ONES, exponent=math.nan), "exponent"),
         (lambda: gclfast.hsic(ONES, ONES, kernel="rbf"), "linear, gaussian"),

@@ -17,6 +17,8 @@ from gclfast.runtime.transfer import upload
 Samples: TypeAlias = Tensor | ArrayLike
 Options = ParamSpec("Options")
 
+# U-centring divides by n (n - 3).
+UNBIASED_ROWS = 4
 _REAL_TYPES = (torch.float32, torch.float64)
 # Below this, the rounding of a float32 logit is no longer small beside 1.
 _LOWEST_TEMPERATURE = 1e-5
@@ -57,6 +59,19 @@ class Pair(NamedTuple):
         learned = self.result_dtype is None and any(isinstance(z, Tensor) for z in options)
         return Pair(self.x, self.y, torch.float64) if learned else self
 
+    def too_short(self, caller: str, fewest: int) -> bool:
+        """Return whether a loss has too few rows to add anything. A measurement raises instead.
+
+        The last batch of an epoch may have any size, and must not end the training.
+        """
+        if self.result_dtype is None:
+            require_rows(caller, self.x, fewest)
+        return self.x.shape[0] < fewest
+
+    def zero(self) -> Tensor:
+        """Return 0, tied to both inputs so that `backward` works and NaN still shows."""
+        return (0 * self.x).sum() + (0 * self.y).sum()
+
     def matrix(self, values: Tensor) -> Tensor | np.ndarray:
         return values.cpu().numpy() if self.result_dtype is None else values.to(self.result_dtype)
 
@@ -64,6 +79,12 @@ class Pair(NamedTuple):
         if self.result_dtype is None:
             return value.item()
         return value if value.dtype == self.result_dtype else value.to(self.result_dtype)
+
+
+def require_rows(caller: str, x: Tensor, fewest: int) -> None:
+    if (rows := x.shape[0]) < fewest:
+        subject = "the unbiased estimator" if fewest == UNBIASED_ROWS else "a variance"
+        raise InputError(f"{caller}: {subject} needs at least {fewest} rows, got {rows}.")
 
 
 def as_tensor(caller: str, name: str, values: Samples, copy: bool) -> Tensor:
@@ -110,7 +131,6 @@ def as_pair(
     y: Samples,
     *,
     equal_widths: bool = False,
-    unbiased: bool = False,
     paired: bool = True,
     names: tuple[str, str] = ("x", "y"),
 ) -> Pair:
@@ -126,8 +146,6 @@ def as_pair(
         )
     if equal_widths and first.shape[1] != second.shape[1]:
         raise InputError(f"{caller}: x and y need equal widths, {_got(first, second)}.")
-    if unbiased and rows < 4:
-        raise InputError(f"{caller}: the unbiased estimator needs at least 4 rows, got {rows}.")
     if not has_tensor and is_pandas(x) and is_pandas(y):
         tables = equal_widths and np.ndim(x) == np.ndim(y) == 2
         _warn_of_other_orders(caller, x, y, b, ["index"] * paired + ["columns"] * tables)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gclfast.backend.choice import BACKENDS, choose_backend
-from gclfast.backend.inputs import Samples, as_pair, as_tensor
+from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, as_tensor
 from gclfast.errors import InputError, require_choice
 from gclfast.ops.buffers import BufferPool
 from gclfast.runtime.arithmetic import double_centered, power, ratio
@@ -15,8 +15,9 @@ from gclfast.runtime.arithmetic import double_centered, power, ratio
 class CKA:
     """Linear CKA between each of some layers and each of others (Nguyen et al. 2021).
 
-    It adds up the unbiased HSIC of each batch, so the batches' size barely matters. Each layer
-    costs one n x n product for a batch of n rows. There is no gradient; for one, see `hsic`.
+    It adds up the unbiased HSIC of each batch of n rows, weighted by n (n - 3), so the batches'
+    sizes barely matter. Each layer costs one n x n product for a batch. There is no gradient; for
+    one, see `hsic`.
 
     Args:
         backend: "auto", "native" or "torch".
@@ -40,7 +41,7 @@ class CKA:
             raise InputError(f"CKA: {name} must be a list with each layer's activations.")
         tensors = (as_tensor("CKA", name, layer, copy=False) for layer in given)
         flat = (z.flatten(1) if z.dim() > 2 else z for z in tensors)
-        return [as_pair("CKA", z, z, unbiased=True).x for z in flat]
+        return [z if z.shape[:1] == (0,) else as_pair("CKA", z, z).x for z in flat]
 
     def _centered_products(self, layer: Tensor) -> Tensor:
         # A row of middling size removes an offset, and unlike the mean it follows no outlier.
@@ -51,7 +52,10 @@ class CKA:
 
     @torch.no_grad()
     def update(self, xs: Iterable[Samples], ys: Iterable[Samples]) -> None:
-        """Add a batch of at least 4 rows. Each layer's axes after the first are flattened."""
+        """Add a batch. Each layer's axes after the first are flattened.
+
+        A batch of fewer than 4 rows has the weight 0, and adds nothing.
+        """
         sides = [self._layers("xs", xs)]
         sides.append(sides[0] if ys is xs else self._layers("ys", ys))
         if len(rows := {len(layer) for side in sides for layer in side}) > 1:
@@ -60,6 +64,8 @@ class CKA:
         if self._sums and self._sums[0].shape != counts:
             known = tuple(self._sums[0].shape)
             raise InputError(f"CKA: earlier batches had {known} layers, and this one has {counts}.")
+        if n < UNBIASED_ROWS:
+            return
         device = self._sums[0].device if self._sums else sides[0][0].device
         with self._pool.active():
             a, *b = (
@@ -67,12 +73,13 @@ class CKA:
                 for side in sides[: 2 - (ys is xs)]
             )
         other = b[0] if b else a
-        found = [z / (n * (n - 3)) for z in (a @ other.T, a.square().sum(1), other.square().sum(1))]
+        # Each of these is n (n - 3) times the batch's HSIC.
+        found = [a @ other.T, a.square().sum(1), other.square().sum(1)]
         self._sums = [*map(torch.add, self._sums, found)] or found
 
     def compute(self) -> Tensor:
         """Return a float64 matrix of shape (len(xs), len(ys)). A constant layer gets 0."""
         if not self._sums:
-            raise InputError("CKA: there is no batch yet. Call update first.")
+            raise InputError("CKA: there is no batch of 4 rows or more yet. Call update first.")
         xy, xx, yy = self._sums
         return ratio(xy, power(xx, 0.5)[:, None] * power(yy, 0.5))

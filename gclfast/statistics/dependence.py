@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gclfast.backend.choice import choose_backend
 from gclfast.backend.inputs import (
+    UNBIASED_ROWS,
     Samples,
     as_masses,
     as_pair,
@@ -34,15 +35,19 @@ def _distance_statistic(
 ) -> Tensor | float:
     caller = "distance_correlation" if normalized else "distance_covariance"
     require_number(f"{caller}: exponent", exponent, positive=True, highest=2)
-    pair = as_pair(caller, x, y, unbiased=unbiased)
-    value = choose_backend(caller, backend, pair.x.device).distance_statistic(
+    pair = as_pair(caller, x, y)
+    chosen = choose_backend(caller, backend, pair.x.device)
+    masses = as_masses(caller, weights, x, pair.x, unbiased)
+    if unbiased and pair.too_short(caller, UNBIASED_ROWS):
+        return pair.result(pair.zero())
+    value = chosen.distance_statistic(
         pair.x,
         pair.y,
         exponent=float(exponent),
         normalized=normalized,
         squared=bool(squared),
         unbiased=bool(unbiased),
-        masses=as_masses(caller, weights, x, pair.x, unbiased),
+        masses=masses,
     )
     return pair.result(value)
 
@@ -70,8 +75,8 @@ def distance_correlation(
         exponent: The power of each distance, in (0, 2]. At 2 only linear dependence counts, and
             the time is linear in n.
         squared: Return the square, which is smooth at 0 and so the better loss.
-        unbiased: Use U-centring, which needs 4 rows. The square can then be negative, in which
-            case the root is 0.
+        unbiased: Use U-centring. The square can then be negative, in which case the root is 0.
+            Below 4 rows, floating-point tensors give 0 with zero gradient, and other inputs raise.
         weights: A number of at least 0 for each row. Whole numbers count as repeated rows.
         backend: "auto", "native" or "torch".
 
@@ -140,8 +145,10 @@ def distance_correlation_matrix(
         [[1.0, 0.7622], [0.7622, 1.0]]
     """
     caller = "distance_correlation_matrix"
-    pair = as_pair(caller, x, x if y is None else y, unbiased=unbiased)
+    pair = as_pair(caller, x, x if y is None else y)
     chosen = choose_backend(caller, backend, pair.x.device)
+    if unbiased and pair.too_short(caller, UNBIASED_ROWS):
+        return pair.matrix(pair.zero().repeat(pair.x.shape[1], pair.y.shape[1]))
     sums = chosen.column_sums(pair.x, None if y is None else pair.y, unbiased=bool(unbiased))
     return pair.matrix(sums.statistic(1, normalized=True, squared=bool(squared)))
 
@@ -151,8 +158,9 @@ def partial_distance_correlation(
 ) -> Tensor | float:
     """Return the distance correlation of x and y without what z accounts for, from -1 to 1.
 
-    It follows Szekely and Rizzo (2014), and needs 4 rows. It is 0 where z accounts for all of x or
-    of y. A value of 0 does not prove that x and y are independent given z.
+    It follows Szekely and Rizzo (2014). It is 0 where z accounts for all of x or of y. A value of 0
+    does not prove that x and y are independent given z. Below 4 rows, floating-point tensors give 0
+    with zero gradient, and other inputs raise.
 
     Args:
         x: Shape (n, p) or (n,).
@@ -166,10 +174,13 @@ def partial_distance_correlation(
         1.0
     """
     caller = "partial_distance_correlation"
-    pairs = [as_pair(caller, x, y, unbiased=True)]
+    pairs = [as_pair(caller, x, y)]
     pairs += [as_pair(caller, x, z, names=("x", "z")), as_pair(caller, y, z, names=("y", "z"))]
     # The compiler of torch 2.6 cannot trace `next` with a default.
     leading = [*(pair for pair in pairs if pair.result_dtype is not None), pairs[0]][0]
+    if leading.too_short(caller, UNBIASED_ROWS):
+        zeros = [pair.zero().to(leading.x.device, torch.float64) for pair in pairs]
+        return leading.result(torch.stack(zeros).sum())
     xy, xz, yz = (
         choose_backend(caller, backend, a.device)
         .distance_statistic(a, b, exponent=1.0, normalized=True, squared=True, unbiased=True)
@@ -205,7 +216,8 @@ def hsic(
             distance, over a fixed sample of at most 1,024 rows and without a gradient.
             A tensor of one element gets its gradient.
         normalized: Divide by sqrt(hsic(x, x) hsic(y, y)), which gives CKA, from 0 to 1.
-        unbiased: Use U-centring, which needs 4 rows and can give a negative result.
+        unbiased: Use U-centring, which can give a negative result. Below 4 rows, floating-point
+            tensors give 0 with zero gradient, and other inputs raise.
         weights: A number of at least 0 for each row. With `normalized` and a `bandwidth`,
             whole numbers count as repeated rows. The default bandwidth ignores their sizes.
         backend: "auto", "native" or "torch".
@@ -227,20 +239,25 @@ def hsic(
     caller = "hsic"
     if bandwidth is not None and kernel != "gaussian":
         raise InputError(f'hsic: only kernel="gaussian" has a bandwidth, got kernel={kernel!r}.')
-    pair = as_pair(caller, x, y, unbiased=unbiased)
+    pair = as_pair(caller, x, y)
     is_pair = isinstance(bandwidth, (tuple, list)) and len(bandwidth) == 2
     given: Any = bandwidth if is_pair else (bandwidth, bandwidth)
     pair = pair.beside(*given)
     first, x_bandwidth = with_bandwidth(caller, pair.x, given[0])
     second, y_bandwidth = with_bandwidth(caller, pair.y, given[1])
-    value = choose_backend(caller, backend, pair.x.device).hsic(
+    chosen = choose_backend(caller, backend, pair.x.device)
+    masses = as_masses(caller, weights, x, pair.x, unbiased)
+    if unbiased and pair.too_short(caller, UNBIASED_ROWS):
+        # These rows carry the gradient of a learned bandwidth.
+        return pair.result(pair._replace(x=first, y=second).zero())
+    value = chosen.hsic(
         first,
         second,
         kernel=kernel,
         bandwidths=(x_bandwidth, y_bandwidth),
         normalized=bool(normalized),
         unbiased=bool(unbiased),
-        masses=as_masses(caller, weights, x, pair.x, unbiased),
+        masses=masses,
     )
     return pair.result(value)
 

@@ -16,6 +16,8 @@ from gclfast.backend.protocol import Backend
 from gclfast.backend.terms import barlow_twins_terms, cca_ssg_terms, vicreg_terms
 from gclfast.errors import InputError, require_choice, require_number
 
+_VARIANCE_ROWS = 2
+
 
 @statistic
 def info_nce(
@@ -169,6 +171,8 @@ def barlow_twins(
         8.0
     """
     pair, chosen = _two_views("barlow_twins", x, y, backend, off_diagonal=off_diagonal)
+    if pair.too_short("barlow_twins", _VARIANCE_ROWS):
+        return pair.result(pair.zero())
     terms = barlow_twins_terms(chosen, pair.x, pair.y)
     return pair.result(terms["invariance"] + off_diagonal * terms["decorrelation"])
 
@@ -197,6 +201,8 @@ def vicreg(
     pair, chosen = _two_views(
         "vicreg", x, y, backend, invariance=invariance, variance=variance, covariance=covariance
     )
+    if pair.too_short("vicreg", _VARIANCE_ROWS):
+        return pair.result(pair.zero())
     terms = vicreg_terms(chosen, pair.x, pair.y)
     loss = invariance * terms["invariance"] + variance * terms["variance"]
     return pair.result(loss + covariance * terms["decorrelation"])
@@ -216,5 +222,7 @@ def cca_ssg(
         -0.5
     """
     pair, chosen = _two_views("cca_ssg", x, y, backend, decorrelation=decorrelation)
+    if pair.too_short("cca_ssg", _VARIANCE_ROWS):
+        return pair.result(pair.zero())
     terms = cca_ssg_terms(chosen, pair.x, pair.y)
     return pair.result(terms["invariance"] + decorrelation * terms["decorrelation"])
