@@ -142,12 +142,6 @@ def test_a_tensor_bandwidth_is_learned_beside_arrays():
         assert found.item() == pytest.approx(slope, rel=1e-4)
 
 
-def test_weights_in_another_order_give_a_warning():
-    pd = pytest.importorskip("pandas")
-    with pytest.warns(UserWarning, match="weights.index are in different orders"):
-        gclfast.hsic(pd.DataFrame(X), Y, weights=pd.Series(np.arange(40.0))[::-1])
-
-
 def test_equal_weights_change_nothing(backend):
     for kernel in ("linear", "gaussian"):
         hsic = partial(gclfast.hsic, X, Y, kernel=kernel, backend=backend)

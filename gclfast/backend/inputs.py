@@ -1,6 +1,6 @@
 """These functions check a statistic's samples, and bring them to one type and device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeAlias, cast, overload
 
 import numpy as np
@@ -8,10 +8,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from gclfast.backend.labels import aligned, in_order_of, is_labelled
 from gclfast.errors import InputError, require_number
-from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arithmetic import typical_row
-from gclfast.runtime.arrays import as_dense, in_different_orders, is_pandas
+from gclfast.runtime.arrays import as_dense
 from gclfast.runtime.transfer import upload
 
 Samples: TypeAlias = Tensor | ArrayLike
@@ -136,6 +136,10 @@ def as_pair(
 ) -> Pair:
     a, b = names
     has_tensor = isinstance(x, Tensor) or isinstance(y, Tensor)
+    if paired and not has_tensor:
+        x, y = aligned(caller, {a: x, b: y})
+    if equal_widths and not has_tensor:
+        x, y = aligned(caller, {a: x, b: y}, "columns")
     first = _as_matrix(caller, a, x, copy=has_tensor)
     second = first if y is x else _as_matrix(caller, b, y, copy=has_tensor)
     rows = first.shape[0]
@@ -146,9 +150,6 @@ def as_pair(
         )
     if equal_widths and first.shape[1] != second.shape[1]:
         raise InputError(f"{caller}: x and y need equal widths, {_got(first, second)}.")
-    if not has_tensor and is_pandas(x) and is_pandas(y):
-        tables = equal_widths and np.ndim(x) == np.ndim(y) == 2
-        _warn_of_other_orders(caller, x, y, b, ["index"] * paired + ["columns"] * tables)
 
     x_leads = isinstance(x, Tensor) and x.is_floating_point()
     y_leads = isinstance(y, Tensor) and y.is_floating_point()
@@ -165,17 +166,6 @@ def as_pair(
         if x_leads and y_leads:
             result_dtype = torch.float64
     return Pair(first, second, result_dtype)
-
-
-def _warn_of_other_orders(caller: str, x: Any, y: Any, name: str, axes: list[str]) -> None:
-    """Warn users of pandas, who may expect rows and columns to be paired by their labels."""
-    for axis in axes:
-        if in_different_orders(getattr(x, axis), getattr(y, axis)):
-            warn_caller(
-                f"{caller}: x.{axis} and {name}.{axis} are in different orders, and the values "
-                f"are paired by position. To pair them by label, pass "
-                f"{name}.reindex({axis}=x.{axis}); to keep the positions, pass {name}.to_numpy()."
-            )
 
 
 def _got(x: Tensor, y: Tensor) -> str:
@@ -231,9 +221,7 @@ def with_bandwidth(
     return x, bandwidth and float(bandwidth)
 
 
-def as_masses(
-    caller: str, weights: Samples | None, x: Samples, like: Tensor, unbiased: bool
-) -> Tensor | None:
+def as_masses(caller: str, weights: Samples | None, like: Tensor, unbiased: bool) -> Tensor | None:
     """Return the rows' weights in float64 with mean 1, on the device of `like`."""
     if weights is None:
         return None
@@ -241,8 +229,6 @@ def as_masses(
         raise InputError(
             f"{caller}: the unbiased estimator takes no weights. Leave one of them out."
         )
-    if not isinstance(x, Tensor) and is_pandas(x) and is_pandas(weights):
-        _warn_of_other_orders(caller, x, weights, "weights", ["index"])
     values, n = as_tensor(caller, "weights", weights, copy=True), like.shape[0]
     if values.shape not in ((n,), (n, 1)):
         raise InputError(
@@ -261,8 +247,13 @@ def as_masses(
     return upload(values / values.mean(), like.device)
 
 
-def as_mask(caller: str, mask: Samples, like: Tensor) -> Tensor:
+def as_mask(caller: str, mask: Samples, views: Sequence[Any], like: Tensor) -> Tensor:
     """Return a d x d matrix of weights in float64, on the device of `like`."""
+    if is_labelled(mask, "columns"):
+        # The channels have the names of the first frame, or else those of the mask's columns.
+        channels = next(z for z in (*views, mask) if is_labelled(z, "columns")).columns
+        for axis in ("index", "columns"):
+            mask = in_order_of(caller, "mask", mask, axis, channels, "the channels")
     weights = as_tensor(caller, "mask", mask, copy=True)
     width = like.shape[1]
     if weights.shape != (width, width):

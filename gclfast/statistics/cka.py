@@ -7,9 +7,25 @@ from torch import Tensor
 
 from gclfast.backend.choice import BACKENDS, choose_backend
 from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, as_tensor
+from gclfast.backend.labels import aligned
 from gclfast.errors import InputError, require_choice
 from gclfast.ops.buffers import BufferPool
 from gclfast.runtime.arithmetic import double_centered, power, ratio
+
+
+def _named(name: str, layers: Iterable[Samples]) -> dict[str, Samples]:
+    single = hasattr(layers, "shape") or hasattr(layers, "keys")
+    if single or not isinstance(layers, Iterable) or not (given := [*layers]):
+        raise InputError(f"CKA: {name} must be a list with each layer's activations.")
+    return {f"{name}[{index}]": layer for index, layer in enumerate(given)}
+
+
+def _matrix(name: str, layer: Samples) -> Tensor:
+    z = as_tensor("CKA", name, layer, copy=False)
+    if z.shape[:1] == (0,):
+        return z  # An empty batch is only counted.
+    z = z.flatten(1) if z.dim() > 2 else z
+    return as_pair("CKA", z, z, names=(name, name)).x
 
 
 class CKA:
@@ -35,14 +51,6 @@ class CKA:
         self._backend, self._pool = backend, BufferPool()
         self._sums: list[Tensor] = []
 
-    def _layers(self, name: str, layers: Iterable[Samples]) -> list[Tensor]:
-        single = hasattr(layers, "shape") or hasattr(layers, "keys")
-        if single or not isinstance(layers, Iterable) or not (given := [*layers]):
-            raise InputError(f"CKA: {name} must be a list with each layer's activations.")
-        tensors = (as_tensor("CKA", name, layer, copy=False) for layer in given)
-        flat = (z.flatten(1) if z.dim() > 2 else z for z in tensors)
-        return [z if z.shape[:1] == (0,) else as_pair("CKA", z, z).x for z in flat]
-
     def _centered_products(self, layer: Tensor) -> Tensor:
         # A row of middling size removes an offset, and unlike the mean it follows no outlier.
         middle = torch.linalg.vector_norm(layer, dim=1).argsort()[len(layer) // 2, None]
@@ -56,9 +64,11 @@ class CKA:
 
         A batch of fewer than 4 rows has the weight 0, and adds nothing.
         """
-        sides = [self._layers("xs", xs)]
-        sides.append(sides[0] if ys is xs else self._layers("ys", ys))
-        if len(rows := {len(layer) for side in sides for layer in side}) > 1:
+        first = _named("xs", xs)
+        named = first if ys is xs else first | _named("ys", ys)
+        layers = [*map(_matrix, named, aligned("CKA", named))]
+        sides = [layers, layers] if ys is xs else [layers[: len(first)], layers[len(first) :]]
+        if len(rows := {len(layer) for layer in layers}) > 1:
             raise InputError(f"CKA: the layers need equal row counts, got {sorted(rows)}.")
         counts, n = (len(sides[0]), len(sides[1])), min(rows)
         if self._sums and self._sums[0].shape != counts:

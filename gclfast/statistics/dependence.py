@@ -15,6 +15,7 @@ from gclfast.backend.inputs import (
     statistic,
     with_bandwidth,
 )
+from gclfast.backend.labels import aligned
 from gclfast.errors import InputError, require_choice, require_number
 from gclfast.runtime.arithmetic import power
 
@@ -35,9 +36,10 @@ def _distance_statistic(
 ) -> Tensor | float:
     caller = "distance_correlation" if normalized else "distance_covariance"
     require_number(f"{caller}: exponent", exponent, positive=True, highest=2)
+    x, y, weights = aligned(caller, {"x": x, "y": y, "weights": weights})
     pair = as_pair(caller, x, y)
     chosen = choose_backend(caller, backend, pair.x.device)
-    masses = as_masses(caller, weights, x, pair.x, unbiased)
+    masses = as_masses(caller, weights, pair.x, unbiased)
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         return pair.result(pair.zero())
     value = chosen.distance_statistic(
@@ -174,6 +176,7 @@ def partial_distance_correlation(
         1.0
     """
     caller = "partial_distance_correlation"
+    x, y, z = aligned(caller, {"x": x, "y": y, "z": z})
     pairs = [as_pair(caller, x, y)]
     pairs += [as_pair(caller, x, z, names=("x", "z")), as_pair(caller, y, z, names=("y", "z"))]
     # The compiler of torch 2.6 cannot trace `next` with a default.
@@ -239,6 +242,7 @@ def hsic(
     caller = "hsic"
     if bandwidth is not None and kernel != "gaussian":
         raise InputError(f'hsic: only kernel="gaussian" has a bandwidth, got kernel={kernel!r}.')
+    x, y, weights = aligned(caller, {"x": x, "y": y, "weights": weights})
     pair = as_pair(caller, x, y)
     is_pair = isinstance(bandwidth, (tuple, list)) and len(bandwidth) == 2
     given: Any = bandwidth if is_pair else (bandwidth, bandwidth)
@@ -246,7 +250,7 @@ def hsic(
     first, x_bandwidth = with_bandwidth(caller, pair.x, given[0])
     second, y_bandwidth = with_bandwidth(caller, pair.y, given[1])
     chosen = choose_backend(caller, backend, pair.x.device)
-    masses = as_masses(caller, weights, x, pair.x, unbiased)
+    masses = as_masses(caller, weights, pair.x, unbiased)
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         # These rows carry the gradient of a learned bandwidth.
         return pair.result(pair._replace(x=first, y=second).zero())

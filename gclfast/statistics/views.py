@@ -89,7 +89,7 @@ def channel_decorrelation(
     caller = "channel_decorrelation"
     pair = as_pair(caller, x, x if y is None else y, equal_widths=True)
     second = None if y is None else pair.y
-    weights = None if mask is None else as_mask(caller, mask, pair.x)
+    weights = None if mask is None else as_mask(caller, mask, (x, y), pair.x)
     chosen = choose_backend(caller, backend, pair.x.device)
     if chosen.native and weights is not None and weights.requires_grad:
         raise InputError(f'{caller}: a mask that needs a gradient needs backend="torch".')

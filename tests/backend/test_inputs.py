@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -116,23 +117,87 @@ def test_a_masked_tensor_is_refused():
         gclfast.hsic(x, Y)
 
 
-@pytest.mark.parametrize("function", [*FUNCTIONS, gclfast.independence_test])
-@pytest.mark.parametrize("holder", [pd.Series, pd.DataFrame])
-def test_indexes_in_different_orders_warn_at_the_callers_line(function, holder):
-    with pytest.warns(UserWarning, match=r"y\.reindex\(index=x\.index\)") as caught:
-        function(holder(X[:, 0]), holder(Y[:, 0])[::-1])
-    assert [warning.filename for warning in caught] == [__file__]
+def cka(x, y):
+    found = gclfast.CKA()
+    found.update([x, y], [y])
+    return found.compute().numpy()
 
 
-def test_indexes_that_agree_are_paired_without_a_warning():
-    x, y = pd.Series(X[:, 0]), pd.Series(Y[:, 0])
-    pairs = [(x[::-1], y[::-1]), (x[1:], y[:-1]), (x, y.set_axis(y.index.astype(str)))]
-    for first, second in pairs:
-        assert gclfast.hsic(first, second) == gclfast.hsic(first.to_numpy(), second.to_numpy())
+def shuffled(values, seed=0):
+    return values.sample(frac=1, random_state=seed)
 
 
-def test_columns_in_different_orders_warn_only_where_columns_are_paired():
-    other = MIXED[["count", "real", "flag"]]
-    assert gclfast.rv_coefficient(MIXED, other) == pytest.approx(1)
-    with pytest.warns(UserWarning, match=r"reindex\(columns=x\.columns\)"):
-        gclfast.matrix_correlation(MIXED, other)
+LOSSES = [gclfast.barlow_twins, gclfast.vicreg, gclfast.cca_ssg]
+OF_ROWS = [*FUNCTIONS, *LOSSES, gclfast.covariance, gclfast.distance_correlation_matrix, cka]
+OF_ROWS.append(partial(gclfast.independence_test, permutations=19, seed=0))
+LEFT, RIGHT = (pd.DataFrame(z, columns=[*"abc"]) for z in (X, Y))
+
+
+@pytest.mark.parametrize("function", OF_ROWS)
+def test_rows_are_paired_by_label(function):
+    np.testing.assert_array_equal(function(LEFT, shuffled(RIGHT)), function(X, Y))
+    found = function(LEFT["a"], shuffled(RIGHT["a"]))
+    np.testing.assert_array_equal(found, function(X[:, 0], Y[:, 0]))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.date_range("2020", periods=30),
+        pd.MultiIndex.from_product([[*"abc"], range(10)]),
+        pd.CategoricalIndex(map(str, range(30))),
+        pd.Index([math.nan, *range(29)]),
+    ],
+)
+def test_labels_of_any_type_are_paired(labels):
+    x, y = LEFT.set_axis(labels), shuffled(RIGHT.set_axis(labels))
+    assert gclfast.hsic(x, y) == gclfast.hsic(X, Y)
+
+
+@pytest.mark.parametrize("x", [X, torch.tensor(X), LEFT], ids=["array", "tensor", "frame"])
+def test_a_third_input_follows_the_first_pandas_object(x):
+    third = pd.Series(np.arange(30.0))
+    y = shuffled(RIGHT, 1) if x is LEFT else RIGHT
+    for function in (gclfast.distance_correlation, gclfast.hsic):
+        assert function(x, y, weights=shuffled(third)) == function(X, Y, weights=third.to_numpy())
+    expected = gclfast.partial_distance_correlation(X, Y, third.to_numpy())
+    assert gclfast.partial_distance_correlation(x, y, shuffled(third)) == expected
+    assert gclfast.partial_distance_correlation(LEFT, Y, shuffled(third)) == expected
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [
+        (LEFT[:-1], RIGHT[1:], "only y has 29"),
+        (LEFT.set_axis([0, 1] * 15), RIGHT.set_axis([1, 0] * 15), "repeated"),
+        (LEFT, RIGHT.set_axis([*"bad"], axis=1), "y.columns and x.columns .* only y has 'd'"),
+    ],
+)
+def test_labels_that_cannot_be_paired_are_refused(x, y, cause):
+    with pytest.raises(InputError, match=cause + r".*y\.to_numpy\(\)"):
+        gclfast.matrix_correlation(x, y)
+
+
+def test_equal_and_unrelated_labels_keep_the_positions():
+    repeated, expected = [0, 1] * 15, gclfast.matrix_correlation(X, Y)
+    assert gclfast.matrix_correlation(LEFT.set_axis(repeated), RIGHT.set_axis(repeated)) == expected
+    assert gclfast.matrix_correlation(LEFT, pd.DataFrame(Y, range(60, 30, -1))) == expected
+
+
+@pytest.mark.parametrize(
+    "function",
+    [*LOSSES, gclfast.matrix_correlation, gclfast.info_nce, gclfast.energy_distance, gclfast.mmd],
+)
+def test_channels_are_paired_by_label(function):
+    assert function(LEFT, RIGHT[[*"cab"]]) == function(X, Y)
+
+
+def test_labels_are_ignored_along_an_axis_that_is_not_paired():
+    assert gclfast.energy_distance(LEFT[:-1], RIGHT[1:]) == gclfast.energy_distance(X[:-1], Y[1:])
+    assert (gclfast.covariance(LEFT, RIGHT[[*"cba"]]) == gclfast.covariance(X, Y[:, ::-1])).all()
+
+
+def test_a_mask_follows_the_channels():
+    mask = pd.DataFrame(noise(3, 3).abs().numpy(), [*"abc"], [*"abc"])
+    found = gclfast.channel_decorrelation(LEFT, RIGHT, mask=mask.loc[[*"bca"], [*"cab"]])
+    assert found == gclfast.channel_decorrelation(X, Y, mask=mask.to_numpy())
