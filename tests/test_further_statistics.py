@@ -11,6 +11,7 @@ from torch.nn import functional
 
 import gclfast
 from gclfast.ops import dependence
+from support.compare import evaluate
 from support.inputs import dependent, noise
 
 X, Y = (z.numpy() for z in dependent(40, 3, 3))
@@ -162,15 +163,31 @@ def test_the_losses_follow_their_formulas(shape, backend):
     x, y = (0.8 * z.numpy() for z in dependent(n, d, d))
     cov, pearson, off = np.cov(x.T, y.T), np.corrcoef(x.T, y.T), 1 - np.eye(d)
     assert gclfast.covariance(x, y, backend=backend) == near(cov[:d, d:])
-    between = pearson[:d, d:]
-    barlow = ((1 - between.diagonal()) ** 2).sum() + 0.005 * (off * between**2).sum()
-    assert gclfast.barlow_twins(x, y, backend=backend) == near(barlow)
     vicreg = 25 * ((x - y) ** 2).mean() + 25 * (1 - np.sqrt(cov.diagonal() + 1e-4)).clip(0).mean()
     vicreg += (off * (cov[:d, :d] ** 2 + cov[d:, d:] ** 2)).sum() / d
     assert gclfast.vicreg(x, y, backend=backend) == near(vicreg)
     excess = pearson * (n - 1) / n - np.eye(2 * d)
     cca = -excess[:d, d:].trace() + 1e-3 * (excess[:d, :d] ** 2 + excess[d:, d:] ** 2).sum()
     assert gclfast.cca_ssg(x, y, backend=backend) == near(cca)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("scale", [1, 3e-3, 1e-6, 1e-30, 0, 1e18])
+@pytest.mark.parametrize("shape", [(40, 5), (7, 300)], ids=["tall", "wide"])
+def test_barlow_twins_normalises_like_batch_norm(shape, scale, dtype, backend):
+    def published(x, y):
+        a, b = (functional.batch_norm(z, None, None, training=True) for z in (x, y))
+        squares = (a.T @ b / len(x) - torch.eye(shape[1])).square()
+        return squares.trace() + 0.005 * (squares.sum() - squares.trace())
+
+    x, y = dependent(*shape, shape[1], dtype)
+    x[:, 0] *= scale
+    value, gradients = evaluate(gclfast.barlow_twins, x, y, backend=backend)
+    expected, exact = evaluate(published, x.double(), y.double())
+    tolerance = 1e-5 if dtype == torch.float32 else 1e-11
+    assert value == pytest.approx(expected, rel=tolerance)
+    for gradient, wanted in zip(gradients, exact, strict=True):
+        assert (gradient - wanted).norm() <= tolerance * wanted.norm()
 
 
 def test_both_negatives_give_nt_xent(backend):

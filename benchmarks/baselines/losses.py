@@ -94,7 +94,8 @@ def nt_xent(x, y, temperature=0.5):
 
 
 def barlow_twins(x, y, off_diagonal=0.005):
-    c = standardize(x).T @ (standardize(y) / (len(x) - 1))
+    a, b = (functional.batch_norm(z, None, None, training=True) for z in (x, y))
+    c = a.T @ (b / len(x))
     return (1 - c.diagonal()).square().sum() + off_diagonal * _off_diagonal_squares(c)
 
 

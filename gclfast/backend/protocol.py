@@ -114,7 +114,8 @@ class Backend(Protocol):
     def folds(self, rows: int, width: int) -> bool:
         """Return whether to fold a last linear layer into the covariance, rather than apply it."""
 
-    def standardize(self, x: Tensor, *, about_median: bool = False) -> Tensor: ...
+    def standardize(self, x: Tensor, *, about_median: bool = False, epsilon: float = 0.0) -> Tensor:
+        """Use the divisor n - 1. `epsilon` is added to the biased variance."""
 
     def linear(self, x: Tensor, weight: Tensor, /) -> Tensor: ...
 

@@ -7,9 +7,14 @@ from torch import Tensor
 
 from gclfast.backend.protocol import Backend
 
+# Barlow Twins normalises each view with torch's BatchNorm, which has this default.
+BATCH_NORM_EPSILON = 1e-5
+
 
 def barlow_twins_terms(backend: Backend, x: Tensor, y: Tensor) -> dict[str, Tensor]:
-    diagonal, rest = backend.covariance_parts(backend.standardize(x), backend.standardize(y))
+    # The divisors n - 1 of these two steps cancel, which leaves BatchNorm's formula.
+    a, b = (backend.standardize(z, epsilon=BATCH_NORM_EPSILON) for z in (x, y))
+    diagonal, rest = backend.covariance_parts(a, b)
     return {"invariance": (1 - diagonal).square().sum(), "decorrelation": rest}
 
 

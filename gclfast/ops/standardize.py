@@ -1,5 +1,6 @@
 """This standardises columns, for the losses that cannot do so within the covariance."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from gclfast.runtime.arithmetic import typical_row
 
 class StandardizeOptions(NamedTuple):
     about_median: bool = False
+    epsilon: float = 0.0
 
 
 @dataclass
@@ -35,13 +37,22 @@ class _Standardize(Operation[StandardizeOptions]):
         kernels.find_shift_scale(Scaled(x, None, shift_scale))
         kernels.apply_shift_scale(x, shift_scale, result)
         squares = torch.mul(result, result, out=buffer(x, x.shape)).sum(0)
-        factor = (squares / max(len(x) - 1, 1)).rsqrt_().masked_fill_(squares == 0, 0)
+        divisor = max(len(x) - 1, 1)
+        if self.options.epsilon:
+            # Unlike a sum of squares, `hypot` stays in range for columns of any scale.
+            units = shift_scale[constants.kUnit]
+            floor = units.new_full((), math.sqrt(self.options.epsilon * len(x) / divisor))
+            inverse = torch.hypot((squares / divisor).sqrt_() * units, floor).reciprocal_()
+            factor = (inverse * units).to(x.dtype)
+        else:
+            factor = (squares / divisor).rsqrt_().masked_fill_(squares == 0, 0)
+            inverse = factor * shift_scale[constants.kScale]
         if self.options.about_median:
             shift_scale[constants.kShift].copy_(typical_row(x))
             shift_scale[constants.kResidual].zero_()
             kernels.apply_shift_scale(x, shift_scale, result)
         result.mul_(factor)
-        self.inverse_deviation.copy_(factor * shift_scale[constants.kScale])
+        self.inverse_deviation.copy_(inverse)
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
         result, (gradient,) = self.result, gradients
@@ -56,10 +67,11 @@ class _Standardize(Operation[StandardizeOptions]):
 STANDARDIZE = Operator("standardize", _Standardize, StandardizeOptions)
 
 
-def standardize(x: Tensor, *, about_median: bool = False) -> Tensor:
+def standardize(x: Tensor, *, about_median: bool = False, epsilon: float = 0.0) -> Tensor:
     """Give each column mean 0 and deviation 1 (divisor n - 1). A constant one becomes 0.
 
     `about_median` is for a loss that ignores a shift. It puts a typical row at 0 in place of the
     mean, which an outlier would drag so far away that the other rows lose their digits.
+    `epsilon` is added to the biased variance, as in batch normalisation.
     """
-    return STANDARDIZE((x,), StandardizeOptions(about_median))
+    return STANDARDIZE((x,), StandardizeOptions(about_median, epsilon))

@@ -21,10 +21,14 @@ def _norm(matrix: Tensor) -> Tensor:
     return power(matrix.square().sum(), 0.5)
 
 
-def standardize(x: Tensor, *, about_median: bool = False) -> Tensor:
-    shifted = rescaled(x - typical_row(x), dim=0)
+def standardize(x: Tensor, *, about_median: bool = False, epsilon: float = 0.0) -> Tensor:
+    shifted = x - typical_row(x)
+    # In these units, neither the squares nor epsilon can overflow.
+    units = shifted.detach().abs().amax(0).clamp_min(epsilon**0.5)
+    shifted, floor = ratio(shifted, units), ratio(torch.full_like(units, epsilon**0.5), units)
     z = shifted - shifted.mean(0)
-    return (shifted if about_median else z) * power(z.square().sum(0) / max(len(x) - 1, 1), -0.5)
+    squares = z.square().sum(0) + len(x) * floor.square()
+    return (shifted if about_median else z) * power(squares / max(len(x) - 1, 1), -0.5)
 
 
 def covariance(x: Tensor, y: Tensor | None = None) -> Tensor:

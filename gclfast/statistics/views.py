@@ -162,12 +162,13 @@ def barlow_twins(
 ) -> Tensor | float:
     """Return the loss of Zbontar et al. (2021), for two views of shape (n, d).
 
-    With C the Pearson correlations between the views, it is the sum of (1 - C_ii)^2, plus
+    Each channel is centred and divided by sqrt(var + 1e-5) with the biased variance, as in
+    BatchNorm. With C = U'V / n of these views, the loss is the sum of (1 - C_ii)^2, plus
     `off_diagonal` times the sum of the other entries' squares.
 
     Example:
         >>> x = torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]])
-        >>> round(gclfast.barlow_twins(x, -x).item(), 4)
+        >>> round(gclfast.barlow_twins(x, -x).item(), 3)
         8.0
     """
     pair, chosen = _two_views("barlow_twins", x, y, backend, off_diagonal=off_diagonal)

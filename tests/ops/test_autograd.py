@@ -85,7 +85,7 @@ def test_opcheck(name, dtype):
         "pairs": (pairwise.PAIR_STATISTIC, (x, y), PairOptions(constants.kEuclidean, 1.0)),
         "infonce": (info_nce.INFO_NCE, (x, y), (0.5,)),
         "linear": (linear.LINEAR, (x, weight), ()),
-        "standardize": (standardize.STANDARDIZE, (x,), (False,)),
+        "standardize": (standardize.STANDARDIZE, (x,), (False, 1e-5)),
     }[name]
     results = torch.library.opcheck(operator.custom_op, (*inputs, True, *operator.plain(options)))
     assert set(results.values()) == {"SUCCESS"}
