@@ -80,6 +80,7 @@ def independence_test(
     require_choice(f"{caller}: statistic", statistic, ("dcor", "hsic"))
     require_choice(f"{caller}: method", method, ("permutation", "chi2"))
     require_integer(f"{caller}: permutations", permutations, 1)
+    permutations = int(permutations)  # A small NumPy integer would overflow.
     if seed is not None:
         require_integer(f"{caller}: seed", seed, 0)
     pair = as_pair(caller, x, y)

@@ -91,9 +91,11 @@ class TwoViewLoss(nn.Module):
         self.alpha, self.beta = float(alpha), float(beta)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # A schedule may give integers or NumPy's floats, which the compiler would not treat alike.
+        # The compiler takes NumPy's scalars for arrays, and treats integers and floats differently.
         if name in _SCHEDULED and isinstance(value, numbers.Real):
             value = float(value)
+        elif name == "subset" and isinstance(value, numbers.Integral):
+            value = int(value)
         super().__setattr__(name, value)
 
     @property

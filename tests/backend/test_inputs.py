@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import gclfast
 from gclfast.errors import InputError
+from support.compare import evaluate
 from support.inputs import dependent, noise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -201,3 +202,37 @@ def test_a_mask_follows_the_channels():
     mask = pd.DataFrame(noise(3, 3).abs().numpy(), [*"abc"], [*"abc"])
     found = gclfast.channel_decorrelation(LEFT, RIGHT, mask=mask.loc[[*"bca"], [*"cab"]])
     assert found == gclfast.channel_decorrelation(X, Y, mask=mask.to_numpy())
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64, np.uint8, np.int64])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y, k: gclfast.distance_correlation(x, y, exponent=k),
+        lambda x, y, k: gclfast.hsic(x, y, kernel="gaussian", bandwidth=(k, k)),
+        lambda x, y, k: gclfast.mmd(x, y, bandwidth=k),
+        lambda x, y, k: gclfast.info_nce(x, y, temperature=k),
+        lambda x, y, k: gclfast.barlow_twins(x, y, off_diagonal=k),
+        lambda x, y, k: gclfast.vicreg(x, y, invariance=k, variance=k, covariance=k),
+        lambda x, y, k: gclfast.cca_ssg(x, y, decorrelation=k),
+        lambda x, y, k: gclfast.TwoViewLoss("infonce", "sr", k, k, temperature=k)(x, y),
+    ],
+)
+def test_a_numpy_scalar_is_a_number(call, kind):
+    x, y = dependent(30, 3, 3)
+    found, expected = (evaluate(call, x, y, k=k) for k in (kind(2), 2))
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int64, np.uint64])
+def test_a_numpy_integer_is_a_seed_or_a_count(kind):
+    found = gclfast.independence_test(X, Y[::-1], permutations=kind(255), seed=kind(3))
+    assert found == gclfast.independence_test(X, Y[::-1], permutations=255, seed=3)
+    assert type(found.pvalue) is float
+
+    torch.compiler.reset()
+    loss, inputs = gclfast.TwoViewLoss("dc", subset=kind(9)), dependent(300, 3, 3)
+    torch.manual_seed(0)
+    value = torch.compile(loss, backend="eager", fullgraph=True)(*inputs)
+    torch.manual_seed(0)
+    assert value == gclfast.TwoViewLoss("dc", subset=9)(*inputs)
