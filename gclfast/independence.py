@@ -10,12 +10,20 @@ from torch import Tensor
 from gclfast.backend.choice import choose_backend
 from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, require_rows
 from gclfast.backend.protocol import Backend
-from gclfast.errors import require_choice, require_integer
+from gclfast.errors import InputError, require_choice, require_integer
 
 # Permutations are drawn and used in batches of about this many indices.
 _BATCH_INDICES = 1 << 25
 # A permuted statistic this close to the observed one is a tie that rounding has broken.
 _TIE = 1e-11
+# The chi-squared formula is checked below this p-value. Above it, nothing is claimed to be found.
+_CHECKED_BELOW = 0.05
+# It fails where the estimate of -log p is below this share of its own, less the slack. On normal,
+# uniform, exponential and Poisson samples of 10 to 1,000 rows, the share stayed at 0.9 or more.
+_LOWEST_SHARE, _SLACK = 0.85, 1.5
+# No number of permutations resolves a p-value below this, so an estimate serves better there.
+_BEYOND_PERMUTATIONS = 1e-9
+_BINS = 32
 
 
 class IndependenceResult(NamedTuple):
@@ -23,6 +31,37 @@ class IndependenceResult(NamedTuple):
 
     statistic: float
     pvalue: float
+
+
+def _binned_scores(squares: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Return the histogram of the most skewed standardised scores that have these squares."""
+    sizes = np.sort(squares.sqrt().numpy())
+    # The scores must add up to 0, so the smallest ones are negative.
+    scores = np.where(sizes.cumsum() - sizes / 2 < sizes.sum() / 2, -sizes, sizes)
+    counts, _ = np.histogram(scores, _BINS)
+    sums, _ = np.histogram(scores, _BINS, weights=scores)
+    values, shares = sums[counts > 0] / counts[counts > 0], counts[counts > 0] / len(scores)
+    values -= shares @ values
+    return values / math.sqrt(shares @ values**2), shares
+
+
+def _tail_exponent(x_squares: Tensor, y_squares: Tensor, z: float) -> float:
+    """Estimate -log p from the rows' shares of the two centred matrices.
+
+    The chi-squared formula describes matrices of rank one, uu' and vv'. Then n R + 1 is the square
+    of z = sum(u_i v_i) / sqrt(n), and the formula takes that sum to be normal, with the exponent
+    z^2 / 2. This is Chernoff's exponent for the sum itself, which is far smaller if a few rows
+    carry both matrices. One side's scores are drawn with replacement, which only adds to the tail.
+    """
+    n = len(x_squares)
+    (u, u_shares), (v, v_shares) = _binned_scores(x_squares), _binned_scores(y_squares)
+    tilts = z * np.geomspace(1e-3, 4, 40)
+    terms = tilts[:, None, None] * np.outer(u, v) / math.sqrt(n)
+    cumulants = np.minimum(
+        np.logaddexp.reduce(terms + np.log(v_shares), axis=2) @ u_shares,
+        np.logaddexp.reduce(terms + np.log(u_shares)[:, None], axis=1) @ v_shares,
+    )
+    return float((tilts * z - n * cumulants).max())
 
 
 def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> IndependenceResult:
@@ -34,7 +73,20 @@ def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> Inde
         )
     if (value := float(found)) == 0:
         return IndependenceResult(0.0, 1.0)  # One of the inputs is constant.
-    return IndependenceResult(value, math.erfc(math.sqrt(max(len(x) * value + 1, 0) / 2)))
+    exponent = max(len(x) * value + 1, 0) / 2
+    pvalue = math.erfc(math.sqrt(exponent))
+    if pvalue < _CHECKED_BELOW:
+        squares = backend.row_squares(x, y, gaussian=statistic == "hsic")
+        estimate = _tail_exponent(squares[0], squares[1], math.sqrt(2 * exponent))
+        if estimate < _LOWEST_SHARE * exponent - _SLACK:
+            pvalue = math.exp(-estimate)
+            if pvalue > _BEYOND_PERMUTATIONS:
+                raise InputError(
+                    'independence_test: method="chi2" would give far too small a p-value, because '
+                    "a few rows dominate x and y, as with rare values, heavy tails or outliers. "
+                    'Use method="permutation", which is exact.'
+                )
+    return IndependenceResult(value, pvalue)
 
 
 def independence_test(
@@ -59,7 +111,9 @@ def independence_test(
             with the median heuristic.
         method: "permutation" permutes the rows of y. "chi2" needs only the unbiased statistic R,
             squared for "dcor", and returns it with p = P(chi^2_1 > n R + 1) (Shen, Panda and
-            Vogelstein 2022). That errs on the safe side for p below about 0.05.
+            Vogelstein 2022). That errs on the safe side for p below about 0.05, unless a few rows
+            dominate both inputs, as with rare values, heavy tails or outliers. It then raises, or
+            returns an estimate of the tail if even that is below 1e-9.
         permutations: How many to draw. The smallest p-value is 1 / (1 + permutations).
         seed: Makes the p-value repeatable.
         backend: "auto", "native" or "torch".
@@ -69,7 +123,8 @@ def independence_test(
         exceedances. Constant input gives p = 1; NaN or infinity gives NaN.
 
     Raises:
-        ValueError: The row counts differ, or an option is out of range.
+        ValueError: The row counts differ, an option is out of range, or the method cannot give a
+            sound p-value for this data.
 
     Example:
         >>> x = torch.linspace(-1, 1, 50)

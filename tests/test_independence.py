@@ -1,11 +1,15 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
+from scipy.stats import chi2, hypergeom
 
 import gclfast
 from gclfast import independence
 from gclfast.ops import permutation
+from gclfast.reference.permutation import row_squares
 from support.inputs import dependent, noise
 
 pytestmark = pytest.mark.parametrize("statistic", ["dcor", "hsic"])
@@ -67,3 +71,71 @@ def test_size_and_power(statistic):
     ]
     assert 0.04 <= np.mean(np.array(null) <= 0.1) <= 0.17
     assert pvalue(*dependent(60, 2, 2), 0) == 0.01
+
+
+def rare_ones(n, ones, shared):
+    x = np.arange(n) < ones
+    return x, np.roll(x, ones - shared)
+
+
+def few_dominant_rows(kind):
+    x, y = noise(300, 3).numpy(), noise(300, 3, seed=1).numpy()
+    if kind == "outliers":
+        x[:2] = y[:2] = 1e4
+    elif kind == "heavy tails":
+        x[:, 0], y[:, 0] = x[:, 0] / x[:, 1], y[:, 0] / y[:, 1]
+        x[:2, 0] = y[:2, 0] = 3000, 5000
+    else:
+        # Nearly all labels are unique, and one of the three repeats is shared.
+        x, y = np.eye(300), np.eye(300)
+        x[[1, 3, 5]], y[[1, 7, 9]] = x[[0, 2, 4]], y[[0, 6, 8]]
+    return x, y
+
+
+@pytest.mark.parametrize("backend", ["native", "torch"])
+@pytest.mark.parametrize(("ones", "shared"), [(3, 2), (3, 3), (10, 2), (30, 8), (100, 27)])
+def test_chi2_refuses_rare_values(statistic, backend, ones, shared):
+    with pytest.raises(gclfast.InputError, match=r'rare values.*method="permutation"'):
+        gclfast.independence_test(
+            *rare_ones(1000, ones, shared), statistic=statistic, method="chi2", backend=backend
+        )
+
+
+@pytest.mark.parametrize("kind", ["outliers", "heavy tails", "repeats"])
+def test_chi2_claims_no_more_than_two_rows_can_show(statistic, kind):
+    test = partial(gclfast.independence_test, *few_dominant_rows(kind), statistic=statistic)
+    if statistic == "hsic" and kind != "repeats":
+        # The Gaussian kernel is bounded, so these rows do not dominate it.
+        assert test(method="chi2").pvalue > 1e-3
+    else:
+        with pytest.raises(gclfast.InputError, match="a few rows dominate"):
+            test(method="chi2")
+
+
+@pytest.mark.parametrize(("ones", "shared"), [(10, 10), (30, 20), (100, 40), (300, 130), (30, 4)])
+def test_chi2_is_near_fishers_exact_test_where_it_answers(statistic, ones, shared):
+    inputs = rare_ones(1000, ones, shared)
+    found = gclfast.independence_test(*inputs, statistic=statistic, method="chi2").pvalue
+    exact = hypergeom.logsf(shared - 1, 1000, ones, ones)
+    assert math.log(found) == pytest.approx(exact, rel=0.15, abs=1.5)
+
+
+@pytest.mark.parametrize("kind", ["normal", "uniform", "exponential", "poisson"])
+@pytest.mark.parametrize(("n", "width"), [(12, 1), (60, 3), (60, 40), (500, 1)])
+def test_chi2_keeps_its_formula_on_ordinary_data(statistic, kind, n, width):
+    draw = partial(getattr(np.random.default_rng(0), kind), size=(n, width))
+    for strength in (0.1, 0.3, 1, 100):
+        x = draw()
+        value, p = gclfast.independence_test(
+            x, strength * x + draw(), statistic=statistic, method="chi2"
+        )
+        assert p == pytest.approx(chi2.sf(n * value + 1, 1), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_the_rows_shares_equal_the_references(statistic, width):
+    x, y = dependent(700, width, width)
+    x[5], y = 1e6, y.round()
+    found, expected = (f(x, y, statistic == "hsic") for f in (permutation.row_squares, row_squares))
+    for a, b in zip(found, expected, strict=True):
+        torch.testing.assert_close(a / a.sum(), b / b.sum(), rtol=1e-6, atol=0)

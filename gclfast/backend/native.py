@@ -12,7 +12,7 @@ from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.info_nce import info_nce
 from gclfast.ops.linear import linear, linear_
 from gclfast.ops.matrix_correlation import matrix_correlation
-from gclfast.ops.permutation import permuted_statistic
+from gclfast.ops.permutation import permuted_statistic, row_squares
 from gclfast.ops.standardize import standardize
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
@@ -32,6 +32,7 @@ class NativeBackend:
     spectral_regularization = staticmethod(moments.spectral_regularization)
     moment_terms = staticmethod(moments.moment_terms)
     permuted_statistic = staticmethod(permuted_statistic)
+    row_squares = staticmethod(row_squares)
     column_sums = staticmethod(columns.column_sums)
     row_products = staticmethod(covariance.row_products)
     covariance_parts = staticmethod(few_rows.covariance_parts)

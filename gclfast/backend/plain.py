@@ -9,7 +9,7 @@ from torch import Tensor
 from gclfast.backend.operands import Adjacency, DenseFeatures, Features, SparseMap, with_self_loops
 from gclfast.reference import batched, moments, pairwise, sparse
 from gclfast.reference.info_nce import info_nce
-from gclfast.reference.permutation import PermutedStatistic
+from gclfast.reference.permutation import PermutedStatistic, row_squares
 from gclfast.runtime.arithmetic import product
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
@@ -27,6 +27,7 @@ class TorchBackend:
     spectral_regularization = staticmethod(moments.spectral_regularization)
     moment_terms = staticmethod(moments.moment_terms)
     permuted_statistic = staticmethod(PermutedStatistic)
+    row_squares = staticmethod(row_squares)
     column_sums = staticmethod(pairwise.column_sums)
     row_products = staticmethod(moments.row_products)
     covariance_parts = staticmethod(moments.covariance_parts)

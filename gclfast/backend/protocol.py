@@ -94,6 +94,12 @@ class Backend(Protocol):
     def permuted_statistic(self, x: Tensor, y: Tensor, gaussian: bool) -> PermutedStatistic:
         """Prepare the Gaussian HSIC or the distance correlation of float64 CPU matrices."""
 
+    def row_squares(self, x: Tensor, y: Tensor, gaussian: bool) -> list[Tensor]:
+        """Return each row's sum of squares in both U-centred matrices, each up to a factor.
+
+        The arguments are those of `permuted_statistic`.
+        """
+
     def moment_terms(
         self,
         x: Tensor,

@@ -8,7 +8,7 @@ Each panel of A needs all of B again; where that costs more, each permutation ge
 import torch
 from torch import Tensor
 
-from gclfast.ops.arguments import PairOptions, Side
+from gclfast.ops.arguments import PairOptions, PairState, Side
 from gclfast.ops.buffers import buffer
 from gclfast.ops.columns import column_sums, scaled_variables, sorted_sums
 from gclfast.ops.cpu import HOST
@@ -18,6 +18,26 @@ from gclfast.ops.pairwise import PairStatistic
 
 _PANEL_ELEMENTS = 1 << 24
 _LOWEST_PANEL, _SORTED_ELEMENTS = 256, 1 << 21
+# A panel of this many values stays in a processor's cache.
+_CACHED_ELEMENTS = 1 << 18
+
+
+def _prepared(x: Tensor, y: Tensor, gaussian: bool, unbiased: bool) -> tuple[float, PairState]:
+    """Return the normalised statistic, and the state from which `_centered` makes its panels."""
+    options = (
+        PairOptions(constants.kGaussian) if gaussian else PairOptions(constants.kEuclidean, 1.0)
+    )
+    operation = PairStatistic(options._replace(unbiased=unbiased), x, y)
+    value = operation.allocate(differentiate=False)
+    operation.forward(value)
+    return float(value), operation.state()
+
+
+def _centered(side: Side, kernel: int, first: int, out: Tensor) -> Tensor:
+    offsets = side.rows[constants.kPilotShift] + side.rows[constants.kRemainder]
+    panel = out[: len(offsets) - first]
+    HOST.run.kernel_panel(side, kernel=kernel, squares=False, first_row=first, out=panel)
+    return panel.sub_(offsets[first : first + len(panel), None]).sub_(offsets)
 
 
 class _PermutedScalars:
@@ -37,27 +57,21 @@ class _PermutedPairs:
     """The inputs are float64 matrices on the CPU, and the statistic is biased and normalised."""
 
     def __init__(self, x: Tensor, y: Tensor, gaussian: bool) -> None:
-        options = (
-            PairOptions(constants.kGaussian) if gaussian else PairOptions(constants.kEuclidean, 1.0)
-        )
-        operation = PairStatistic(options, x, y)
-        value = operation.allocate(differentiate=False)
-        operation.forward(value)
-        self.value, self._state = float(value), operation.state()
+        self.value, self._state = _prepared(x, y, gaussian, unbiased=False)
 
     def products(self, permutations: Tensor) -> Tensor:
         """Return a multiple of the sum of A[i, j] B[p[i], p[j]], for each int32 row p."""
         n = permutations.shape[1]
-        x, y = self._state.x, self._state.y
+        x, y, kernel = self._state.operands()
         height = min(n, max(_PANEL_ELEMENTS // n, _LOWEST_PANEL))
         if len(permutations) < 2 * n // height:
             return torch.stack([self._swept(order) for order in permutations])
         x_buffer, y_buffer = (buffer(x.x, (height, n)) for _ in range(2))
         sums = x.x.new_zeros(len(permutations), dtype=torch.float64)
         for top in range(0, n, height):
-            a = self._centered(x, top, x_buffer)
+            a = _centered(x, kernel, top, x_buffer)
             for left in range(0, n, height):
-                b = self._centered(y, left, y_buffer)
+                b = _centered(y, kernel, left, y_buffer)
                 HOST.run.permuted_sums(
                     a=a,
                     a_first_row=top,
@@ -73,14 +87,41 @@ class _PermutedPairs:
         HOST.sweep_pairs(state._replace(y=state.y.at(order)), value)
         return value
 
-    def _centered(self, side: Side, first: int, out: Tensor) -> Tensor:
-        offsets = side.rows[constants.kPilotShift] + side.rows[constants.kRemainder]
-        panel, kernel = out[: len(offsets) - first], self._state.options.kernel
-        HOST.run.kernel_panel(side, kernel=kernel, squares=False, first_row=first, out=panel)
-        return panel.sub_(offsets[first : first + len(panel), None]).sub_(offsets)
-
 
 def permuted_statistic(x: Tensor, y: Tensor, gaussian: bool) -> _PermutedScalars | _PermutedPairs:
     return (
         _PermutedScalars(x, y) if sorts(x, y) and not gaussian else _PermutedPairs(x, y, gaussian)
     )
+
+
+def _scalar_row_squares(x: Tensor) -> Tensor:
+    """Expand the sum over j of (|z_i - z_j| - u_i - u_j)^2 into sums that sorting gives."""
+    z, order = scaled_variables(x, unbiased=True)[0][0].sort()
+    n = len(z)
+
+    def distance_sums(weights: Tensor) -> Tensor:
+        below, moments = weights.cumsum(0), (weights * z).cumsum(0)
+        return z * (2 * below - below[-1]) - (2 * moments - moments[-1])
+
+    sums = distance_sums(torch.ones_like(z))
+    u = sums / (n - 2) - sums.sum() / (2 * (n - 1) * (n - 2))
+    distances = n * (z - z.mean()).square() + n * z.var(correction=0)
+    shifts = (n - 4) * u.square() + 2 * u * u.sum() + u.square().sum()
+    squares = distances - 2 * (u * sums + distance_sums(u)) + shifts
+    return torch.empty_like(z).scatter_(0, order, squares.clamp_min(0))
+
+
+def row_squares(x: Tensor, y: Tensor, gaussian: bool) -> list[Tensor]:
+    if x.shape[1] == y.shape[1] == 1 and not gaussian:
+        return [_scalar_row_squares(x), _scalar_row_squares(y)]
+    state, n = _prepared(x, y, gaussian, unbiased=True)[1], len(x)
+    # Each panel reads all the rows, so wide inputs need taller panels to pay for that.
+    height = max(_CACHED_ELEMENTS // n, min(x.shape[1] + y.shape[1], _LOWEST_PANEL))
+    out = buffer(x, (min(height, n), n))
+    found = [x.new_empty(n), x.new_empty(n)]
+    for side, squares in zip((state.x, state.y), found, strict=True):
+        for first in range(0, n, len(out)):
+            panel = _centered(side, state.options.kernel, first, out)
+            panel.diagonal(first).zero_()
+            squares[first : first + len(panel)] = torch.linalg.vector_norm(panel, dim=1).square()
+    return found

@@ -8,9 +8,13 @@ from gclfast.reference.pairwise import distance_matrix, kernel_matrix
 from gclfast.runtime.arithmetic import double_centered
 
 
-def _centered(x: Tensor, gaussian: bool) -> Tensor:
+def _centered(x: Tensor, gaussian: bool, unbiased: bool = False) -> Tensor:
     matrix = kernel_matrix(x, "gaussian", None) if gaussian else distance_matrix(x, 1.0)
-    return double_centered(matrix, unbiased=False)
+    return double_centered(matrix, unbiased)
+
+
+def row_squares(x: Tensor, y: Tensor, gaussian: bool) -> list[Tensor]:
+    return [_centered(z, gaussian, unbiased=True).square().sum(1) for z in (x, y)]
 
 
 class PermutedStatistic:
