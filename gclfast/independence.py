@@ -11,6 +11,7 @@ from gclfast.backend.choice import choose_backend
 from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, require_rows
 from gclfast.backend.protocol import Backend
 from gclfast.errors import InputError, require_choice, require_integer
+from gclfast.runtime.arithmetic import typical_row
 
 # Permutations are drawn and used in batches of about this many indices.
 _BATCH_INDICES = 1 << 25
@@ -24,6 +25,8 @@ _LOWEST_SHARE, _SLACK = 0.85, 1.5
 # No number of permutations resolves a p-value below this, so an estimate serves better there.
 _BEYOND_PERMUTATIONS = 1e-9
 _BINS = 32
+# From this ratio of an outlier to the other rows on, their differences can pass for ties.
+_DROWNING_RATIO = 1e8
 
 
 class IndependenceResult(NamedTuple):
@@ -31,6 +34,17 @@ class IndependenceResult(NamedTuple):
 
     statistic: float
     pvalue: float
+
+
+def _refuse_drowning_outliers(x: Tensor, y: Tensor) -> None:
+    for name, z in (("x", x), ("y", y)):
+        sizes = (z - typical_row(z)).abs().amax(1)
+        if sizes.isfinite().all() and sizes.max() > _DROWNING_RATIO * sizes[sizes > 0].median():
+            raise InputError(
+                f"independence_test: row {int(sizes.argmax())} of {name} lies so far out that "
+                "rounding drowns the other rows. Drop it if it holds a code for missing values, "
+                'or use statistic="hsic".'
+            )
 
 
 def _binned_scores(squares: Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -71,6 +85,8 @@ def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> Inde
         found = backend.distance_statistic(
             x, y, exponent=1.0, normalized=True, squared=True, unbiased=True
         )
+        if found.isnan():
+            _refuse_drowning_outliers(x, y)
     if (value := float(found)) == 0:
         return IndependenceResult(0.0, 1.0)  # One of the inputs is constant.
     exponent = max(len(x) * value + 1, 0) / 2
@@ -153,11 +169,16 @@ def independence_test(
         return IndependenceResult(0.0, 1.0)
 
     random, identity = np.random.default_rng(seed), np.arange(len(first), dtype=np.int32)
-    batch, exceedances = max(_BATCH_INDICES // len(first), 64), 0
+    batch, exceedances, ties = max(_BATCH_INDICES // len(first), 64), 0, 0
     for done in range(0, permutations, batch):
         orders = np.tile(identity, (1 + min(batch, permutations - done), 1))
         random.permuted(orders[1:], axis=1, out=orders[1:])
         sums = permuted.products(torch.from_numpy(orders))
-        exceedances += int((sums[1:] / sums[0] * value >= value - _TIE).sum())
+        excess = sums[1:] / sums[0] * value - value
+        exceedances += int((excess >= -_TIE).sum())
+        ties += int((excess.abs() <= _TIE).sum())
+    # Ties are sound in discrete data. Those that an outlier causes would inflate the p-value.
+    if statistic == "dcor" and ties > exceedances / 20:
+        _refuse_drowning_outliers(first, second)
     reported = math.sqrt(value) if statistic == "dcor" else value
     return IndependenceResult(reported, (1 + exceedances) / (1 + permutations))

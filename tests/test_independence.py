@@ -139,3 +139,19 @@ def test_the_rows_shares_equal_the_references(statistic, width):
     found, expected = (f(x, y, statistic == "hsic") for f in (permutation.row_squares, row_squares))
     for a, b in zip(found, expected, strict=True):
         torch.testing.assert_close(a / a.sum(), b / b.sum(), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize(("method", "outlier"), [("permutation", 1e12), ("chi2", 1e20)])
+def test_an_outlier_that_drowns_the_other_rows_is_named(statistic, method, outlier):
+    x = noise(100, 2).numpy()
+    test = partial(gclfast.independence_test, x, x[:, 0] > 0, statistic=statistic, method=method)
+    x[3, 0] = 1e6
+    expected = test(seed=0).pvalue
+    x[3, 0] = 1e9
+    assert test(seed=0).pvalue == pytest.approx(expected, rel=0.05)
+    x[3, 0] = outlier
+    if statistic == "hsic":
+        assert test(seed=0).pvalue == pytest.approx(expected)
+    else:
+        with pytest.raises(gclfast.InputError, match=r'row 3 of x .* statistic="hsic"'):
+            test(seed=0)
