@@ -251,7 +251,8 @@ def as_mask(caller: str, mask: Samples, views: Sequence[Any], like: Tensor) -> T
     """Return a d x d matrix of weights in float64, on the device of `like`."""
     if is_labelled(mask, "columns"):
         # The channels have the names of the first frame, or else those of the mask's columns.
-        channels = next(z for z in (*views, mask) if is_labelled(z, "columns")).columns
+        frames: list[Any] = [z for z in (*views, mask) if is_labelled(z, "columns")]
+        channels = frames[0].columns
         for axis in ("index", "columns"):
             mask = in_order_of(caller, "mask", mask, axis, channels, "the channels")
     weights = as_tensor(caller, "mask", mask, copy=True)
