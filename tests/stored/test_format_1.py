@@ -157,8 +157,11 @@ def test_pickled_losses_load_and_differentiate():
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", NUMBERS["paper"])
-def test_a_seeded_run_of_the_papers_models_is_unchanged(name):
+def test_a_seeded_run_of_the_papers_models_is_unchanged(name, monkeypatch):
     """The tolerances allow for the differences between instruction sets."""
+    if name == "barlow-twins":
+        # The run was recorded without BatchNorm's epsilon, and nothing else may have changed.
+        monkeypatch.setattr("gclfast.backend.terms.BATCH_NORM_EPSILON", 0.0)
     model, *data = cases.paper_runs()[name]
     tolerances = (2e-3, 0.05) if name.startswith("collection") else (3e-4, 0.02)
     assert_same_result(
