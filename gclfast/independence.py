@@ -19,8 +19,8 @@ _BATCH_INDICES = 1 << 25
 _TIE = 1e-11
 # The chi-squared formula is checked below this p-value. Above it, nothing is claimed to be found.
 _CHECKED_BELOW = 0.05
-# It fails where the estimate of -log p is below this share of its own, less the slack. On normal,
-# uniform, exponential and Poisson samples of 10 to 1,000 rows, the share stayed at 0.9 or more.
+# It fails where the estimate of -log p is below this share of its own, less the slack. Normal,
+# uniform, exponential and Poisson samples stay above that.
 _LOWEST_SHARE, _SLACK = 0.85, 1.5
 # No number of permutations resolves a p-value below this, so an estimate serves better there.
 _BEYOND_PERMUTATIONS = 1e-9
@@ -78,6 +78,19 @@ def _tail_exponent(x_squares: Tensor, y_squares: Tensor, z: float) -> float:
     return float((tilts * z - n * cumulants).max())
 
 
+def _matching_exponent(x_squares: Tensor, y_squares: Tensor, value: float) -> float:
+    """Return -log of the chance that the fewest rows which could give the statistic all meet.
+
+    This covers matrices that a few entries dominate, which are far from rank one. By the
+    Cauchy-Schwarz inequality, two rows add at most the geometric mean of their shares to R.
+    """
+    x_shares, y_shares = (np.sort((z / z.sum()).numpy())[::-1] for z in (x_squares, y_squares))
+    # The other rows can add a little by chance, and U-centring leaves nothing of a single row.
+    rows = max(int(np.sqrt(x_shares * y_shares).cumsum().searchsorted(0.9 * value)) + 1, 2)
+    n = len(x_shares)
+    return math.lgamma(n + 1) - math.lgamma(max(n - rows, 0) + 1)
+
+
 def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> IndependenceResult:
     if statistic == "hsic":
         found = backend.hsic(x, y, kernel="gaussian", normalized=True, unbiased=True)
@@ -92,8 +105,11 @@ def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> Inde
     exponent = max(len(x) * value + 1, 0) / 2
     pvalue = math.erfc(math.sqrt(exponent))
     if pvalue < _CHECKED_BELOW:
-        squares = backend.row_squares(x, y, gaussian=statistic == "hsic")
-        estimate = _tail_exponent(squares[0], squares[1], math.sqrt(2 * exponent))
+        x_squares, y_squares = backend.row_squares(x, y, gaussian=statistic == "hsic")
+        estimate = min(
+            _tail_exponent(x_squares, y_squares, math.sqrt(2 * exponent)),
+            _matching_exponent(x_squares, y_squares, value),
+        )
         if estimate < _LOWEST_SHARE * exponent - _SLACK:
             pvalue = math.exp(-estimate)
             if pvalue > _BEYOND_PERMUTATIONS:

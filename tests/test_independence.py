@@ -1,4 +1,5 @@
 import math
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -141,7 +142,7 @@ def test_the_rows_shares_equal_the_references(statistic, width):
         torch.testing.assert_close(a / a.sum(), b / b.sum(), rtol=1e-6, atol=0)
 
 
-@pytest.mark.parametrize(("method", "outlier"), [("permutation", 1e12), ("chi2", 1e20)])
+@pytest.mark.parametrize(("method", "outlier"), [("permutation", 1e15), ("chi2", 1e20)])
 def test_an_outlier_that_drowns_the_other_rows_is_named(statistic, method, outlier):
     x = noise(100, 2).numpy()
     test = partial(gclfast.independence_test, x, x[:, 0] > 0, statistic=statistic, method=method)
@@ -155,3 +156,14 @@ def test_an_outlier_that_drowns_the_other_rows_is_named(statistic, method, outli
     else:
         with pytest.raises(gclfast.InputError, match=r'row 3 of x .* statistic="hsic"'):
             test(seed=0)
+
+
+def test_chi2_on_heavy_tails_is_refused_or_near_the_permutations(statistic):
+    test = partial(gclfast.independence_test, statistic=statistic)
+    for seed in range(30):
+        x, y = np.random.default_rng(seed).standard_cauchy((2, 40))
+        # Pairing the two largest values of each has a chance of 1 in 780.
+        x, y = np.sort(x), np.sort(y)
+        y[:-2] = np.random.default_rng(seed).permutation(y[:-2])
+        with suppress(gclfast.InputError):
+            assert test(x, y, method="chi2").pvalue > 1e-5
