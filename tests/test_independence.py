@@ -1,5 +1,4 @@
 import math
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -158,12 +157,14 @@ def test_an_outlier_that_drowns_the_other_rows_is_named(statistic, method, outli
             test(seed=0)
 
 
-def test_chi2_on_heavy_tails_is_refused_or_near_the_permutations(statistic):
-    test = partial(gclfast.independence_test, statistic=statistic)
-    for seed in range(30):
-        x, y = np.random.default_rng(seed).standard_cauchy((2, 40))
-        # Pairing the two largest values of each has a chance of 1 in 780.
-        x, y = np.sort(x), np.sort(y)
-        y[:-2] = np.random.default_rng(seed).permutation(y[:-2])
-        with suppress(gclfast.InputError):
-            assert test(x, y, method="chi2").pvalue > 1e-5
+@pytest.mark.parametrize("outlier", [10, 20, 30, 50, 100])
+def test_chi2_claims_no_more_than_one_pair_of_rows_can_show(statistic, outlier):
+    # Two outliers that meet have a chance of 1 in 3,160, and the other rows are independent.
+    x, y = noise(80, 1).numpy(), noise(80, 1, seed=1).numpy()
+    x[:2], y[:2] = outlier, 1000
+    try:
+        found = gclfast.independence_test(x, y, statistic=statistic, method="chi2")
+    except gclfast.InputError as error:
+        assert "a few rows dominate" in str(error)
+    else:
+        assert found.pvalue > 1e-5
