@@ -83,14 +83,14 @@ def probe_bytes(split: Split, classes: int, width: int, dense: bool) -> int:
 
 @torch.no_grad()
 def linear_probe(
-    inputs: Matrix, labels: np.ndarray, split: Split, operands: Backend, *, read_test: bool = True
+    inputs: Matrix, labels: np.ndarray, split: Split, backend: Backend, *, read_test: bool = True
 ) -> Accuracy:
     """Choose the penalty and the step on the validation nodes, then read the test nodes once.
 
-    `inputs` is a float32 array or CSR matrix with one row for each node. `operands` is the
-    backend that multiplies them, such as a model's `operands`.
+    `inputs` is a float32 array or CSR matrix with one row for each node. `backend` multiplies
+    them, and may be a model's `backend`.
     """
-    device = operands.device
+    device = backend.device
     scaled = _Scaling(inputs[split.train])
     classes, train_labels = np.unique(labels[split.train], return_inverse=True)
     if device.type == "cpu":
@@ -101,7 +101,7 @@ def linear_probe(
     class_labels = torch.from_numpy(classes).to(device)
 
     def rows_of(nodes: np.ndarray) -> Features:
-        return operands.features(scaled(inputs[nodes]))
+        return backend.features(scaled(inputs[nodes]))
 
     def hits(rows: Features, nodes: np.ndarray) -> Tensor:
         predicted = class_labels[model.logits(rows).argmax(1)]
