@@ -20,7 +20,10 @@ _PROBES, _TUNED_ROWS, _AIM = (
     1000,
     0.92,
 )
-_QUERIES_AT_ONCE, _SPARE_CANDIDATES = 16_384, 30
+# The codes rank only roughly, so spare candidates are scored. Their number grows by these factors
+# if the most lists are not enough.
+_SPARE_CANDIDATES, _SPARE_FACTORS = 30, (2, 4, 8)
+_CANDIDATES_AT_ONCE = 1 << 20
 
 
 def products(queries: Tensor, rows: Tensor) -> Tensor:
@@ -67,11 +70,11 @@ class Index:
     def __init__(
         self, rows: Tensor, members: Tensor, hints: Callable[[Tensor], Tensor] | None
     ) -> None:
-        self._hints = hints
+        self._hints, self._spare = hints, _SPARE_CANDIDATES
         self._rows, self._members, self._index = rows, members, _built(rows, members)
 
     def _found(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        places = self._index.search(self._rows[queries].numpy(), count + _SPARE_CANDIDATES)[1]
+        places = self._index.search(self._rows[queries].numpy(), count + self._spare)[1]
         others = self._members[places]
         others[torch.from_numpy(places < 0) | (others == queries[:, None])] = -1
         if self._hints is not None:
@@ -87,15 +90,26 @@ class Index:
             return
         # This is another sample than the one on which the recall is then measured.
         some = queries[np.random.default_rng(1).permutation(len(queries))[:_TUNED_ROWS]]
-        best, depth = self._rows.new_empty(len(some), 0), min(count, 10)
+        best = self._rows.new_empty(len(some), 0)
         for block in self._members.split(_FLAT_ROWS):
             scores = products(self._rows[some], self._rows[block])
             scores.masked_fill_(some[:, None] == block, -torch.inf)
-            best = torch.cat([best, scores], 1).topk(depth).values
-        for lists.nprobe in _PROBES:
-            found = self._found(some, count)[0][:, :depth]
-            if (found >= best[:, -1:] - 1e-5).float().mean() >= _AIM:
-                break
+            best = torch.cat([best, scores], 1)
+            best = best.topk(min(count, best.shape[1])).values
+
+        def reaches_aim() -> bool:
+            found = self._found(some, count)[0][:, : best.shape[1]]
+            return bool((found >= best[:, -1:] - 1e-5).float().mean() >= _AIM)
+
+        spare = self._spare = max(_SPARE_CANDIDATES, count)
+        # With more probes than lists, faiss returns wrong rows.
+        for lists.nprobe in sorted({min(probes, lists.nlist) for probes in _PROBES}):
+            if reaches_aim():
+                return
+        for factor in _SPARE_FACTORS:
+            self._spare = factor * spare
+            if reaches_aim():
+                return
 
     def nearest(self, queries: Tensor, count: int, meter: Meter) -> tuple[Tensor, Tensor]:
         """Return the cosines and the rows of each query's nearest members, other than itself."""
@@ -104,8 +118,9 @@ class Index:
             self._rows.new_empty(len(queries), count),
             queries.new_empty(len(queries), count),
         )
-        for first in range(0, len(queries), _QUERIES_AT_ONCE):
-            block = slice(first, first + _QUERIES_AT_ONCE)
+        step = max(_CANDIDATES_AT_ONCE // (count + self._spare), 1)
+        for first in range(0, len(queries), step):
+            block = slice(first, first + step)
             scores[block], others[block] = self._found(queries[block], count)
             meter.done += len(queries[block])
         return scores, others

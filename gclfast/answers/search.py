@@ -28,6 +28,7 @@ class Ranked(NamedTuple):
     others: Tensor
     scores: Tensor
     # An approximate search found this share of the exact answer, for a sample of the queries.
+    # In a bipartite graph, it is the share of the worse side.
     recall: float | None = None
 
 
@@ -80,18 +81,27 @@ class Search:
                 meter.done += len(best.values)
         return found
 
+    def _recall(self, scores: Tensor, side: np.ndarray, links: bool, title: str) -> float:
+        """Return the share of the exact answers that `scores` has, for a sample of these rows."""
+        some = side[sampled_rows(len(side), _CHECKED_ROWS)]
+        truth = self.exact(some, scores.shape[1], links, f"checking {title}").scores
+        # Comparing scores, and not rows, takes any of several equal answers as right.
+        wanted = truth.isfinite()
+        lowest = truth.where(wanted, torch.inf).amin(1, keepdim=True)
+        hits = (scores[some] >= lowest - 1e-5).sum()
+        return int(hits) / int(wanted.sum()) if wanted.any() else 1.0
+
     def for_all(self, count: int, links: bool) -> Ranked:
         total, title = len(self.rows), "links" if links else "similar"
         if total <= EXACT_ROWS:
             return self.exact(np.arange(total), count, links, title)
         scores, others = (self._candidates.links if links else self._candidates.nearest)(count)
-        some = sampled_rows(total, _CHECKED_ROWS)
-        truth = self.exact(some, count, links, f"checking {title}").scores
-        # Comparing scores, and not rows, takes any of several equal answers as right.
-        wanted = truth.isfinite()
-        lowest = truth.where(wanted, torch.inf).amin(1, keepdim=True)
-        hits = (scores[some] >= lowest - 1e-5).sum()
-        recall = int(hits) / int(wanted.sum()) if wanted.any() else 1.0
+        # Each side has its own index, and a sample of all rows would hardly see a small side.
+        sides = np.zeros(total) if self._items.sides is None else self._items.sides
+        recall = min(
+            self._recall(scores, np.flatnonzero(sides == side), links, title)
+            for side in np.unique(sides)
+        )
         if recall < _WANTED_RECALL:
             warn_caller(
                 f"The search for {title} among {total:,} {self._items.noun}s is approximate, and "

@@ -108,3 +108,30 @@ def test_a_poor_recall_gives_a_warning(monkeypatch):
     monkeypatch.setattr(index, "_PROBES", (1,))
     with pytest.warns(UserWarning, match="is approximate"):
         assert embedded(random_graph(3000, 2), 32).similar().attrs["search_recall"] < 0.5
+
+
+@pytest.fixture
+def small_lists(monkeypatch):
+    monkeypatch.setattr(search, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "_FLAT_ROWS", 1000)
+
+
+def test_a_search_that_visits_all_lists_finds_the_nearest(small_lists, monkeypatch):
+    monkeypatch.setattr(index, "_PROBES", (384,))  # These rows have 108 lists.
+    assert embedded(random_graph(3000, 2), 32).similar().attrs["search_recall"] > 0.9
+
+
+def test_the_search_is_tuned_for_the_k_that_was_asked_for(small_lists):
+    assert embedded(random_graph(3000, 2), 16).similar(k=150).attrs["search_recall"] > 0.9
+
+
+def test_a_large_side_does_not_hide_the_recall_of_a_small_one(small_lists, monkeypatch):
+    nearest = index.Index.nearest
+
+    def failing_on_few(self, queries, count, meter):
+        scores, others = nearest(self, queries, count, meter)
+        return scores - 2 * (len(queries) < 100), others
+
+    monkeypatch.setattr(index.Index, "nearest", failing_on_few)
+    with pytest.warns(UserWarning, match="found 0%"):
+        assert embedded(two_sides(900, 20, 2000)).similar().attrs["search_recall"] == 0
