@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from gclfast.data import networkx, pyg
@@ -18,10 +20,14 @@ from gclfast.data.matrices import as_array, dense
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named, are_renamed, column_names
+from gclfast.runtime.counter_rng import draws
 from gclfast.runtime.typing import SparseMatrix
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+# A graph's hash sees this many steps around each node.
+_HASH_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +48,7 @@ class Collection:
         targets: Real-valued labels, or NaN where a graph has none.
         names: Each graph's readable name.
         read_with: The keywords of `read_collection` that a model keeps, to read new tables alike.
+        plain_folds: Equal graphs may fall into different folds, as a benchmark's protocol has it.
     """
 
     adjacency: SparseMatrix
@@ -57,6 +64,7 @@ class Collection:
     targets: np.ndarray | None = None
     names: np.ndarray | None = None
     read_with: tuple[tuple[str, str], ...] = ()
+    plain_folds: bool = False
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -123,6 +131,14 @@ class Collection:
     def edge_count(self) -> int:
         return self.adjacency.nnz // 2
 
+    @cached_property
+    def fold_groups(self) -> np.ndarray:
+        """Graphs with the same number here are equal, and share a fold in cross-validation."""
+        if self.plain_folds:
+            return np.arange(len(self))
+        _, first, groups = np.unique(_graph_hashes(self), return_index=True, return_inverse=True)
+        return first[groups]
+
     def digest(self) -> str:
         """Return a checksum of everything that training reads."""
         given = (self.offsets, self.node_labels, self.node_attributes)
@@ -183,6 +199,32 @@ def offsets_of(sizes: np.ndarray) -> np.ndarray:
 def owners_of(offsets: np.ndarray) -> np.ndarray:
     """Return the index of each node's graph."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def _graph_hashes(graphs: Collection) -> np.ndarray:
+    """Return each graph's Weisfeiler-Leman hash, which the order of its nodes does not change."""
+    from scipy.sparse.csgraph import connected_components
+
+    def scrambled(values: np.ndarray) -> np.ndarray:
+        # Sums of unsigned integers wrap around, so their order does not matter.
+        return draws(1, torch.from_numpy(values.view(np.int64))).numpy().view(np.uint64)
+
+    # Refinement alone cannot tell one large ring from two small ones.
+    components = connected_components(graphs.adjacency, directed=False)[1]
+    hashes = np.bincount(components)[components].astype(np.uint64)
+    for table in (graphs.node_labels, graphs.node_attributes):
+        for column in () if table is None else table.T:
+            # Equal values need equal bits, which -0.0 and NaN would not have.
+            values = np.nan_to_num(column.astype(np.float64), nan=np.inf) + 0.0
+            hashes = scrambled(hashes) ^ values.view(np.uint64)
+    edges = graphs.adjacency
+    linked = sparse.csr_array(
+        (np.ones(edges.nnz, np.uint64), edges.indices, edges.indptr), edges.shape
+    )
+    for _ in range(_HASH_ROUNDS):
+        hashes = scrambled(hashes)
+        hashes = scrambled(hashes) + linked @ hashes
+    return np.add.reduceat(scrambled(hashes), graphs.offsets[:-1])
 
 
 _Names = tuple[str, ...] | None

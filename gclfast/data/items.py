@@ -21,6 +21,13 @@ class Items(NamedTuple):
     adjacency: "SparseMatrix | None" = None  # Whole graphs have no edges between them.
     sides: np.ndarray | None = None
     has_features: bool = True
+    test: np.ndarray | None = None  # No predictor learns from these rows of a given split.
+    collection: Collection | None = None
+
+    @property
+    def fold_groups(self) -> np.ndarray | None:
+        """Rows with the same number here share a fold in cross-validation."""
+        return None if self.collection is None else self.collection.fold_groups
 
     @classmethod
     def of(cls, data: Graph | Collection) -> "Items":
@@ -31,9 +38,12 @@ class Items(NamedTuple):
             whole = labels.dtype.kind == "f" and not are_measurements(labels)
             marked = np.where(labels == UNLABELLED, np.nan, labels) if whole else labels
             labels, class_names, targets = coded(marked)
+        split = data.splits[0] if isinstance(data, Graph) and data.splits else data.split
+        test = None if split is None else split.test
         if isinstance(data, Collection):
             sizes = np.diff(data.offsets)
-            return cls("graph", data.graph_ids, labels, class_names, targets, sizes, data.names)
+            items = cls("graph", data.graph_ids, labels, class_names, targets, sizes, data.names)
+            return items._replace(test=test, collection=data)
         return cls(
             "node",
             data.node_ids,
@@ -45,4 +55,5 @@ class Items(NamedTuple):
             data.adjacency,
             data.sides,
             data.has_features,
+            test,
         )

@@ -112,7 +112,7 @@ def load_collection(
     if name == GENERATED_COLLECTION:
         count = DEFAULT_GRAPHS if graphs is None else graphs
         require_integer("graphs", count, 1)
-        return generated_rings(count)
+        return replace(generated_rings(count), plain_folds=True)
     if graphs is not None:
         raise InputError(f"Only {GENERATED_COLLECTION} takes a number of graphs; {name} is fixed.")
-    return replace(_read(name, data_root(root)), ids=None, notes=())
+    return replace(_read(name, data_root(root)), ids=None, notes=(), plain_folds=True)

@@ -28,7 +28,7 @@ class Accuracy(NamedTuple):
     test: float | None
 
 
-class _Scaling:
+class Scaling:
     """Centres dense rows, and scales any rows to a mean squared norm of 1.
 
     One grid of penalties then suits trained, untrained and raw inputs alike.
@@ -91,7 +91,7 @@ def linear_probe(
     them, and may be a model's `backend`.
     """
     device = backend.device
-    scaled = _Scaling(inputs[split.train])
+    scaled = Scaling(inputs[split.train])
     classes, train_labels = np.unique(labels[split.train], return_inverse=True)
     if device.type == "cpu":
         needed = probe_bytes(split, len(classes), inputs.shape[1], not sparse.issparse(inputs))

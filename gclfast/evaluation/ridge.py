@@ -1,11 +1,13 @@
-"""Scores by ridge regression in 10 folds, in time linear in the graphs.
+"""Scores by ridge regression, in time linear in the graphs.
 
-Each fold chooses its penalty by leaving out one of its training graphs at a time.
+Without validation graphs, the penalty is chosen by leaving out one training graph at a time.
 """
 
 import numpy as np
+from scipy import sparse
 
-from gclfast.evaluation.folds import FOLDS, Fold, labelled_folds
+from gclfast.data.graph import Split
+from gclfast.evaluation.folds import FOLDS, groups_of, labelled_folds, shuffled_folds
 
 _PENALTIES, _LANDMARKS = np.logspace(-5, 3, 17), 1024
 
@@ -16,20 +18,30 @@ def _scaled(inputs: np.ndarray) -> np.ndarray:
     return rows / (np.sqrt(rows.var(0).sum()) or 1)
 
 
-def _predictions(rows: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
-    """Predict a fold's test rows, for targets in columns.
+def _predictions(
+    rows: np.ndarray, targets: np.ndarray, split: Split, groups: np.ndarray
+) -> np.ndarray:
+    """Predict the test rows, for targets in columns.
 
     The result is that of scikit-learn's RidgeCV, which is several times slower because it repeats
     the product with the eigenvectors for each penalty.
     """
-    train, test = fold
-    center, mean = rows[train].mean(0), targets[train].mean(0)
-    centered, wanted = rows[train] - center, targets[train] - mean
+    train, validation, test = split
+    # Equal graphs become one row with their mean target, so that they are left out together.
+    _, members, sizes = np.unique(groups[train], return_inverse=True, return_counts=True)
+    merge = sparse.csr_array((1 / sizes[members], (members, train)), (len(sizes), len(rows)))
+    centered, wanted = merge @ rows, merge @ targets
+    center, mean = centered.mean(0), wanted.mean(0)
+    centered, wanted = centered - center, wanted - mean
     variances, axes = np.linalg.eigh(centered.T @ centered)
     centered = centered @ axes
     shrinkage = 1 / (variances.clip(0)[:, None] + _PENALTIES)
-    leverages = np.square(centered) @ shrinkage + 1 / len(train)
     moments = centered.T @ wanted
+    if len(validation):
+        centered, wanted = (rows[validation] - center) @ axes, targets[validation] - mean
+        leverages = np.zeros((1, len(_PENALTIES)))
+    else:
+        leverages = np.square(centered) @ shrinkage + 1 / len(sizes)
     errors = [
         np.square((wanted - centered @ (moments * factors[:, None])).T / (1 - leverage)).sum()
         for factors, leverage in zip(shrinkage.T, leverages.T, strict=True)
@@ -37,35 +49,50 @@ def _predictions(rows: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarra
     return mean + (rows[test] - center) @ (axes @ (moments * shrinkage[:, [np.argmin(errors)]]))
 
 
-def ridge_r2(inputs: np.ndarray, targets: np.ndarray, seed: int) -> float:
-    """Return R² of all the held-out predictions, in percent. A target of NaN is left out."""
-    from sklearn.metrics import r2_score
-    from sklearn.model_selection import KFold
+def ridge_r2(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    seed: int,
+    groups: np.ndarray | None = None,
+    split: Split | None = None,
+) -> float:
+    """Return R² in percent, on the split's test rows or else on all rows in 10 folds.
 
-    known = ~np.isnan(targets)
-    folds = KFold(FOLDS, shuffle=True, random_state=seed % 2**32)
+    A target of NaN is left out.
+    """
+    from sklearn.metrics import r2_score
+
+    known = np.flatnonzero(~np.isnan(targets))
     rows, values = _scaled(inputs[known]), targets[known, None].astype(np.float64)
+    groups = groups_of(groups, known)
     if rows.shape[1] > len(rows):
         # The triangular factor has the same inner products, in fewer columns.
         rows = np.transpose(np.linalg.qr(rows.T, mode="r"))
-    predicted = np.empty_like(values)
-    for fold in folds.split(rows):
-        predicted[fold[1]] = _predictions(rows, values, fold)
-    return 100 * r2_score(values, predicted)
+    if split is None:
+        folds = shuffled_folds(groups, FOLDS, seed)
+        splits = [Split(train, train[:0], test) for train, test in folds]
+    else:
+        splits = [Split(*(np.flatnonzero(np.isin(known, part)) for part in split))]
+    predicted = np.vstack([_predictions(rows, values, each, groups) for each in splits])
+    return 100 * r2_score(np.vstack([values[each.test] for each in splits]), predicted)
 
 
-def kernel_ridge_accuracy(inputs: np.ndarray, labels: np.ndarray, seed: int) -> float:
+def kernel_ridge_accuracy(
+    inputs: np.ndarray, labels: np.ndarray, seed: int, groups: np.ndarray | None = None
+) -> float:
     """Classify by least squares on Nyström features of the SVM's kernel. Return percent."""
     from sklearn.kernel_approximation import Nystroem
 
-    inputs, labels = inputs[labels >= 0].astype(np.float64), labels[labels >= 0]
+    known = np.flatnonzero(labels >= 0)
+    inputs, labels = inputs[known].astype(np.float64), labels[known]
+    groups = groups_of(groups, known)
     gamma, count = 1 / (inputs.shape[1] * inputs.var() or 1), min(_LANDMARKS, len(labels))
     features = Nystroem(gamma=gamma, n_components=count, random_state=seed % 2**32)
     rows = features.fit_transform(inputs)
-    folds, classes = labelled_folds(labels, seed), np.unique(labels)
+    folds, classes = labelled_folds(labels, seed, groups), np.unique(labels)
     targets = (labels[:, None] == classes).astype(np.float64)
-    scores = [
-        np.mean(classes[_predictions(rows, targets, fold).argmax(1)] == labels[fold[1]])
-        for fold in folds
-    ]
+    scores = []
+    for train, test in folds:
+        outputs = _predictions(rows, targets, Split(train, train[:0], test), groups)
+        scores.append(np.mean(classes[outputs.argmax(1)] == labels[test]))
     return 100 * float(np.mean(scores))

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import torch
 
-from gclfast.evaluation.folds import Fold, labelled_folds, stratified_folds
+from gclfast.evaluation.folds import Fold, groups_of, labelled_folds, stratified_folds
 from gclfast.ops.cpu import HOST
 
 PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
@@ -64,6 +64,9 @@ class _Machines:
         from sklearn.svm import SVC
 
         train, gamma = fold[0], self._gamma(fold[0])
+        if len(classes := np.unique(self._labels[train])) == 1:
+            # All graphs of the other classes are equal, and so are held out together.
+            return np.full((len(penalties), len(fold[1])), classes[0])
         known, asked = (np.exp(-gamma * self._squares[np.ix_(rows, train)]) for rows in fold)
 
         def predicted(penalty: float) -> np.ndarray:
@@ -79,25 +82,33 @@ class _Machines:
         predict = self._native_predictions if self._native else self._libsvm_predictions
         return (predict(fold, penalties) == self._labels[fold[1]]).mean(1)
 
-    def tuned_accuracy(self, fold: Fold) -> float:
+    def tuned_accuracy(self, fold: Fold, groups: np.ndarray | None = None) -> float:
         train = fold[0]
-        inner = stratified_folds(self._labels[train], INNER_FOLDS, None)
+        inner = stratified_folds(self._labels[train], INNER_FOLDS, None, groups_of(groups, train))
         scores = [self.accuracies((train[a], train[b]), PENALTIES) for a, b in inner]
         return self.accuracies(fold, (PENALTIES[np.mean(scores, axis=0).argmax()],))[0]
 
 
-def svm_accuracy(inputs: np.ndarray, labels: np.ndarray, seed: int, native: bool = False) -> float:
+def svm_accuracy(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    seed: int,
+    native: bool = False,
+    groups: np.ndarray | None = None,
+) -> float:
     """Return the mean over the folds that `seed` draws, in percent.
 
     With `native`, large problems go to the package's own solver, which has libsvm's tolerance.
     """
-    inputs, labels = inputs[labels >= 0], labels[labels >= 0]
+    known = np.flatnonzero(labels >= 0)
+    inputs, labels, groups = inputs[known], labels[known], groups_of(groups, known)
     native &= len(labels) >= _NATIVE_FROM_GRAPHS and len(np.unique(labels)) <= _NATIVE_UP_TO_CLASSES
-    folds, machines = labelled_folds(labels, seed), _Machines(inputs, labels, native)
+    folds, machines = labelled_folds(labels, seed, groups), _Machines(inputs, labels, native)
     affordable = 1 + int(_WORKERS_BYTES / ((4 if native else 16) * len(labels) ** 2))
     pool = ThreadPoolExecutor(min(torch.get_num_threads(), affordable))  # Both release the GIL.
     try:
-        return 100 * float(np.mean(list(pool.map(machines.tuned_accuracy, folds))))
+        scores = pool.map(lambda fold: machines.tuned_accuracy(fold, groups), folds)
+        return 100 * float(np.mean(list(scores)))
     finally:
         machines.cancelled.set()  # After Ctrl-C, a running fold ends with its current fit.
         pool.shutdown(wait=False, cancel_futures=True)

@@ -1,12 +1,13 @@
 """What a task is, and the scores that it gives. The rest of the package only loops over these."""
 
+import math
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from gclfast.backend.protocol import Backend
-from gclfast.errors import option, worded
+from gclfast.errors import worded
 from gclfast.runtime.typing import Json, Matrix
 from gclfast.training.embedder import AnyEmbedder
 from gclfast.training.settings import AnyConfig
@@ -31,6 +32,24 @@ class Score(NamedTuple):
     value: float  # It is NaN if the test labels were not to be read.
     validation: float | None = None
     shown: bool = True  # The JSON also has the scores that are not shown.
+    error: float = 0.0  # This is the standard error that comes from the finite test set.
+
+
+def share_error(percent: float, count: int) -> float:
+    """Return the standard error of a share of `count` items, after Agresti and Coull (1998).
+
+    It is an upper bound for a mean of other values between 0 and 1, such as an AUC.
+    """
+    share = (max(percent, 0) / 100 * count + 2) / (count + 4)
+    return 100 * math.sqrt(share * (1 - share) / (count + 4))
+
+
+def share_interval(percent: float, count: int) -> list[float]:
+    """Return Wilson's 95% confidence interval for a share of `count` items, in percent."""
+    from scipy.stats import binomtest
+
+    interval = binomtest(round(percent / 100 * count), count).proportion_ci(method="wilson")
+    return [100 * float(bound) for bound in interval]
 
 
 class Summary(NamedTuple):
@@ -57,6 +76,12 @@ class Result(NamedTuple):
     score: Score  # This is the first run's, and gives the names.
     trained: Summary
     controls: dict[str, Summary]
+
+    def is_beaten_by(self, name: str) -> bool:
+        """Return whether this control leads by over two standard errors of the difference."""
+        trained, control = self.trained, self.controls[name]
+        between_runs = (trained.std**2 + control.std**2) / len(trained.runs)
+        return control.mean - trained.mean > 2 * math.sqrt(2 * self.score.error**2 + between_runs)
 
     def as_json(self, key: str) -> Json:
         controls = {name: summary.as_json() for name, summary in self.controls.items()}
@@ -139,21 +164,14 @@ class Task(ABC, Generic[Data, AnyConfig]):
         return []
 
     def unbeaten(
-        self,
-        result: Result,
-        remedies: dict[str, str],
-        caution: str = "",
-        subject: str = "The embedding",
+        self, result: Result, remedies: dict[str, str], subject: str = "The embedding"
     ) -> list[str]:
-        """Warn of each control in `remedies` that does as well as the embedding."""
-        if len(result.trained.runs) == 1:
-            caution = f" One run is noisy: compare with {option('runs', 5)}.{caution}"
+        """Warn of each control in `remedies` that is ahead by more than the noise."""
         return [
             f"{subject} ({result.trained.mean:.1f}%) does not beat the {CONTROLS[name]} "
-            f"({result.controls[name].mean:.1f}%). {remedy}{caution}"
+            f"({result.controls[name].mean:.1f}%). {remedy}"
             for name, remedy in remedies.items()
-            if result.controls[name].mean >= result.trained.mean < 100
-            and (self.config.epochs or name != "untrained")
+            if result.is_beaten_by(name) and (self.config.epochs or name != "untrained")
         ]
 
 

@@ -72,7 +72,6 @@ def test_a_given_split_is_scored_by_roc_auc(command, monkeypatch, capsys):
     flags = ["--dataset", "Synthetic-Rings", *map(str, SMALL)]
     metrics = command("train", *flags)
     assert set(metrics["roc_auc_baselines"]) == set(metrics["baselines"])
-    assert "own split" in command.refusal("train", *flags, "--label-rate", 0.1)
     assert train.main(flags) == 0
     printed = capsys.readouterr().out
     assert "(generated data)" in printed

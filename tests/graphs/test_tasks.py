@@ -22,7 +22,7 @@ from gclfast.data.graph import Split
 from gclfast.errors import InputError
 from gclfast.evaluation import ridge, svm
 from gclfast.evaluation.folds import labelled_folds
-from gclfast.evaluation.ranking import ranking_scores
+from gclfast.evaluation.ranking import split_scores
 from gclfast.evaluation.task import Scoring
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.tasks import finetuning as finetune
@@ -120,7 +120,7 @@ def test_the_test_splits_labels_do_not_choose_the_ranking():
     inputs, labels = noisy_classes(300)
     split = Split(*np.split(np.arange(300), [30, 60]))
     flipped = np.where(np.arange(300) >= 60, 1 - labels, labels)
-    found, opposite = (ranking_scores(inputs, y, split) for y in (labels, flipped))
+    found, opposite = (split_scores(inputs, y, split) for y in (labels, flipped))
     assert found["roc_auc"] > 65
     assert {name: 100 - value for name, value in opposite.items()} == pytest.approx(found)
 
@@ -163,7 +163,7 @@ def test_fine_tuning_learns_from_the_taught_labels_alone(monkeypatch):
     flipped = collection.labels.copy()
     flipped[fold[1]] ^= 1
     found, opposite = (
-        finetune.finetuned_accuracy(*model.prepared(replace(collection, labels=y)), 1.0, 0)
+        finetune.finetuned_score(*model.prepared(replace(collection, labels=y)), 1.0, 0)
         for y in (collection.labels, flipped)
     )
     assert found >= 75 and found + opposite == pytest.approx(100)

@@ -1,12 +1,15 @@
-"""Classifies the graphs: by the SVM protocol, or by ROC-AUC where they have their own split."""
+"""Classifies the graphs: by the SVM protocol, or by a linear model on their own split."""
+
+import numpy as np
 
 from gclfast.data.collection import Collection
-from gclfast.evaluation.folds import labelled_folds
-from gclfast.evaluation.ranking import ranking_scores
+from gclfast.evaluation.folds import FOLDS, labelled_folds
+from gclfast.evaluation.ranking import has_rare_class, split_scores
 from gclfast.evaluation.ridge import kernel_ridge_accuracy
 from gclfast.evaluation.svm import MOST_GRAPHS, svm_accuracy
-from gclfast.evaluation.task import Result, Score, Task
+from gclfast.evaluation.task import Result, Score, Task, share_error
 from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.tasks.held_out import holding_obstacle, known_split, tested_count
 from gclfast.graphs.tasks.remedies import CONTROLS, remedies
 from gclfast.runtime.typing import Matrix
 from gclfast.training.embedder import AnyEmbedder
@@ -19,7 +22,12 @@ class Classes(Task[Collection, GraphConfig]):
         return data.labels is not None or data.targets is None
 
     def obstacle(self, data: Collection) -> str | None:
-        return "the graphs have no labels" if data.labels is None else None
+        if data.labels is None:
+            return "the graphs have no labels"
+        known = data.labels >= 0
+        if data.split is None and known.sum() < FOLDS:
+            return None  # `check` refuses so few labels, with its remedies.
+        return holding_obstacle(data, data.labels, known)
 
     def check(self, data: Collection) -> float:
         if data.labels is not None and data.split is None:
@@ -28,22 +36,31 @@ class Classes(Task[Collection, GraphConfig]):
 
     def prepare(self, data: Collection, seed: int) -> None:
         assert data.labels is not None
-        self._labels, self._split, self._seed = data.labels, data.split, seed
-        self._large = (data.labels >= 0).sum() > MOST_GRAPHS
+        known = data.labels >= 0
+        self._labels, self._groups, self._seed = data.labels, data.fold_groups, seed
+        self._split, self._tested = known_split(data, known), tested_count(data, known)
+        self._large = known.sum() > MOST_GRAPHS
+
+    def _accuracy(self, value: float, shown: bool = True) -> Score:
+        error = share_error(value, self._tested)
+        return Score("accuracy", "test accuracy", value, shown=shown, error=error)
 
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
-        if self._split is None:
-            scored = embeddings, self._labels, self._seed
+        labels, split, groups = self._labels, self._split, self._groups
+        if split is None and self._large:
+            return [self._accuracy(kernel_ridge_accuracy(embeddings, labels, self._seed, groups))]
+        if split is None:
             native = self.backend.native
-            accuracy = (
-                kernel_ridge_accuracy(*scored) if self._large else svm_accuracy(*scored, native)
-            )
-            return [Score("accuracy", "test accuracy", accuracy)]
-        found = ranking_scores(embeddings, self._labels, self._split)
+            return [self._accuracy(svm_accuracy(embeddings, labels, self._seed, native, groups))]
+        found = split_scores(embeddings, labels, split, groups)
+        if "roc_auc" not in found:
+            return [self._accuracy(found["accuracy"])]
+        # The rarer class limits how well the area is known.
+        rarer = np.unique(labels[split.test], return_counts=True)[1].min()
+        area = found["roc_auc"]
         return [
-            # Accuracy says little where one class is rare.
-            Score("accuracy", "test accuracy", found["accuracy"], shown=False),
-            Score("roc_auc", "test ROC-AUC", found["roc_auc"]),
+            self._accuracy(found["accuracy"], shown=not has_rare_class(labels[split.train])),
+            Score("roc_auc", "test ROC-AUC", area, error=share_error(area, rarer)),
         ]
 
     def method(self) -> str:
@@ -57,4 +74,5 @@ class Classes(Task[Collection, GraphConfig]):
         return [f"scored by a kernel ridge classifier, as over {MOST_GRAPHS:,} graphs have labels"]
 
     def warnings(self, results: list[Result]) -> list[str]:
-        return self.unbeaten(results[-1], remedies(self.config))
+        main = next(result for result in results if result.score.shown)
+        return self.unbeaten(main, remedies(self.config))

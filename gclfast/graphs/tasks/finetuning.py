@@ -1,4 +1,4 @@
-"""Semi-supervised scoring: fine-tune the encoder on a share of the labels, in each of 10 folds."""
+"""Semi-supervised scoring: fine-tune the encoder on a share of the training labels."""
 
 import copy
 from collections.abc import Iterator
@@ -11,12 +11,14 @@ from torch.nn import functional
 from gclfast.data.collection import Collection
 from gclfast.errors import InputError
 from gclfast.evaluation.folds import Fold, labelled_folds
+from gclfast.evaluation.ranking import can_rank, has_rare_class
 from gclfast.evaluation.task import Result, Score, Task
 from gclfast.graphs.batches import shuffled_batches
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.normalization import Normalization
+from gclfast.graphs.tasks.held_out import holding_obstacle, known_split
 from gclfast.graphs.views import Viewer
 from gclfast.runtime.counter_rng import derive_key
 from gclfast.runtime.transfer import upload
@@ -42,7 +44,7 @@ def _endless_batches(graphs: np.ndarray, random: np.random.Generator) -> Iterato
         yield from shuffled_batches(graphs, _BATCH_SIZE, random)
 
 
-def _predictions(
+def _logits(
     start: Encoder, viewer: Viewer, labels: np.ndarray, fold: Fold, random: np.random.Generator
 ) -> np.ndarray:
     (given, test), device = fold, viewer.backend.device
@@ -63,19 +65,40 @@ def _predictions(
     scaling(encoder.embed(viewer, given))
     logits = functional.linear(scaling.eval()(encoder.embed(viewer, test)), weight, bias)
     require_finite(logits, STEPS)
-    return logits.argmax(1).cpu().numpy()
+    return logits.cpu().numpy()
+
+
+def _is_ranked(data: Collection) -> bool:
+    """Return whether ROC-AUC takes the place of accuracy, as it does for frozen embeddings."""
+    assert data.labels is not None
+    labels, split = data.labels, known_split(data, data.labels >= 0)
+    return split is not None and has_rare_class(labels[split.train]) and can_rank(labels, split)
 
 
 @torch.no_grad()
-def finetuned_accuracy(encoder: Encoder, viewer: Viewer, rate: float, seed: int) -> float:
-    """Return the mean over the folds, in percent. The seed alone decides which labels are given."""
-    labels, scores = viewer.collection.labels, []
+def finetuned_score(encoder: Encoder, viewer: Viewer, rate: float, seed: int) -> float:
+    """Return the score in percent, on the given split or else as the mean over 10 folds.
+
+    The seed alone decides which labels are given.
+    """
+    from sklearn.metrics import roc_auc_score
+
+    data, labels, scores = viewer.collection, viewer.collection.labels, []
     assert labels is not None
-    for number, (train, test) in enumerate(labelled_folds(labels, seed)):
+    if (split := known_split(data, labels >= 0)) is None:
+        folds = labelled_folds(labels, seed, data.fold_groups)
+    else:
+        folds = [(split.train, split.test)]
+    for number, (train, test) in enumerate(folds):
         random = np.random.default_rng(derive_key(seed, number, 0))
         given = labelled_share(labels, train, rate, random)
-        predicted = _predictions(encoder, viewer, labels, (given, test), random)
-        scores.append(np.mean(predicted == labels[test]))
+        logits = _logits(encoder, viewer, labels, (given, test), random)
+        if _is_ranked(data):
+            first, second = np.unique(labels[train])
+            margins = logits[:, second] - logits[:, first]
+            scores.append(roc_auc_score(labels[test] == second, margins))
+        else:
+            scores.append(np.mean(logits.argmax(1) == labels[test]))
     return 100 * float(np.mean(scores))
 
 
@@ -90,11 +113,10 @@ class Finetuning(Task[Collection, GraphConfig]):
             raise InputError("Fine-tuning needs classes, and these labels are real numbers.")
         if data.labels is None:
             raise InputError("Fine-tuning needs the graphs' labels, as classes. Add them.")
-        if data.split is not None:
-            raise InputError(
-                "Fine-tuning is scored by accuracy in 10 folds, and this data set by ROC-AUC on "
-                "its own split. Choose another data set."
-            )
+        if cause := holding_obstacle(data, data.labels, data.labels >= 0):
+            raise InputError(f"Fine-tuning cannot be scored, because {cause}.")
+        if data.split is None:
+            labelled_folds(data.labels, self.config.seed)
         return 0
 
     def prepare(self, data: Collection, seed: int) -> None:
@@ -107,14 +129,20 @@ class Finetuning(Task[Collection, GraphConfig]):
             Score(
                 f"finetuned_{rate}",
                 f"fine-tuned on {100 * rate:g}%",
-                finetuned_accuracy(encoder, viewer, rate, self._seed),
+                finetuned_score(encoder, viewer, rate, self._seed),
             )
             for rate in self.scoring.label_rates
         ]
 
     def method(self) -> str:
-        return "Test accuracy in 10 folds, after training the encoder on a share of the labels"
+        measure = "ROC-AUC" if _is_ranked(self._collection) else "accuracy"
+        place = "in 10 folds" if self._collection.split is None else "on the given split"
+        return f"Test {measure} {place}, after training the encoder on a share of the labels"
+
+    def remarks(self) -> list[str]:
+        return ["fine-tuning is scored by ROC-AUC"] if _is_ranked(self._collection) else []
 
     def as_json(self, results: list[Result]) -> Json:
         pairs = zip(self.scoring.label_rates, results, strict=True)
-        return {"finetuning": [{"label_rate": x} | found.as_json("accuracy") for x, found in pairs]}
+        key = "roc_auc" if _is_ranked(self._collection) else "accuracy"
+        return {"finetuning": [{"label_rate": x} | found.as_json(key) for x, found in pairs]}

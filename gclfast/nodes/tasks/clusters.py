@@ -8,7 +8,7 @@ import torch
 from gclfast.answers.communities import louvain, modularity
 from gclfast.data.graph import Graph
 from gclfast.evaluation.geometry import unit_rows_
-from gclfast.evaluation.task import Result, Score, Task, grouped_json
+from gclfast.evaluation.task import Result, Score, Task, grouped_json, share_error
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.tasks.remedies import against_smoothed
 from gclfast.runtime.arrays import sampled_rows
@@ -44,11 +44,14 @@ class Clusters(Task[Graph, NodeConfig]):
     def _scores(self, clusters: np.ndarray) -> list[Score]:
         from sklearn.metrics import normalized_mutual_info_score
 
-        scores = [Score("modularity", "modularity", modularity(self._adjacency, clusters))]
+        # Neither measure is a plain share, so these errors are approximate.
+        value, edges = modularity(self._adjacency, clusters), self._adjacency.nnz // 2
+        scores = [Score("modularity", "modularity", value, error=share_error(value, edges))]
         if self._has_classes:
             known = self._labels >= 0
-            shared = normalized_mutual_info_score(self._labels[known], clusters[known])
-            scores.append(Score("nmi", "NMI with the labels", 100 * float(shared)))
+            value = 100 * float(normalized_mutual_info_score(self._labels[known], clusters[known]))
+            error = share_error(value, known.sum())
+            scores.append(Score("nmi", "NMI with the labels", value, error=error))
         return scores
 
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:

@@ -11,7 +11,7 @@ from gclfast.answers.paths import COSINE_WEIGHT, Paths, adamic_adar
 from gclfast.data.graph import Graph
 from gclfast.errors import option
 from gclfast.evaluation.geometry import unit_rows_
-from gclfast.evaluation.task import Result, Score, Task, grouped_json
+from gclfast.evaluation.task import Result, Score, Task, grouped_json, share_error
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.tasks.remedies import against_smoothed
 from gclfast.runtime.typing import Json, Matrix, SparseMatrix
@@ -85,8 +85,11 @@ class Links(Task[Graph, NodeConfig]):
             others = np.count_nonzero(scores == scores, axis=1)
             beaten.append(1 - (above + equal / 2)[others > 0] / others[others > 0])
         shares = np.concatenate(beaten)
+        area = 100 * float(shares.mean()) if len(shares) else 50.0
+        # The two ends of a hidden edge count as one observation.
+        error = share_error(area, len(shares) // 2)
         return [
-            Score("auc", "link AUC", 100 * float(shares.mean()) if len(shares) else 50.0),
+            Score("auc", "link AUC", area, error=error),
             Score("recall_at_10", "link recall at 10", 100 * float(np.concatenate(found).mean())),
         ]
 
