@@ -173,13 +173,17 @@ class Embeddings:
                 raise InputError(f"The id {id!r} has the labels {cells[row]!r} and {label!r}.")
             cells[row] = label
         classes, names, targets = coded(cells, kind)
-        return self.items._replace(labels=classes, class_names=names, targets=targets)
+        # The graph's split divides its own labels, which these replace.
+        return self.items._replace(labels=classes, class_names=names, targets=targets, test=None)
+
+    def _learn(self, items: Items) -> tuple[Predictor, Json]:
+        return learn(torch.from_numpy(self.values), items, self._verbose, self._blended, self._seed)
 
     @cached_property
     def _learned(self) -> tuple[Predictor, Json]:
         if self._saved_predictor is not None and len(given_labels(self.items)[0]) == 0:
             return self._saved_predictor, {}
-        return learn(torch.from_numpy(self.values), self.items, self._verbose, self._blended)
+        return self._learn(self.items)
 
     @property
     def predictor(self) -> Predictor:
@@ -192,17 +196,20 @@ class Embeddings:
         *,
         label_kind: str | None = None,
     ) -> pd.DataFrame:
-        """Label the unlabelled rows, by a linear model that learns from all the labelled ones.
+        """Label the unlabelled rows, by a linear model that learns from the labelled ones.
+
+        The test rows of a given split are held out, and are predicted too.
 
         Args:
-            labels: A dict or a Series by id, in place of the graph's own labels. Or the same
-                model's embeddings of another graph, whose labels are then learned.
+            labels: A dict or a Series by id, in place of the graph's own labels and split. Or
+                the same model's embeddings of another graph, whose labels are then learned.
             label_kind: For a dict or a Series, "classes" or "numbers". By default, varied labels
                 with fractions are numbers.
 
         Returns:
             The columns `label` and `probability`, indexed by id. Numbers have no probability.
-            `attrs` has the cross-validated `accuracy` in percent, or `r2`.
+            `attrs` has the `accuracy` in percent, or `r2`: on the test rows of a given split, or
+            else cross-validated.
         """
         items, values = self.items, torch.from_numpy(self.values)
         if labels is None or isinstance(labels, Embeddings):
@@ -214,12 +221,12 @@ class Embeddings:
             predictor, quality = teacher._learned
         else:
             items = self._labelled_by(labels, label_kind)
-            predictor, quality = learn(values, items, self._verbose, self._blended)
+            predictor, quality = self._learn(items)
         rows = np.setdiff1d(np.arange(len(self)), given_labels(items)[0])
         if predictor.side is not None and items.sides is not None:
             rows = rows[items.sides[rows] == predictor.side]
         if len(rows) == 0:
-            hint = " To mark a gap, use None or NaN." * (-1 in (predictor.classes or ()))
+            hint = " To mark a gap, use None or NaN." if -1 in (predictor.classes or ()) else ""
             warn_caller(f"Every {items.noun} has a label, so none is predicted.{hint}")
         found, probability = (z.numpy() for z in predictor.predict(values, torch.from_numpy(rows)))
         label = found if predictor.classes is None else pd.Index(predictor.classes).take(found)

@@ -1,4 +1,4 @@
-"""Learns a predictor from all the given labels, and estimates its quality by cross-validation."""
+"""Learns a predictor from the given labels, and estimates its quality on held-out ones."""
 
 import math
 import warnings
@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from gclfast.data.items import Items
 from gclfast.errors import InputError, option, worded
+from gclfast.evaluation.folds import Fold, groups_of, shuffled_folds, stratified_folds
+from gclfast.evaluation.task import share_interval
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.progress import Meter, progress
-from gclfast.runtime.typing import Json
+from gclfast.runtime.typing import Json, Matrix
 from gclfast.training.predictor import Predictor
 
 # These are the weights of the L2 penalty for rows of length 1: for classes, and for a regression.
@@ -22,12 +25,16 @@ _PENALTIES, _RIDGE_PENALTIES = (
     (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01, 1e-3),
 )
 # With many labels, fewer folds hold out enough of them.
-_FOLDS, _ENOUGH_HELD_OUT, _MOST_CLASSES, _FEWEST_NUMBERS = 5, 10_000, 1000, 5
+_FOLDS, _ENOUGH_HELD_OUT, MOST_CLASSES, _FEWEST_NUMBERS = 5, 10_000, 1000, 5
 _ABSENT = -30.0  # This is the logit of a class that a fold does not have.
+# Beside a rare class, the bias is the weight of a constant input of this size. The penalty then
+# keeps it small unless many labels ask for it, and a rare class weighs as up to so many labels.
+_BIAS_INPUT, _MOST_RARE_WEIGHT = 0.2, 20
 Weights = tuple[np.ndarray, np.ndarray]
 
 
 class _HeldOut(NamedTuple):
+    rows: np.ndarray
     labels: np.ndarray
     folds: np.ndarray
     outputs: np.ndarray  # The shape is (penalties, rows, outputs).
@@ -38,17 +45,26 @@ class _Plan(NamedTuple):
     penalties: Sequence[float]
     # Some class has fewer labels than there are folds. Cross-validation then sees mostly the
     # others, and would favour a strong penalty and a bias that never predict it.
-    sparse: bool = False
+    has_rare: bool = False
 
     @classmethod
-    def for_classes(cls, y: np.ndarray) -> "_Plan":
-        sizes = np.bincount(y)
-        sparse = bool(sizes.min() < _FOLDS)
-        return cls(len(sizes), _PENALTIES[-2:] if sparse else _PENALTIES, sparse)
+    def for_classes(cls, y: np.ndarray, groups: np.ndarray) -> "_Plan":
+        # Equal graphs with one label are held out together, and so count once.
+        sizes = np.bincount(np.unique(np.stack([y, groups]), axis=1)[0])
+        has_rare = bool(sizes.min() < _FOLDS)
+        return cls(len(sizes), _PENALTIES[-2:] if has_rare else _PENALTIES, has_rare)
 
 
-def given_labels(items: Items) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows that have a label, and their labels."""
+class _Validated(NamedTuple):
+    """What cross-validation chose, and what it predicted for the rows that it held out."""
+
+    plan: _Plan  # It has only the best penalty.
+    factor: float  # This calibrates the logits.
+    rows: np.ndarray
+    guesses: np.ndarray
+
+
+def _labelled_rows(items: Items) -> tuple[np.ndarray, np.ndarray]:
     if items.targets is not None:
         rows = np.flatnonzero(~np.isnan(items.targets))
         return rows, items.targets[rows]
@@ -56,9 +72,24 @@ def given_labels(items: Items) -> tuple[np.ndarray, np.ndarray]:
     return rows, rows if items.labels is None else items.labels[rows]
 
 
+def _are_tested(rows: np.ndarray, items: Items) -> np.ndarray:
+    return np.isin(rows, () if items.test is None else items.test)
+
+
+def given_labels(items: Items) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to learn from, and their labels. A split's test rows are not among them."""
+    rows, labels = _labelled_rows(items)
+    given = ~_are_tested(rows, items)
+    return rows[given], labels[given]
+
+
 def require_learnable(items: Items) -> None:
     rows, labels = given_labels(items)
     kinds = len(np.unique(labels))
+    if len(rows) == 0 and len(_labelled_rows(items)[0]):
+        raise InputError(
+            f"Every labelled {items.noun} is in the split's test part. Mark some for training."
+        )
     if len(rows) == 0:
         remedy = worded(
             python="Pass labels, by id. Classes in a y must be integers.",
@@ -67,11 +98,13 @@ def require_learnable(items: Items) -> None:
         raise InputError(f"No {items.noun} has a label to learn from. {remedy}")
     if kinds < 2:
         raise InputError(f"All labelled {items.noun}s have the same label. Label others too.")
+    if len(np.unique(groups_of(items.fold_groups, rows))) < 2:
+        raise InputError("All labelled graphs are the same graph. Label others too.")
     if items.targets is not None and len(rows) < _FEWEST_NUMBERS:
         raise InputError(f"A regression needs {_FEWEST_NUMBERS} labels, and has {len(rows)}.")
-    if items.targets is None and kinds > _MOST_CLASSES:
+    if items.targets is None and kinds > MOST_CLASSES:
         raise InputError(
-            f"The labels have {kinds:,} classes, and at most {_MOST_CLASSES:,} are predicted. "
+            f"The labels have {kinds:,} classes, and at most {MOST_CLASSES:,} are predicted. "
             f"Group them, or if they are measurements, pass {option('label_kind', 'numbers')}."
         )
     if items.targets is None:
@@ -86,7 +119,15 @@ def _ridges(x: np.ndarray, y: np.ndarray, penalties: Sequence[float]) -> Iterato
         yield model.coef_[:, None], np.array([model.intercept_])
 
 
-def _fits(x: np.ndarray, y: np.ndarray, plan: _Plan) -> Iterator[Weights]:
+def _class_weights(y: np.ndarray) -> dict[int, float]:
+    """Give each rare class the weight of the smallest common one, so that it is still predicted."""
+    classes, sizes = np.unique(y, return_counts=True)
+    common = sizes[sizes >= _FOLDS]
+    wanted = min(common.min() if len(common) else sizes.max(), _MOST_RARE_WEIGHT)
+    return dict(zip(classes.tolist(), np.maximum(wanted / sizes, 1), strict=True))
+
+
+def _fits(x: Matrix, y: np.ndarray, plan: _Plan) -> Iterator[Weights]:
     """Yield the weight and the bias for each penalty."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -95,10 +136,14 @@ def _fits(x: np.ndarray, y: np.ndarray, plan: _Plan) -> Iterator[Weights]:
     if count == 0:
         yield from _ridges(x, y, penalties)
         return
-    present = np.unique(y)
-    model = LogisticRegression(fit_intercept=not plan.sparse, max_iter=300, warm_start=True)
+    present, width = np.unique(y), x.shape[1]
+    model = LogisticRegression(max_iter=300, warm_start=True)
+    if plan.has_rare:
+        model.set_params(fit_intercept=False, class_weight=_class_weights(y))
+        constant = np.full((len(y), 1), _BIAS_INPUT, x.dtype)
+        x = sparse.hstack([x, constant], "csr") if sparse.issparse(x) else np.hstack([x, constant])
     for penalty in penalties:
-        weight, bias = np.zeros((x.shape[1], count)), np.full(count, _ABSENT)
+        weight, bias = np.zeros((width, count)), np.full(count, _ABSENT)
         bias[present] = 0
         if len(present) > 1:
             with warnings.catch_warnings():
@@ -108,28 +153,28 @@ def _fits(x: np.ndarray, y: np.ndarray, plan: _Plan) -> Iterator[Weights]:
                 model.set_params(C=1 / penalty).fit(x, y)
             # Of two classes, only the second has weights.
             fitted = present[-len(model.coef_) :]
-            weight[:, fitted], bias[fitted] = model.coef_.T, model.intercept_
+            weight[:, fitted] = model.coef_.T[:width]
+            bias[fitted] = _BIAS_INPUT * model.coef_[:, -1] if plan.has_rare else model.intercept_
         yield weight, bias
 
 
-def _fold_count(labels: int) -> int:
-    return min(_FOLDS, labels, max(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / labels), 2))
+def _folds(y: np.ndarray, plan: _Plan, groups: np.ndarray, seed: int) -> list[Fold]:
+    if plan.classes:
+        folds = stratified_folds(y, _FOLDS, seed, groups)
+    else:
+        folds = shuffled_folds(groups, _FOLDS, seed)
+    return folds[: max(math.ceil(_ENOUGH_HELD_OUT * _FOLDS / len(y)), 2)]
 
 
-def _held_out(x: np.ndarray, y: np.ndarray, plan: _Plan, meter: Meter) -> _HeldOut:
-    # Dealing the sorted labels out gives stratified folds, however rare a class is.
-    order, folds = np.random.default_rng(0).permutation(len(y)), np.empty(len(y), int)
-    folds[order[np.argsort(y[order], kind="stable")] if plan.classes else order] = (
-        np.arange(len(y)) % _FOLDS
-    )
-    rows, outputs = [], []
-    for fold in range(_fold_count(len(y))):
-        held, fits = folds == fold, _fits(x[folds != fold], y[folds != fold], plan)
-        outputs.append(np.stack([x[held] @ weight + bias for weight, bias in fits]))
-        rows.append(np.flatnonzero(held))
+def _held_out(x: Matrix, y: np.ndarray, plan: _Plan, folds: list[Fold], meter: Meter) -> _HeldOut:
+    outputs = []
+    for train, test in folds:
+        fits = _fits(x[train], y[train], plan)
+        outputs.append(np.stack([x[test] @ weight + bias for weight, bias in fits]))
         meter.done += 1
-    every = np.concatenate(rows)
-    return _HeldOut(y[every], folds[every], np.concatenate(outputs, 1))
+    rows = np.concatenate([test for _, test in folds])
+    numbers = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
+    return _HeldOut(rows, y[rows], numbers, np.concatenate(outputs, 1))
 
 
 def _calibrated(logits: np.ndarray, y: np.ndarray, plan: _Plan) -> tuple[float, np.ndarray]:
@@ -148,37 +193,69 @@ def _calibrated(logits: np.ndarray, y: np.ndarray, plan: _Plan) -> tuple[float, 
     factor = 1.0
     if seen.any():
         factor = minimize_scalar(
-            surprise, bounds=(0.2, 1 if plan.sparse else 20), options={"xatol": 0.01}
+            surprise, bounds=(0.2, 1 if plan.has_rare else 20), options={"xatol": 0.01}
         ).x
     return factor, np.square(softmax(factor * logits, 1) - wanted).sum(1)
 
 
-def _quality(
-    classes: list[object] | None, y: np.ndarray, held: _HeldOut, losses: np.ndarray
-) -> Json:
+def _validated(
+    x: Matrix, y: np.ndarray, plan: _Plan, folds: list[Fold], meter: Meter
+) -> _Validated:
+    held = _held_out(x, y, plan, folds, meter)
+    judged = [
+        _calibrated(z, held.labels, plan)
+        if plan.classes
+        else (1.0, np.square(z[:, 0] - held.labels))
+        for z in held.outputs
+    ]
+    losses = np.array([loss for _, loss in judged])
+    best = int(losses.sum(1).argmin())
     # The other folds choose a fold's penalty, so that the choice does not flatter the score.
-    truth, folds, outputs = held
-    choices = np.array([losses[:, folds != k].sum(1).argmin() for k in range(folds.max() + 1)])
-    guess, sizes = outputs[choices[folds], np.arange(len(truth))], {"given": len(y)}
-    if classes is None:
-        spread, error = np.square(truth - truth.mean()).sum(), np.square(guess[:, 0] - truth).sum()
-        return sizes | {"r2": float(1 - error / spread) if spread else None}
-    guess = guess.argmax(1)
+    choices = np.array([losses[:, held.folds != k].sum(1).argmin() for k in range(len(folds))])
+    outputs = held.outputs[choices[held.folds], np.arange(len(held.rows))]
+    guesses = outputs.argmax(1) if plan.classes else outputs[:, 0]
+    chosen = plan._replace(penalties=[plan.penalties[best]])
+    return _Validated(chosen, judged[best][0], held.rows, guesses)
+
+
+def cross_validated_accuracy(x: Matrix, labels: np.ndarray, seed: int) -> float:
+    """Return the accuracy in percent that `learn` would report for these inputs of nodes."""
+    y, groups = np.unique(labels, return_inverse=True)[1], np.arange(len(labels))
+    plan = _Plan.for_classes(y, groups)
+    with progress("labels", shown=False) as meter:
+        found = _validated(x, y, plan, _folds(y, plan, groups, seed), meter)
+    return 100 * int((found.guesses == y[found.rows]).sum()) / len(found.rows)
+
+
+def _r2(truth: np.ndarray, guesses: np.ndarray) -> float | None:
+    spread = np.square(truth - truth.mean()).sum()
+    return float(1 - np.square(guesses - truth).sum() / spread) if spread else None
+
+
+def _class_quality(
+    classes: list[object], y: np.ndarray, truth: np.ndarray, guesses: np.ndarray, count: int
+) -> Json:
+    """Compare the guesses with the truth, which rests on `count` different items."""
     given, tried, chosen, right = (
         np.bincount(values, minlength=len(classes)).tolist()
-        for values in (y, truth, guess, truth[truth == guess])
+        for values in (y, truth, guesses, truth[truth == guesses])
     )
 
     def percent(part: int, whole: int) -> float | None:
-        # If each class has one label, none is left to learn a held-out one from.
-        return 100 * part / whole if whole and len(y) > len(given) else None
+        return 100 * part / whole if whole and count else None
 
+    # Only the truth may have further classes, which the predictor never saw.
     table = [
         {"label": label, "given": n, "recall": percent(r, t), "precision": percent(r, c)}
-        for label, n, t, c, r in zip(classes, given, tried, chosen, right, strict=True)
+        for label, n, t, c, r in zip(classes, given, tried, chosen, right, strict=False)
     ]
-    scores = {"accuracy": percent(sum(right), len(truth)), "majority": 100 * max(given) / len(y)}
-    return {**sizes, **scores, "classes": table}
+    accuracy = percent(sum(right), len(truth))
+    return {
+        "accuracy": accuracy,
+        "accuracy_interval": None if accuracy is None else share_interval(accuracy, count),
+        "majority": 100 * tried[int(np.argmax(given))] / len(truth),
+        "classes": table,
+    }
 
 
 def _scaling(embeddings: Tensor, items: Items, components: bool) -> tuple[Tensor, Tensor]:
@@ -193,32 +270,44 @@ def _scaling(embeddings: Tensor, items: Items, components: bool) -> tuple[Tensor
 
 
 def learn(
-    embeddings: Tensor, items: Items, verbose: bool = False, components: bool = False
+    embeddings: Tensor, items: Items, verbose: bool = False, components: bool = False, seed: int = 0
 ) -> tuple[Predictor, Json]:
-    """Return the predictor and its cross-validated quality. The columns may be `components`."""
+    """Return the predictor and its quality. The columns may be principal `components`.
+
+    The quality is that on the labelled test rows of a given split, or else is cross-validated.
+    """
     require_learnable(items)
-    (rows, y), classes = given_labels(items), None
+    rows, y = given_labels(items)
+    labelled, labels = _labelled_rows(items)
+    tested, truth = (z[_are_tested(labelled, items)] for z in (labelled, labels))
+    groups, classes, plan = groups_of(items.fold_groups, rows), None, _Plan(0, _RIDGE_PENALTIES)
     if items.targets is None:
         codes, y = np.unique(y, return_inverse=True)
         classes = [k if items.class_names is None else items.class_names[k] for k in codes.tolist()]
+        truth = np.where(np.isin(truth, codes), np.searchsorted(codes, truth), len(codes))
+        plan = _Plan.for_classes(y, groups)
     mean, scale = _scaling(embeddings, items, components)
-    sides = np.empty(0) if items.sides is None else np.unique(items.sides[rows])
+    sides = np.empty(0) if items.sides is None else np.unique(items.sides[labelled])
     predictor = Predictor(
         classes, int(sides[0]) if len(sides) == 1 else None, mean, scale, mean, mean
     )
-    x = predictor.inputs(embeddings[rows]).numpy()
-    plan = _Plan(0, _RIDGE_PENALTIES) if classes is None else _Plan.for_classes(y)
-    with progress("labels", _fold_count(len(y)) + 1, "fit", shown=verbose) as meter:
-        held = _held_out(x, y, plan, meter)
-        judged = [
-            _calibrated(z, held.labels, plan)
-            if classes
-            else (1.0, np.square(z[:, 0] - held.labels))
-            for z in held.outputs
-        ]
-        losses = np.array([loss for _, loss in judged])
-        best = int(losses.sum(1).argmin())
-        weights = next(_fits(x, y, plan._replace(penalties=[plan.penalties[best]])))
+    x, folds = predictor.inputs(embeddings[rows]).numpy(), _folds(y, plan, groups, seed)
+    with progress("labels", len(folds) + 1, "fit", shown=verbose) as meter:
+        found = _validated(x, y, plan, folds, meter)
+        weight, bias = (torch.from_numpy(z * found.factor) for z in next(_fits(x, y, found.plan)))
         meter.done += 1
-    weight, bias = (torch.from_numpy(z * judged[best][0]) for z in weights)
-    return predictor._replace(weight=weight, bias=bias), _quality(classes, y, held, losses)
+    predictor = predictor._replace(weight=weight, bias=bias)
+
+    quality: Json = {"given": len(y)}
+    if len(tested):
+        quality["tested"] = len(tested)
+        guesses = predictor.predict(embeddings, torch.from_numpy(tested))[0].numpy()
+        count = len(np.unique(groups_of(items.fold_groups, tested)))
+    else:
+        truth, guesses = y[found.rows], found.guesses
+        count = len(np.unique(groups[found.rows]))
+        if count <= plan.classes:
+            count = 0  # If each class has one item, none is left to learn a held-out one from.
+    if classes is None:
+        return predictor, quality | {"r2": _r2(truth, guesses)}
+    return predictor, quality | _class_quality(classes, y, truth, guesses, count)

@@ -7,6 +7,7 @@ import pytest
 
 import gclfast
 from gclfast import InputError
+from gclfast.data.graph import Split
 from gclfast.data.items import Items
 from support.inputs import random_graph
 
@@ -165,3 +166,55 @@ def test_the_sides_of_a_networkx_graph_count():
     assert (links.source.isin(women) != links.target.isin(women)).all()
     found = result.predict_labels({women[0]: "a", women[-1]: "b"})
     assert found.index.tolist() == women[1:-1]
+
+
+def one_against_the_rest():
+    """Return rows of twelve clusters, and whether each is in the first."""
+    clusters = np.arange(1200) % 12
+    rows = 4 * np.eye(12, 32)[clusters] + np.random.default_rng(0).normal(size=(1200, 32))
+    return np.float32(rows), (clusters == 0).astype(int)
+
+
+def share_right(found, truth):
+    return (found.label == truth[found.index.astype(int)]).mean()
+
+
+def test_a_mistyped_label_leaves_the_other_classes_their_bias():
+    values, truth = one_against_the_rest()
+    labels = dict(enumerate(truth[:300])) | {5: 7}
+    assert share_right(embedded(values).predict_labels(labels), truth) > 0.97
+
+
+def test_four_positives_are_found_and_stay_rare():
+    values, truth = one_against_the_rest()
+    rows = [*np.flatnonzero(truth)[:4], *np.flatnonzero(truth == 0)[:70]]
+    found = embedded(values).predict_labels(pd.Series(truth[rows], rows))
+    assert share_right(found, truth) > 0.95 > 1 - truth.mean()
+
+
+@pytest.mark.parametrize("shots", [1, 2])
+def test_one_or_two_labels_for_each_class_are_enough(shots):
+    values, clusters = one_against_the_rest()[0], np.arange(1200) % 12
+    found = embedded(values).predict_labels(dict(enumerate(clusters[: 12 * shots])))
+    assert share_right(found, clusters) > 0.6
+
+
+SPLIT = Split(np.arange(300), np.arange(300, 400), np.arange(400, 900))
+
+
+@pytest.mark.parametrize("given", [{"split": SPLIT}, {"splits": (SPLIT, Split(*SPLIT[::-1]))}])
+def test_the_test_rows_of_a_split_are_predicted_and_never_learned(given):
+    labels = np.where(np.arange(3000) < 1000, TRUTH, -1)
+    found = embedded(labels=labels, **given).predict_labels()
+    assert found.index.astype(int).tolist() == [*range(400, 900), *range(1000, 3000)]
+    assert (found.attrs["given"], found.attrs["tested"]) == (500, 500)
+    assert found.attrs["accuracy"] == pytest.approx(100 * share_right(found[:500], TRUTH))
+    labels[SPLIT.test] = 3
+    other = embedded(labels=labels, **given).predict_labels()
+    assert other.equals(found) and other.attrs["accuracy"] == 0
+
+
+def test_labels_that_are_all_for_testing_teach_nothing():
+    labels = np.where(np.isin(np.arange(3000), SPLIT.test), TRUTH, -1)
+    with pytest.raises(InputError, match="in the split's test part"):
+        embedded(labels=labels, split=SPLIT).predict_labels()
