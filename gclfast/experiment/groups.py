@@ -64,4 +64,6 @@ class Groups:
         marks = [self.mark(label) for label in self._colors]
         if others := len(self.sizes) - len(self.largest):
             marks.append(Mark(_OTHER, f"{others:,} smaller {self.plural}"))
-        return marks + [self.mark(-1)] * bool((self.labels < 0).any())
+        if (self.labels < 0).any():
+            marks.append(self.mark(-1))
+        return marks

@@ -17,7 +17,7 @@ from gclfast.evaluation.task import CONTROLS
 from gclfast.experiment import plots
 from gclfast.experiment.base import AnyExperiment, Outcome
 from gclfast.experiment.groups import Groups, Mark
-from gclfast.experiment.summary import answer_remarks, data_name
+from gclfast.experiment.summary import accuracy_remark, answer_remarks, data_name
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Json
 from gclfast.training.spectrum import spectrum_of
@@ -143,6 +143,7 @@ def report_page(
         groups=groups,
         map=_map(embeddings, groups),
         neighbors=_neighbors(search, _examples(items, groups)),
+        certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
         classes=_by_class(answers["labels"]) if "labels" in answers else [],
         listed_classes=_LISTED_CLASSES,

@@ -19,6 +19,9 @@ def collapse_note(
     _, axes, share = next(rule for rule in _COLLAPSE_RULES if len(variances) >= rule[0])
     if not variances.any():
         symptom = "every node has the same vector"
+    elif config.readout == "blend":
+        # Its smoothed blocks rightly lie along few axes if the graph has few communities.
+        return None
     elif variances[:axes].sum() >= share * variances.sum():
         symptom = (
             f"{variances[:axes].sum() / variances.sum():.0%} of its variance lies along "

@@ -1,16 +1,19 @@
-"""Classifies the nodes with a linear probe."""
+"""Classifies the nodes with a linear probe, or in folds where the labels are few."""
 
 import math
 from statistics import fmean
 
 import numpy as np
+import torch
 from scipy import sparse
 
+from gclfast.answers.labels import MOST_CLASSES, cross_validated_accuracy
 from gclfast.data.graph import Graph, Split
 from gclfast.errors import InputError, option
-from gclfast.evaluation.probe import linear_probe, probe_bytes
+from gclfast.evaluation.geometry import unit_rows_
+from gclfast.evaluation.probe import Scaling, linear_probe, probe_bytes
 from gclfast.evaluation.splits import labelled_split
-from gclfast.evaluation.task import Result, Score, Task, skip_scoring
+from gclfast.evaluation.task import Result, Score, Task, share_error, share_interval, skip_scoring
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.footprint import Sizes, footprint
 from gclfast.nodes.tasks.remedies import against_smoothed
@@ -24,7 +27,19 @@ _MANY_CLASSES = 1000
 # channels. At this product, a core takes some ten minutes for 512 channels.
 _MOST_WORK, _SOFTMAX_CHANNELS = 3e9, 64
 _LEAST_LEARNABLE_SHARE = 0.1
-_FEW_NODES_PER_CLASS = 3
+# A tenth of the labels is too few to learn from if there are fewer than the first number, or than
+# the second for each class. Folds then take the probe's place, up to the third, as they are slower.
+_FEW_LABELS, _FEW_PER_CLASS, _MOST_IN_FOLDS = 1000, 30, 5000
+_TRAINING_SHARE_IN_FOLDS = 0.8
+
+
+def _needs_folds(data: Graph) -> bool:
+    if data.labels is None or data.split is not None or data.splits:
+        return False
+    given = data.labels[data.labels >= 0]
+    classes = len(np.unique(given))
+    enough = min(max(_FEW_LABELS, _FEW_PER_CLASS * classes), _MOST_IN_FOLDS)
+    return len(given) < enough and 1 < classes <= MOST_CLASSES
 
 
 def _fewer_classes() -> str:
@@ -58,7 +73,12 @@ class Classes(Task[Graph, NodeConfig]):
     def obstacle(self, data: Graph) -> str | None:
         if data.labels is None and data.targets is not None:
             return "the labels are real numbers, and not classes"
-        return "the graph has no labels" if data.labels is None else None
+        if data.labels is None:
+            return "the graph has no labels"
+        given = data.labels[data.labels >= 0]
+        if _needs_folds(data) and len(np.unique(given)) == len(given):
+            return "each class has only one label, so none can be held out"
+        return None
 
     def check(self, data: Graph) -> float:
         self.prepare(data, self.config.seed)
@@ -77,13 +97,30 @@ class Classes(Task[Graph, NodeConfig]):
 
     def prepare(self, data: Graph, seed: int) -> None:
         assert data.labels is not None
-        self._graph, self._labels = data, data.labels
+        self._graph, self._labels, self._seed = data, data.labels, seed
+        self._given, self._in_folds = np.flatnonzero(data.labels >= 0), _needs_folds(data)
         self._splits = [
             labelled_split(data.labels, split, seed) for split in data.splits or [data.split]
         ]
         self._train_labels = round(fmean(len(split.train) for split in self._splits))
+        if self._in_folds:
+            self._train_labels = round(_TRAINING_SHARE_IN_FOLDS * len(self._given))
+
+    def _score_in_folds(self, inputs: Matrix, is_embedding: bool) -> Score:
+        """Score as the answer `labels` does, so that both report one accuracy."""
+        rows = inputs[self._given]
+        if is_embedding:
+            rows = unit_rows_(torch.from_numpy(rows), torch.from_numpy(inputs).mean(0)).numpy()
+        else:
+            # The length of a row of raw features may be all that it says.
+            rows = Scaling(rows)(rows)
+        value = cross_validated_accuracy(rows, self._labels[self._given], self._seed)
+        error = share_error(value, len(self._given))
+        return Score("accuracy", "accuracy in 5 folds", value, error=error)
 
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
+        if self._in_folds:
+            return [self._score_in_folds(embeddings, model is not None)]
         found = [
             linear_probe(
                 embeddings, self._labels, split, self.backend, read_test=self.scoring.read_test
@@ -92,7 +129,9 @@ class Classes(Task[Graph, NodeConfig]):
         ]
         test = fmean(math.nan if test is None else test for _, test in found)
         validation = [accuracy for accuracy, _ in found if accuracy is not None]
-        return [Score("accuracy", "test accuracy", test, fmean(validation) if validation else None)]
+        tuned = fmean(validation) if validation else None
+        error = share_error(test, len(np.unique(np.hstack([split.test for split in self._splits]))))
+        return [Score("accuracy", "test accuracy", test, tuned, error=error)]
 
     def _place(self) -> str:
         if self._graph.splits:
@@ -100,19 +139,24 @@ class Classes(Task[Graph, NodeConfig]):
         return "a random 10/10/80 split" if self._graph.split is None else "the given split"
 
     def remarks(self) -> list[str]:
-        remark = f"the probe learns from {self._train_labels:,} labels, of {self._place()}"
-        if (given := np.count_nonzero(self._labels >= 0)) < len(self._labels):
-            remark += f"; {option('answers', 'labels')} learns from all {given:,}"
-        return [remark]
+        if self._in_folds:
+            return [f"the {len(self._given):,} labels are few, so each is held out in turn"]
+        return [f"the probe learns from {self._train_labels:,} labels, of {self._place()}"]
 
     def method(self) -> str:
+        if self._in_folds:
+            return f"A linear classifier in 5 stratified folds of the {len(self._given):,} labels"
         return (
             f"A linear classifier that learns from {self._train_labels:,} labels of {self._place()}"
         )
 
     def as_json(self, results: list[Result]) -> Json:
-        sizes = {"train_labels": self._train_labels, "splits": len(self._splits)}
-        return super().as_json(results) | sizes
+        facts: Json = {"train_labels": self._train_labels, "splits": len(self._splits)}
+        if self._in_folds:
+            sizes = np.unique(self._labels[self._given], return_counts=True)[1]
+            facts["accuracy_interval"] = share_interval(results[0].trained.mean, len(self._given))
+            facts["majority"] = 100 * int(sizes.max()) / len(self._given)
+        return super().as_json(results) | facts
 
     def warnings(self, results: list[Result]) -> list[str]:
         classes = len(np.unique(self._labels[self._labels >= 0]))
@@ -140,8 +184,4 @@ class Classes(Task[Graph, NodeConfig]):
                 "These were built from the edges and already show the communities; try a smaller "
                 f"{option('width')}, or add {option('features')}."
             )
-        few = self._train_labels < _FEW_NODES_PER_CLASS * classes
-        caution = (
-            f" The probe has few nodes to learn {classes} classes from, which limits all scores."
-        )
-        return self.unbeaten(results[0], remedies, caution * few)
+        return self.unbeaten(results[0], remedies)
