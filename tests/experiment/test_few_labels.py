@@ -50,3 +50,12 @@ def test_a_control_wins_only_beyond_the_noise(count, trained, control, beaten):
     score = Score("accuracy", "", trained[0], error=share_error(trained[0], count))
     result = Result(score, Summary(trained), {"smoothed": Summary(control)})
     assert result.is_beaten_by("smoothed") == beaten
+
+
+def test_one_label_for_each_class_gives_predictions_and_no_accuracy(capsys, without_plots):
+    Path("e.csv").write_text("source,target\na,b\nb,c\nc,a\nx,y\ny,z\nz,x\nc,x\n")
+    Path("l.csv").write_text("id,label\na,left\nz,right\n")
+    words = "train --edges e.csv --labels l.csv --preset best --epochs 0 --answers labels"
+    assert main([*words.split(), "--out", "run"]) == 0
+    assert "not scored, because each class has only one label" in capsys.readouterr().out
+    assert pd.read_csv("run/predictions.csv").id.tolist() == ["b", "c", "x", "y"]

@@ -144,7 +144,7 @@ def test_awkward_nodes_and_classes_train(command):
 
 
 def test_too_few_labels_fail_before_training(command):
-    put("l", "id,label\nn1,a\nn2,b\n")
+    put("l", "id,label\nn1,a\nn2,a\n")
     assert "--no-eval" in command.refusal("train", *community_files()[:2], "--labels", "l")
     assert "epoch" not in command.stderr
 
@@ -221,7 +221,7 @@ def test_a_format_flag_for_one_file_overrides_the_one_for_all(command):
 def test_a_plain_run_loads_no_heavy_library():
     code = (
         "import sys, gclfast.train as t;"
-        "t.main('--dataset synthetic --nodes 50 --width 4'.split());"
+        "t.main('--dataset synthetic --nodes 1000 --width 4'.split());"
         "print({'pandas', 'pyarrow', 'matplotlib', 'sklearn', 'torch_geometric'} & {*sys.modules})"
     )
     assert start_python("-c", code).communicate()[0].splitlines()[-1] == "set()"

@@ -25,6 +25,8 @@ def small_graph_and_short_probe(monkeypatch):
     monkeypatch.setattr(trials, "_graph", lambda *_: GRAPH)
     monkeypatch.setattr("gclfast.commands.study.load_dataset", lambda *_: GRAPH)
     monkeypatch.setattr(probe, "_STEPS", 20)
+    # The small graph stands for a benchmark, which has enough labels for the probe.
+    monkeypatch.setattr("gclfast.nodes.tasks.classes._MOST_IN_FOLDS", 0)
 
 
 def run(name, folder, *flags):

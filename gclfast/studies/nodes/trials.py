@@ -69,9 +69,6 @@ class Trials:
     def _probe(self, key: Key, dataset: str, model: NodeEmbedder, inputs: Matrix) -> None:
         graph, seed = self.graph(dataset), model.config.seed
         task = Classes(model.config, model.backend, Scoring(read_test=self._read_test))
-        if graph.labels is not None and not graph.splits:
-            # A study needs validation nodes, which the folds of a small graph would not have.
-            graph = replace(graph, split=labelled_split(graph.labels, graph.split, seed))
         task.prepare(graph, seed)
         (found,) = task.score(inputs)
         score = Accuracy(found.validation, found.value if self._read_test else None)
