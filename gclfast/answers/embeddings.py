@@ -21,7 +21,7 @@ from gclfast.runtime.typing import Json
 from gclfast.training.embedder import AnyEmbedder
 from gclfast.training.predictor import Predictor
 
-# Where the training mean is unknown, the rows' own stands in. That of a few rows would push them
+# If a model lacks its training mean, the rows' own stands in. That of a few rows would push them
 # apart: two rows would always be opposites.
 _FEWEST_FOR_A_MEAN = 30
 
@@ -58,6 +58,8 @@ class Embeddings:
         self._blended = model is not None and model.config.readout == "blend"
         self._saved_predictor = model.predictor if model else None
         self._mean = model.embedding_mean if model else None
+        if model and self._mean is None and len(values) < _FEWEST_FOR_A_MEAN:
+            self._mean = torch.zeros(values.shape[1], dtype=torch.float32, device="cpu")
         self._space = model.weights_checksum() if model else values.shape[1]
 
     def __len__(self) -> int:
@@ -80,10 +82,7 @@ class Embeddings:
 
     @cached_property
     def search(self) -> Search:
-        values, mean = torch.from_numpy(self.values), self._mean
-        if mean is None and len(self) < _FEWEST_FOR_A_MEAN:
-            mean = values.new_zeros(())
-        return Search(values, self.items, self._verbose, mean)
+        return Search(torch.from_numpy(self.values), self.items, self._verbose, self._mean)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a copy, indexed by id, with the columns z0, z1 and so on."""

@@ -9,7 +9,7 @@ from gclfast.data.graph import Graph
 from gclfast.data.labels import UNLABELLED
 
 _TOPICS = ("astronomy", "botany", "chemistry", "economics", "history", "music")
-_ARTICLES, _LABELLED, _CITATIONS = 1200, 900, 3
+_ARTICLES, _LABELLED, _CITATIONS = 1200, 300, 3
 _VOCABULARY, _WORDS = 600, 30
 # The rest of an article's citations and words are drawn from all of them.
 _CLOSE_CITATIONS, _CLOSE_WORDS = 0.8, 0.3

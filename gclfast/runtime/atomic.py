@@ -46,6 +46,8 @@ def explained(folder: Path) -> Iterator[None]:
 def require_writable(folder: Path, size: int = 0) -> None:
     """Fail before training would be wasted, and leave nothing behind."""
     with explained(folder):
+        with suppress(FileNotFoundError):
+            folder.lstat()  # This fails for a name that the file system cannot hold.
         candidates = (folder, *folder.absolute().parents)
         existing = next(path for path in candidates if os.path.lexists(path))
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:

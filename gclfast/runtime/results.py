@@ -107,7 +107,7 @@ class ResultFolder:
     def require_room(self, names: Iterable[str]) -> None:
         """Refuse, before training, a folder that `replacing` would refuse for these files."""
         require_writable(self.path)
-        if self.path.is_dir():
+        if os.path.isdir(self.path):
             with locked(self.path):
                 self._require_replaceable(names, self._results())
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from glob import glob
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def test_train_embed_and_python_give_the_same_answers(command):
     flags = [*data, "--labels", "l.csv", "--name-column", "title", "--preset", "best"]
     metrics = command("train", *flags, *QUICK, *ALL, "--top", 3, "--out", "run")
     assert metrics == json.loads(Path("run/metrics.json").read_text())
-    assert metrics["files"] == sorted(os.listdir("run")) and metrics["features"] == 3
+    assert metrics["files"] == sorted(glob("*", root_dir="run")) and metrics["features"] == 3
     assert (
         metrics["answers"]["labels"]["given"] == 30 and "suggested_recall_at_10" in metrics["links"]
     )
@@ -129,7 +130,7 @@ def test_formats_choose_the_files_and_nothing_stale_stays(command):
     for _ in range(2):
         command(*words, "--formats", "parquet", "--answers", "links")
     kept = {"embeddings.parquet", "links.csv", "similar.csv", "metrics.json", "report.html"}
-    assert set(os.listdir("run")) == kept | {"model.json", "model.safetensors"}
+    assert set(glob("*", root_dir="run")) == kept | {"model.json", "model.safetensors", "earlier"}
     frame = pd.read_parquet("run/embeddings.parquet").set_index("id")
     assert frame.index.tolist() == ids and (frame.to_numpy() == values).all()
     assert "similar.csv is in the way" in command.refusal(*words, "--answers", "similar")
@@ -139,10 +140,11 @@ def test_formats_choose_the_files_and_nothing_stale_stays(command):
     ("flags", "cause"),
     [
         ("--answers link --out run", "Did you mean 'links'"),
-        ("--answers similar", "--out"),
+        ("--edges e.csv --answers similar", "--out"),
         ("--answers similar --top 0 --out run", "--top must be"),
         ("--formats xlsx --out run", "npz, csv, parquet"),
-        ("--formats csv", "--out"),
+        ("--edges e.csv --formats csv", "--out"),
+        ("--edges e.csv --overwrite", "--out"),
         ("--edges e.csv --answers labels --out run", "Pass --labels"),
         ("--edges e.csv --label-kind numbers", "needs --labels"),
         ("--edges e.csv --labels l.csv --label-kind numbers", "'team 0'.* is not a number"),

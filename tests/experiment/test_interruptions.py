@@ -175,6 +175,7 @@ def test_a_checkpoint_resumes_with_its_own_settings(command, monkeypatch, datase
 
 
 def test_a_diverged_run_leaves_the_folder_as_it_was(command, train):
+    train += ["--preset", "paper"]
     command(*train, "--epochs", 1, "--no-eval")
     before = contents("run")
     assert "learning rate" in command.refusal(*train, "--epochs", 1, "--learning-rate", 1e30)

@@ -70,11 +70,11 @@ def test_the_estimate_meets_the_largest_batch_of_training(monkeypatch):
         [],
         Batch.of,
     )
-    trained = []
     monkeypatch.setattr(Batch, "of", lambda *a: met.append(batch_of(*a)) or met[-1])
-    model.fit(collection, callback=lambda *_: trained.extend(met))
+    model.fit(collection)
+    met.pop()  # The fit ends by embedding all these small graphs at once.
     drawn = footprint._largest_batch(collection, model.config)
-    assert np.diff(collection.offsets)[drawn].sum() == max(len(batch.nodes) for batch in trained)
+    assert np.diff(collection.offsets)[drawn].sum() == max(len(batch.nodes) for batch in met)
 
 
 def test_the_estimate_is_near_the_measured_peak():

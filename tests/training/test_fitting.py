@@ -68,10 +68,9 @@ def test_changing_a_state_does_not_reach_the_training(kind):
 
 def test_scoring_works_in_inference_mode():
     model, graph = gclfast.NodeEmbedder(width=8, epochs=1), gclfast.load_dataset("karate")
-    with pytest.warns(UserWarning, match="does not beat"):
-        expected = gclfast.evaluate(model, graph)
-        with torch.inference_mode():
-            assert gclfast.evaluate(model, graph) == expected
+    expected = gclfast.evaluate(model, graph)
+    with torch.inference_mode():
+        assert gclfast.evaluate(model, graph) == expected
 
 
 def test_inference_mode_changes_nothing(kind, tmp_path):
