@@ -208,12 +208,10 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
 
     first = start + bool(header)
     columns, lines = [column[first:] for column in grid.columns], grid.lines[first:]
-    skipped = {
-        "comment line": list(grid.comments.values()),
-        "title line": [" ".join(filter(None, row)) for row in (*grid.above, *top.rows[:start])],
-    }
+    # Skipped text is only counted: it may be private, and the notes go into the report.
+    skipped = {"comment line": len(grid.comments), "title line": len(grid.above) + start}
     if extra := _extra_rows(columns, names or (), context.ids):
-        skipped["totals or repeated header line"] = [columns[0][row].as_py() for row in extra]
+        skipped["totals or repeated header line"] = len(extra)
         kept = np.delete(np.arange(len(lines)), extra)
         columns, lines = [column.take(kept) for column in columns], lines[kept]
     # A first column keeps its empty name, which marks it as a row index.
@@ -224,9 +222,9 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
     table = Table(
         path, titles, columns, context.notes, bool(names), lines, grid.separator, form.decimal
     )
-    for noun, texts in skipped.items():
-        if texts:
-            table.note(f"skipped {counted(len(texts), noun)}, such as {listed(texts[-1:])}")
+    for noun, count in skipped.items():
+        if count:
+            table.note(f"skipped {counted(count, noun)}")
     mark = {mark: name for name, mark in SEPARATORS.items()}.get(grid.separator, grid.separator)
     sizes = f"{counted(len(lines), 'row')} of {counted(width, 'column')}"
     table.note(f"{sizes}, {mark}-separated, {'with a' if names else 'no'} header")

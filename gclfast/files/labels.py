@@ -132,10 +132,12 @@ def read_labels(
     rows = distinct_rows(table, source.ids, used)
     nodes = positions_in(source.ids.take(rows), node_ids)
     if len(strays := rows[nodes < 0]):
-        table.note(
-            f"ignored {counted(len(strays), 'row')} whose id is in no other file, such as "
-            f"{examples(source.ids.take(strays))}{near_misses(source.ids.take(strays), node_ids)}"
-        )
+        note = f"ignored {counted(len(strays), 'row')} whose id is in no other file"
+        # A row without a label may be a footer, whose text must stay out of the report.
+        labelled = matches(table.text(source.label).take(strays), ".")
+        if len(shown := source.ids.take(strays[labelled])):
+            note += f", such as {examples(shown)}{near_misses(shown, node_ids)}"
+        table.note(note)
     rows, nodes = rows[nodes >= 0], nodes[nodes >= 0]
     values, targets = _measurements(source, kind), None
     if values is not None and (count := int(np.isfinite(values[rows]).sum())):

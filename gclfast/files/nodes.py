@@ -72,7 +72,7 @@ class NodeFiles:
         source, target = (joining.on_side(each, ids) for each in SIDES)
         if side is not None:
             self.sides[context.role] = side
-            self._notes.append(f"{what} describes the {side}s")
+            self._notes.append(f"the {context.role} describe the {side}s")
             return source if side == "source" else target
         is_source, is_target = (positions_in(each, edges.ids) >= 0 for each in (source, target))
         if len(both := ids.filter(is_source & is_target)):
