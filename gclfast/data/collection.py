@@ -19,7 +19,7 @@ from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, dense
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
-from gclfast.runtime.arrays import are_named, are_renamed, column_names
+from gclfast.runtime.arrays import are_named, column_names
 from gclfast.runtime.counter_rng import draws
 from gclfast.runtime.typing import SparseMatrix
 
@@ -318,13 +318,8 @@ def _in_order(number: int, x: np.ndarray, names: _Names, first: _Names) -> np.nd
     if len(set(first)) == len(first) and set(names) == set(first):
         return x[:, [names.index(name) for name in first]]
     if are_named(names) and are_named(first):
-        if not are_renamed(names, first):
-            raise InputError(
-                f"The x of graph {number} has the columns {list(names)}, but that of graph 0 has "
-                f"{list(first)}. Give all graphs the same features."
-            )
-        warn_caller(
-            "The graphs' columns are matched by order, since their names differ. If that is "
-            "right, rename them or pass arrays."
+        raise InputError(
+            f"The x of graph {number} has the columns {list(names)}, but that of graph 0 has "
+            f"{list(first)}. Give all graphs the same features."
         )
     return x

@@ -13,13 +13,7 @@ from gclfast.data.checksums import adjacency_checksum, array_checksum
 from gclfast.data.labels import UNLABELLED as UNLABELLED
 from gclfast.data.labels import are_measurements
 from gclfast.data.limits import MAX_NODES, require_node_count
-from gclfast.data.matrices import (
-    as_array,
-    dense,
-    require_above_underflow,
-    summed,
-    warn_of_shuffled_rows,
-)
+from gclfast.data.matrices import as_array, by_index, dense, require_above_underflow, summed
 from gclfast.data.schema import Schema
 from gclfast.data.structure import structural_features
 from gclfast.errors import InputError
@@ -163,7 +157,10 @@ class Graph:
         features: "ArrayLike | SparseMatrix | None" = None,
         labels: ArrayLike | None = None,
     ) -> "Graph":
-        """The square matrix's entries are the edges' weights. Row i of each array is node i."""
+        """The square matrix's entries are the edges' weights. Row i of each array is node i.
+
+        The rows of a data frame or a Series are found by the node numbers in its index.
+        """
         if not (sparse.issparse(adjacency) and adjacency.shape == (adjacency.shape[0],) * 2):
             raise InputError(
                 f"The adjacency must be a square scipy sparse matrix, got a "
@@ -197,7 +194,7 @@ class Graph:
         if len(ids) == 0:
             raise InputError("The networkx graph has no nodes.")
         if is_pandas(features):
-            features = networkx.in_node_order(source, features)
+            features = networkx.in_node_order(source, features).reset_index(drop=True)
         if features is None:
             features = networkx.features_of(source, "the graph")
         if features is None:
@@ -286,7 +283,7 @@ def _own_labels(labels: ArrayLike | None, nodes: int) -> np.ndarray | None:
     if labels is None:
         return None
     # Classes may be words, which a Series of features could not hold.
-    array = as_array("labels", np.asarray(labels) if is_pandas(labels) else labels)
+    array = as_array("labels", np.asarray(by_index("labels", labels)) if is_pandas(labels) else labels)
     if array.shape != (nodes,):
         raise InputError(f"{nodes} nodes need {nodes} labels, got shape {array.shape}.")
     return array.copy()
@@ -294,8 +291,7 @@ def _own_labels(labels: ArrayLike | None, nodes: int) -> np.ndarray | None:
 
 def _own_features(features: object) -> Matrix:
     """Return checked features that share no memory with the caller's."""
-    warn_of_shuffled_rows(features)
-    given = as_array("features", features)
+    given = as_array("features", by_index("features", features))
     result = _checked_features(given)
     if sparse.issparse(result) or sparse.issparse(given):
         return result

@@ -7,7 +7,6 @@ import torch
 from scipy import sparse
 
 from gclfast.errors import InputError
-from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import as_dense, is_pandas
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
@@ -27,17 +26,29 @@ def as_array(name: str, values: object) -> Matrix:
     return sparse.csr_array((entries.values().numpy(), entries.indices().numpy()), entries.shape)
 
 
-def warn_of_shuffled_rows(features: Any) -> None:
-    """Warn if a data frame's index has the node numbers in another order than its rows."""
-    if not is_pandas(features) or features.index.is_monotonic_increasing:
-        return
-    index = features.index
-    if index.dtype.kind in "iu" and np.array_equal(index.sort_values(), np.arange(len(index))):
-        warn_caller(
-            "The index of the features has the node numbers in another order, but row i is taken "
-            "for node i. To go by the index, call sort_index(); to keep the positions, call "
-            "reset_index(drop=True)."
-        )
+def by_index(name: str, values: Any, ids: np.ndarray | None = None) -> Any:
+    """Put the rows of a pandas object in the order of the nodes. Return anything else as it is.
+
+    The index may hold the node numbers or the `ids`. Any other index must be in ascending order,
+    as it is after filtering, since its rows may otherwise have moved.
+    """
+    if not is_pandas(values):
+        return values
+    index, numbers = values.index, np.arange(len(values))
+    if index.is_unique:
+        if index.dtype.kind in "iuf" and (rows := index.get_indexer(numbers)).min(initial=0) >= 0:
+            return values if (rows == numbers).all() else values.iloc[rows]
+        texts = index.to_flat_index().map(str)
+        wanted = numbers.astype(str) if ids is None else ids
+        if len(wanted) == len(texts) and set(wanted) == set(texts):
+            return values.iloc[texts.get_indexer(wanted)]
+        if index.is_monotonic_increasing:
+            return values
+    raise InputError(
+        f"{name}: the index starts with {index[:3].tolist()}, and cannot be matched to the nodes 0 "
+        f"to {len(index) - 1:,}. Index the rows by those numbers, or call reset_index(drop=True) "
+        "if row i is node i. For other ids, use read_graph."
+    )
 
 
 def dense(matrix: Matrix) -> np.ndarray:

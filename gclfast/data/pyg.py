@@ -12,10 +12,11 @@ from scipy import sparse
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, SubsetRandomSampler
 
 from gclfast.data.labels import UNLABELLED
-from gclfast.data.matrices import as_array, summed, warn_of_shuffled_rows
+from gclfast.data.matrices import as_array, by_index, summed
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
+from gclfast.runtime.arrays import is_pandas
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
@@ -152,12 +153,16 @@ def _unpadded_count(data: object, pairs: np.ndarray, size: int) -> int:
     return count if mask[:count].all() and pairs.max(initial=-1) < count else size
 
 
+def in_node_order(data: object, name: str, values: Any) -> Any:
+    """Order the rows of a pandas object in a `Data`, whose nodes may have `ids`."""
+    return by_index(name, values, ids_of(data, len(values))) if is_pandas(values) else values
+
+
 def features_of(data: object, edges: Edges, name: str) -> "Matrix | None":
     """Return `x` without the rows that pad it, or None."""
     if (given := getattr(data, "x", None)) is None:
         return None
-    warn_of_shuffled_rows(given)
-    x = as_array(name, given)
+    x = as_array(name, in_node_order(data, name, given))
     if edges.nodes is None or x.ndim == 0 or x.shape[0] == edges.nodes:
         return x
     if x.shape[0] != edges.nodes + edges.padding:
@@ -188,7 +193,7 @@ def weights_name(data: object, edges: Edges) -> str | None:
 
 def classes_of(data: object) -> np.ndarray | None:
     """Return `y` if it is a column of classes. Training reads no labels, so any other is fine."""
-    y = getattr(data, "y", None)
+    y = in_node_order(data, "y", getattr(data, "y", None))
     labels = _optional(y.data if isinstance(y, np.ma.MaskedArray) else y)
     if labels is None or labels.dtype.kind not in "biu" or set(labels.shape[1:]) - {1}:
         return None
@@ -200,7 +205,7 @@ def classes_of(data: object) -> np.ndarray | None:
 
 def numbers_of(data: object) -> np.ndarray | None:
     """Return `y` if it is a column of real numbers, where NaN stands for a gap."""
-    y = _optional(getattr(data, "y", None))
+    y = _optional(in_node_order(data, "y", getattr(data, "y", None)))
     if y is None or y.dtype.kind != "f" or set(y.shape[1:]) - {1} or np.isinf(y).any():
         return None
     return y.astype(np.float64).reshape(-1)
@@ -221,7 +226,7 @@ def _as_mask(values: np.ndarray, nodes: int) -> np.ndarray | None:
 
 
 def splits_of(data: object, nodes: int) -> list[list[np.ndarray]]:
-    """Return the training, validation and test nodes of each split. Training needs none of them.
+    """Return the training, validation and test nodes of each split.
 
     A mask with a column for each split may stand beside one that all splits share.
     """
@@ -231,20 +236,20 @@ def splits_of(data: object, nodes: int) -> list[list[np.ndarray]]:
     for name in _MASKS:
         if (given := getattr(data, name, None)) is None:
             continue
+        if is_pandas(given) and len(given) == nodes:
+            given = in_node_order(data, name, given)
         values = _optional(given)
         several = values is not None and values.ndim == 2 and len(values) == nodes
         columns = [] if values is None else [*values.T] if several else [values]
         found = [mask for column in columns if (mask := _as_mask(column, nodes)) is not None]
         if not found or len(found) < len(columns):
-            warn_caller(
-                f"The split is ignored, since {name} has neither a row for each of the "
-                f"{nodes:,} nodes nor indices of them."
+            raise InputError(
+                f"{name} has neither a row for each of the {nodes:,} nodes nor indices of them. "
+                "Correct it, or delete the masks."
             )
-            return []
         masks[name] = np.array(found)
     if len({len(mask) for mask in masks.values()} - {1}) > 1:
-        warn_caller("The splits are ignored, since the masks differ in their numbers of columns.")
-        return []
+        raise InputError("The masks differ in their numbers of columns. Give each split one.")
     train, validation = masks["train_mask"], masks.get("val_mask", np.zeros(nodes, bool))
     parts = np.broadcast_arrays(train, validation, masks.get("test_mask", ~(train | validation)))
     return [[np.flatnonzero(mask) for mask in split] for split in zip(*parts, strict=True)]

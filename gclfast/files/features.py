@@ -16,8 +16,7 @@ from gclfast.files.delimited import require_cells, require_columns
 from gclfast.files.numbers import NotNumeric, Numbers
 from gclfast.files.options import Choices
 from gclfast.files.table import Table, categories, matches
-from gclfast.files.vocabulary import category_key, counted, label_position, listed, name_key
-from gclfast.runtime.arrays import are_renamed
+from gclfast.files.vocabulary import category_key, counted, label_position, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 # Each entry is a column's position in the table, and what the model calls it.
@@ -108,24 +107,10 @@ def plan_by_name(table: Table, columns: Sequence[Column], remedy: str) -> Plan:
     return plan
 
 
-def are_renamed_features(names: Sequence[str], columns: Sequence[Column]) -> bool:
-    """Return whether `names` can stand for the model's features by order, though not by name."""
-    known = [
-        name_key(column.name)
-        for column in columns
-        for _ in range(1 if column.categories is None else len(column.categories))
-    ]
-    return are_renamed([name_key(name) for name in names], known)
-
-
 def _plan_for_model(table: Table, free: list[int], schema: Schema) -> Plan:
     """Find the model's columns by name if both sides have names, and otherwise by order."""
     columns = schema.columns or tuple(Column(str(k)) for k in range(schema.feature_count))
-    # A model of a data frame also takes a file whose header names its columns otherwise.
-    renamed = schema.table_width is None and are_renamed_features(
-        [table.names[k] for k in free], columns
-    )
-    if schema.named and table.named and not renamed:
+    if schema.named and table.named:
         return plan_by_name(table, columns, "Add what is missing; cells may be empty.")
     if len(free) != len(columns) and len(table.names) == schema.table_width:
         free = [position for position in free if position not in schema.unused_positions]

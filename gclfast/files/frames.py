@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from gclfast.data.matrices import as_array, warn_of_shuffled_rows
+from gclfast.data.matrices import as_array
 from gclfast.data.schema import Column
 from gclfast.files.content import parsed_as
-from gclfast.files.features import are_renamed_features, one_hot, plan_by_name
+from gclfast.files.features import one_hot, plan_by_name
 from gclfast.files.table import Table
-from gclfast.files.vocabulary import listed
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named, is_pandas
 from gclfast.runtime.typing import Matrix
 
 _FRAME = Path("The data frame")
 _ARROW = (pa.Table, pa.RecordBatch)
-_REMEDY = "Add what is missing, or pass an array to match the columns by order."
+_REMEDY = "Add or rename what is missing, or pass an array to match the columns by order."
 
 
 def _picked(values: Any, positions: list[int]) -> Matrix:
@@ -52,18 +51,10 @@ def in_model_order(
 ) -> Matrix:
     """Return the model's `columns` as a matrix, from `values` whose columns have these `names`.
 
-    If the frame has no names, or the model is not `named`, the order stays as it is. So it does,
-    with a warning, if columns were only renamed.
+    If the frame has no names, or the model is not `named`, the order stays as it is.
     """
-    warn_of_shuffled_rows(values)
     known = [column.name for column in columns]
     if not (sorted(names) == sorted(known) or (named and are_named(names))):
-        return as_array("features", values)
-    if are_renamed_features(names, columns):
-        warn_caller(
-            f"The data frame's columns are matched to the model's by order, since not all of "
-            f"{listed(known, 12)} are among them. If that is right, rename them or pass an array."
-        )
         return as_array("features", values)
     plan = plan_by_name(Table(_FRAME, list(names), []), columns, _REMEDY)
     if all(column.categories is None for column in columns):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from scipy import sparse
 
+from gclfast.data import pyg
 from gclfast.data.graph import Graph
 from gclfast.data.networkx import in_node_order, is_networkx
 from gclfast.data.schema import Schema
@@ -43,8 +44,6 @@ def _by_name(
     data: GraphInput, features: FeatureInput, schema: Schema
 ) -> tuple[GraphInput, FeatureInput]:
     """Put the columns of a data frame, wherever it is, in the order that the model knows."""
-    if is_networkx(data) and is_pandas(features):
-        features = in_node_order(data, features)
     if isinstance(data, Graph) and features is None:
         values, names = data.features, data.feature_names
     else:
@@ -54,6 +53,10 @@ def _by_name(
         return data, features
     from gclfast.files.frames import in_model_order  # It loads pyarrow.
 
+    if is_networkx(data) and is_pandas(values):
+        values = in_node_order(data, values)
+    else:
+        values = pyg.in_node_order(data, "features", values)
     matrix = in_model_order(values, names, schema.columns, schema.named)
     if features is not None:
         return data, matrix

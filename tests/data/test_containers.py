@@ -241,11 +241,27 @@ def test_mixed_and_nullable_frames_are_features():
         Graph.from_scipy(ADJACENCY, codes)
 
 
-def test_features_whose_index_is_shuffled_warn():
-    frame = pd.DataFrame(X.numpy())[::-1]
-    for read in (Graph.from_scipy, lambda _, x: Graph.from_pyg(Data(x, EDGES))):
-        with pytest.warns(UserWarning, match="sort_index"):
-            read(ADJACENCY, frame)
+def test_labels_and_masks_are_found_by_their_index():
+    y = pd.Series(np.arange(12) // 3)[::-1]
+    data = Data(X, EDGES, y=y, train_mask=y == 0)
+    for graph in (Graph.from_scipy(ADJACENCY, X, y), Graph.from_pyg(data)):
+        assert graph.labels.tolist() == [k // 3 for k in range(12)]
+    assert graph.split.train.tolist() == [0, 1, 2]
+    data.y = pd.Series(np.arange(12) + 0.5)[::-1]
+    assert Graph.from_pyg(data).targets.tolist() == [k + 0.5 for k in range(12)]
+
+
+@pytest.mark.parametrize("index", [range(24, 0, -2), [*range(6)] * 2, [*"qwertyuiopas"]])
+def test_an_index_that_cannot_be_matched_is_refused(index):
+    with pytest.raises(InputError, match=r"features: the index .*reset_index"):
+        Graph.from_scipy(ADJACENCY, pd.DataFrame(X.numpy(), index))
+    with pytest.raises(InputError, match="labels: the index"):
+        Graph.from_scipy(ADJACENCY, X, pd.Series(range(12), index))
+
+
+def test_a_filtered_frame_keeps_its_order():
+    graph = Graph.from_scipy(ADJACENCY, pd.DataFrame(X.numpy(), range(0, 24, 2)))
+    assert graph.digest() == Graph.from_scipy(ADJACENCY, X).digest()
 
 
 @pytest.mark.parametrize(
@@ -271,9 +287,9 @@ def test_a_split_may_be_masks_or_indices(form):
 
 
 @pytest.mark.parametrize("mask", [[True, False], [3, 12], [[0], [1, 2]], "all"])
-def test_a_split_that_does_not_fit_is_dropped_aloud(mask):
-    with pytest.warns(UserWarning, match="since val_mask"):
-        assert Graph.from_pyg(Data(X, EDGES, train_mask=[0], val_mask=mask)).split is None
+def test_a_split_that_does_not_fit_is_refused(mask):
+    with pytest.raises(InputError, match="val_mask has neither"):
+        Graph.from_pyg(Data(X, EDGES, train_mask=[0], val_mask=mask))
 
 
 @pytest.mark.parametrize(

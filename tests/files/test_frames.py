@@ -47,8 +47,8 @@ def test_columns_are_found_by_name(given):
     for frame in (FRAME, REORDERED, REORDERED.rename(columns=str.upper).assign(extra=1)):
         assert torch.equal(model.transform(*given(frame)), expected)
     for frame in (FRAME.rename(columns={"age": "years"}), FRAME.add_suffix(" in 2025")):
-        with pytest.warns(UserWarning, match="matched to the model's by order"):
-            assert torch.equal(model.transform(*given(frame)), expected)
+        with pytest.raises(InputError, match=r"lacks the columns? 'age'"):
+            model.transform(*given(frame))
     with pytest.raises(InputError, match="lacks the column 'age'"):
         model.transform(*given(REORDERED.rename(columns={"age": "years"})))
 
@@ -68,13 +68,34 @@ def test_without_names_on_both_sides_the_order_counts():
         assert torch.equal(fitted(ADJACENCY, trained_on).transform(ADJACENCY, new), expected)
 
 
-@pytest.mark.parametrize("renamed", [False, True])
-def test_a_model_of_a_frame_finds_a_files_columns(renamed):
+def test_a_model_of_a_frame_finds_a_files_columns():
     model = fitted(ADJACENCY, FRAME)
-    (FRAME.add_prefix("new ") if renamed else REORDERED).to_csv("f", index_label="id")
+    REORDERED.to_csv("f", index_label="id")
     graph = read_graph(put("e", as_text(EDGES.T)), "f", schema=model.schema)
     torch.testing.assert_close(model.transform(graph), model.transform(GRAPH))
-    assert any("by order" in note for note in graph.notes) == renamed
+    FRAME.add_prefix("new ").to_csv("f", index_label="id")
+    with pytest.raises(InputError, match="lacks the columns 'age'"):
+        read_graph("e", "f", schema=model.schema)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda x: (ADJACENCY, x),
+        lambda x: (ADJACENCY, x.rename(str)),
+        lambda x: (SimpleNamespace(x=x, edge_index=EDGES),),
+        lambda x: (
+            SimpleNamespace(
+                x=x.rename("ihgfedcba".__getitem__), edge_index=EDGES, ids=[*"ihgfedcba"]
+            ),
+        ),
+        lambda x: (Graph.from_arrays(EDGES, x),),
+    ],
+)
+def test_rows_are_found_by_their_index(given):
+    expected = fitted(GRAPH).transform(GRAPH)
+    model = fitted(*given(FRAME.sort_values("age")))
+    assert torch.equal(model.transform(*given(REORDERED.sort_values("size"))), expected)
 
 
 @pytest.mark.parametrize("holder", [pd.DataFrame, pa.table, pa.record_batch])
@@ -89,8 +110,9 @@ def test_a_model_of_a_file_finds_and_encodes_a_frames_columns(holder):
         found = model.transform(ADJACENCY, holder(frame.fillna("Bern")))
     torch.testing.assert_close(found, expected)
     encoded = pd.get_dummies(frame[frame.columns[::-1]], dtype=float)
-    with pytest.warns(UserWarning, match="by order"):
-        torch.testing.assert_close(model.transform(ADJACENCY, holder(encoded)), expected)
+    with pytest.raises(InputError, match="lacks the column 'town'"):
+        model.transform(ADJACENCY, holder(encoded))
+    torch.testing.assert_close(model.transform(ADJACENCY, encoded.to_numpy()), expected)
 
 
 @pytest.mark.parametrize("dtype", [float, int])
@@ -111,9 +133,11 @@ def test_whole_graphs_find_their_columns_by_name(dtype):
     with pytest.raises(InputError, match="graph 1 has the columns"):
         trained(FRAME, REORDERED.rename(columns={"age": "years"}))
     renamed = FRAME.add_prefix("other ")
-    for first in (FRAME, renamed):
-        with pytest.warns(UserWarning, match="by order"):
-            assert torch.equal(model.transform(graphs(first, -renamed)), expected)
+    with pytest.raises(InputError, match="graph 1 has the columns"):
+        model.transform(graphs(FRAME, renamed))
+    with pytest.raises(InputError, match="lacks the columns 'age'"):
+        model.transform(graphs(renamed, renamed))
+    assert torch.equal(model.transform(graphs(FRAME[::-1], -FRAME.sort_values("age"))), expected)
 
 
 def test_a_number_names_a_column_as_its_text_does():
