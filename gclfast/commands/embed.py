@@ -6,6 +6,7 @@ The features are found and scaled as in training, and the columns chosen then ar
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gclfast.backend.choice import BACKENDS
@@ -86,6 +87,9 @@ def _embed(words: Sequence[str] | None) -> None:
         raise InputError("embed reads --labels only for --answers labels. Pass that too.")
     with progress("reading"):
         data, described = kind.load(arguments, model)
+    if model.predictor is not None and arguments.labels is None and arguments.label_column is None:
+        # Labels that merely come with the data, as in TU files, do not displace the predictor.
+        data = replace(data, labels=None, class_names=None, targets=None, split=None)
     items, width, warnings = Items.of(data), model.config.embedding_width, list[str]()
     output.require_room(arguments, items.ids, width)
     answers.require_possible(arguments, items, width, model.predictor is not None)
