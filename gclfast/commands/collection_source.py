@@ -24,13 +24,14 @@ _COLUMNS = {
     "target_column": "the other end",
     "id_column": "the ids of the molecules, or those of the nodes in --features",
     "label_column": "the graphs' classes or numbers, in --labels or else in another table",
+    "split_column": "train, val or test, in any of the tables",
     "name_column": "readable names, for the answers and the report",
 }
 _COLUMN_LISTS = {
     "categorical": "columns of --features whose numbers are categories, as text always is",
     "drop_columns": "columns of --features to leave out",
 }
-_KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "label_kind")
+_KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "label_kind", "keep_label_copies")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> FlagGroup:
@@ -51,6 +52,8 @@ def add_flags(parser: argparse.ArgumentParser) -> FlagGroup:
         "`smiles`, are found without a flag.",
     )
     add_table_flags(files, _FILES, _COLUMNS, _COLUMN_LISTS)
+    copies = "keep the features that equal the labels under another name"
+    files.add_argument("--keep-label-copies", action="store_true", default=None, help=copies)
     text_formats.add_flags(parser, sides=False)
     return data
 

@@ -24,15 +24,23 @@ _COLUMNS = {
     "target_column": "the other end",
     "weight_column": "the edges' weights; without it, all edges count the same",
     "label_column": "the classes, in --labels, or else in --features or the node attributes",
-    "split_column": "train, val or test, beside the labels",
+    "split_column": "train, val or test, in --labels, --features or the node attributes",
     "name_column": "readable names, for the answers and the report",
 }
 _COLUMN_LISTS = {
     "categorical": "features that are categories; each value becomes a 0/1 feature",
     "drop_columns": "columns of --features to leave out",
 }
-_ONLY_TRAINING = ("split_column", "categorical")
-_KEYWORDS = (*_COLUMNS, *_COLUMN_LISTS, "row_ids", "edge_format", "bipartite", "label_kind")
+_ONLY_TRAINING = ("split_column", "categorical", "keep_label_copies")
+_KEYWORDS = (
+    *_COLUMNS,
+    *_COLUMN_LISTS,
+    "row_ids",
+    "edge_format",
+    "bipartite",
+    "label_kind",
+    "keep_label_copies",
+)
 
 
 def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
@@ -58,6 +66,9 @@ def add_flags(parser: argparse.ArgumentParser, training: bool) -> FlagGroup:
     files.add_argument("--edge-format", metavar="NAME", help=", ".join(EDGE_FORMATS))
     sides = "the two ends of an edge are different nodes, even if they have one id"
     files.add_argument("--bipartite", action=argparse.BooleanOptionalAction, help=sides)
+    if training:
+        copies = "keep the features that equal the labels under another name"
+        files.add_argument("--keep-label-copies", action="store_true", default=None, help=copies)
     text_formats.add_flags(parser)
     parser.set_defaults(**dict.fromkeys(_ONLY_TRAINING))
     return data

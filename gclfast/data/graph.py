@@ -283,7 +283,9 @@ def _own_labels(labels: ArrayLike | None, nodes: int) -> np.ndarray | None:
     if labels is None:
         return None
     # Classes may be words, which a Series of features could not hold.
-    array = as_array("labels", np.asarray(by_index("labels", labels)) if is_pandas(labels) else labels)
+    array = as_array(
+        "labels", np.asarray(by_index("labels", labels)) if is_pandas(labels) else labels
+    )
     if array.shape != (nodes,):
         raise InputError(f"{nodes} nodes need {nodes} labels, got shape {array.shape}.")
     return array.copy()

@@ -24,8 +24,8 @@ class Schema:
     Attributes:
         columns: The columns that became features, if the features came from a table.
         named: Whether the columns' names came from a header.
-        table_width: The number of columns in that table.
-        unused_positions: The table's columns that held neither ids nor features.
+        table_width: The number of columns in that table, or in an array that lost some.
+        unused_positions: Its columns that held neither ids nor features.
         center: A feature is (value - center) * scale, or 0 where the value is missing.
         graph_digest: The checksum of the edges, if the features were built from them.
         weight_unit: The number by which the edges' weights are divided.
@@ -75,6 +75,12 @@ class Schema:
                 f"The model was trained on {self.feature_count} features, but this graph has "
                 f"{count}."
             )
+
+    def kept_positions(self, width: int) -> list[int]:
+        """Return the columns to use of an array, which may have those that training left out."""
+        if self.columns is not None or width != self.table_width:
+            return list(range(width))
+        return np.delete(np.arange(width), list(self.unused_positions)).tolist()
 
     def scaled(self, matrix: Matrix) -> Matrix:
         """Return a scaled float32 copy. An overflow gives infinity, which `Graph` refuses."""

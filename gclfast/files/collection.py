@@ -15,15 +15,17 @@ from gclfast.files import graph_tables, molecules
 from gclfast.files.graph_labels import (
     About,
     find_labels,
+    find_splits,
     graph_columns,
     graph_names,
     labels_table,
     with_labels,
 )
 from gclfast.files.header import Context
-from gclfast.files.labels import LabelSource
+from gclfast.files.labels import LabelSource, row_labels
 from gclfast.files.options import COLLECTION_TABLES, Choices, TextFormat, formats_by_table
 from gclfast.files.sources import Source, table_from
+from gclfast.files.splits import SplitSource, read_split
 from gclfast.files.table import TEXT, Table
 from gclfast.files.tu import read_tu
 from gclfast.files.vocabulary import (
@@ -65,10 +67,12 @@ def read_collection(
     target_column: str | int | None = None,
     id_column: str | int | None = None,
     label_column: str | int | None = None,
+    split_column: str | int | None = None,
     name_column: str | int | None = None,
     label_kind: str | None = None,
     categorical: Sequence[str | int] = (),
     drop_columns: Sequence[str | int] = (),
+    keep_label_copies: bool = False,
     formats: Mapping[str, TextFormat] | None = None,
     schema: Saved | None = None,
 ) -> Collection:
@@ -86,12 +90,15 @@ def read_collection(
         smiles_column: The molecules. The name "smiles" is found.
         id_column: The ids of the molecules, or those of the nodes in `features`.
         label_column: The labels, in `labels` or else in another of the tables.
+        split_column: "train", "val" or "test", in any of the tables. The name "split" is found.
         name_column: Readable names of the graphs.
         label_kind: "classes" or "numbers". By default, varied labels with fractions are numbers.
         categorical: Columns of `features` whose numbers are categories, as text always is.
         drop_columns: Columns of `features` to leave out.
+        keep_label_copies: Keep the features that equal the labels under another name, or the split.
         formats: How the text of "graphs", "features" or "labels" is written, if that is in doubt.
-        schema: A trained model's `schema`, to read the columns that it was trained on.
+        schema: A trained model's `schema`, to read the columns that it was trained on. No
+            column is then taken for the labels because of its name alone.
 
     Returns:
         A collection whose `notes` say what was understood. Molecules keep the order of their
@@ -114,16 +121,18 @@ def read_collection(
         target_column=target_column,
         id_column=id_column,
         label_column=label_column,
+        split_column=split_column,
         name_column=name_column,
         label_kind=label_kind,
         categorical=categorical,
         drop_columns=drop_columns,
+        keep_label_copies=keep_label_copies,
     )
     if features is None:
         _refuse(given, ("categorical", "drop_columns"), f"needs {option('features')}")
     saved = {k: v for k, v in (schema.read_with if schema else ()) if getattr(given, k) is None}
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
-    expected += [getattr(given, name) for name in (*_KEPT[:-1], "label_column")]
+    expected += [getattr(given, name) for name in (*_KEPT[:-1], "label_column", "split_column")]
     about: list[About] = []
     path, joins = _only_file(path), None
     if _is_tu(path):
@@ -145,10 +154,14 @@ def read_collection(
         context = Context("labels", forms["labels"], notes, expected, own)
         about.insert(0, labels_table(table_from(labels, context), about, own, choices))
     # The labels are found first, so that their column cannot become a feature.
-    source = find_labels(about, choices, labels is not None)
-    collection = collection if joins is None else joins.collection(source, choices)
+    source = find_labels(about, choices, labels is not None, schema is None)
+    splits = find_splits(about, source, choices)
+    collection = collection if joins is None else joins.collection(source, splits, choices)
     ids = pa.array(collection.graph_ids.tolist(), TEXT)
     collection = collection if source is None else with_labels(collection, source, ids, choices)
+    # A saved model needs the split only to learn from new labels.
+    if splits and (schema is None or source is not None):
+        collection = replace(collection, split=read_split(splits[0], ids, "graph"))
     collection = replace(collection, names=graph_names(about, ids, choices, given))
     return replace(collection, notes=tuple(dict.fromkeys(notes)), read_with=kept)
 
@@ -267,16 +280,22 @@ class _EdgeTables(NamedTuple):
     def graph_ids(self) -> pa.Array:
         return pa.concat_arrays([ids for _, ids, _ in self.about()]).unique()
 
-    def collection(self, labels: LabelSource | None, choices: Choices) -> Collection:
+    def collection(
+        self, labels: LabelSource | None, splits: list[SplitSource], choices: Choices
+    ) -> Collection:
         (table, graph, ends), nodes, taken = self.edges, self.nodes, set[int]()
         used = {graph, *ends} | graph_columns(table, table.ids(graph), labels, choices)
+        used |= {split.position for split in splits if split.table is table}
         if ignored := [k for k in range(len(table.names)) if k not in used]:
             table.note(f"ignored the edges' columns {table.listed(ignored)}")
         if nodes is not None:
             taken = graph_columns(nodes.table, nodes.graphs, labels, choices)
+            if not choices.keep_label_copies:
+                taken |= {split.position for split in splits if split.table is nodes.table}
             for position in taken - nodes.keys:
                 nodes.table.note(f"{nodes.table.title(position)} describes whole graphs, not nodes")
-        collection = graph_tables.joined(self.edges, nodes, taken, choices, self.model)
+        known = None if nodes is None else row_labels(labels, nodes.graphs, choices)
+        collection = graph_tables.joined(self.edges, nodes, taken, choices, self.model, known)
         sizes = len(collection), collection.node_count, collection.edge_count
         table.notes.append(", ".join(map(counted, sizes, ("graph", "node", "undirected edge"))))
         return collection

@@ -13,10 +13,11 @@ from scipy import sparse
 from gclfast.data.schema import Column, Schema
 from gclfast.errors import InputError, option, worded
 from gclfast.files.delimited import require_cells, require_columns
+from gclfast.files.label_copies import RowLabels, label_copies
 from gclfast.files.numbers import NotNumeric, Numbers
 from gclfast.files.options import Choices
 from gclfast.files.table import Table, categories, matches
-from gclfast.files.vocabulary import category_key, counted, label_position, listed
+from gclfast.files.vocabulary import MISSING, category_key, counted, label_position, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 # Each entry is a column's position in the table, and what the model calls it.
@@ -54,13 +55,35 @@ def _spread(table: Table, position: int) -> list[int]:
     return list(range(known, len(table.names))) or [position]
 
 
-def plan_for(table: Table, taken: set[int], choices: Choices, schema: Schema | None) -> Plan:
-    """In training, every column is a feature, except those that are `taken`, dropped or empty."""
+def _comparable(table: Table, numbers: Numbers, position: int) -> np.ndarray:
+    """Return a column's numbers, or else a number for each of its categories. A gap is NaN."""
+    with suppress(InputError):
+        return numbers.column(position)
+    if pa.types.is_nested(table.columns[position].type):
+        return np.zeros(len(table))
+    names, codes, _ = categories(table.text(position))
+    values = [np.nan if name.lower() in MISSING else code for code, name in enumerate(names)]
+    return np.array([*values, np.nan])[codes]
+
+
+def _without_label_copies(table: Table, free: list[int], labels: RowLabels) -> list[int]:
+    numbers, columns = Numbers(table, free), np.empty((len(free), len(table)))
+    for place, position in enumerate(free):
+        columns[place] = _comparable(table, numbers, position)
+    if copies := [free[place] for place in label_copies(columns.T, labels)]:
+        table.note(f"left out {table.listed(copies)} as a copy of the labels")
+    return [position for position in free if position not in copies]
+
+
+def plan_for(
+    table: Table, taken: set[int], choices: Choices, schema: Schema | None, labels: RowLabels | None
+) -> Plan:
+    """In training, each column is a feature unless it is `taken`, dropped, or a copy of labels."""
     taken = taken | named_positions(table, choices.drop_columns, "drop_columns")
     taken |= {0} if table.starts_with_row_numbers() else set()
     coded = named_positions(table, choices.categorical, "categorical")
     if clash := coded & taken:
-        fault = f"{table.title(min(clash))} is dropped, or holds the ids or the labels"
+        fault = f"{table.title(min(clash))} is dropped, or holds the ids, the labels or the split"
         raise InputError(f"{option('categorical')}: {fault}.")
     whole = {column.name for column in schema.columns or ()} if schema else set()
     free = [
@@ -71,6 +94,8 @@ def plan_for(table: Table, taken: set[int], choices: Choices, schema: Schema | N
     ]
     if schema is not None:
         return _plan_for_model(table, free, schema) if schema.graph_digest is None else []
+    if labels is not None and free:
+        free = _without_label_copies(table, free, labels)
     plan, names = [], Counter(table.names[position] for position in free)
     for position in free:
         name, values = table.names[position], None
@@ -112,7 +137,9 @@ def _plan_for_model(table: Table, free: list[int], schema: Schema) -> Plan:
     columns = schema.columns or tuple(Column(str(k)) for k in range(schema.feature_count))
     if schema.named and table.named:
         return plan_by_name(table, columns, "Add what is missing; cells may be empty.")
-    if len(free) != len(columns) and len(table.names) == schema.table_width:
+    if schema.columns is None:
+        free = [free[place] for place in schema.kept_positions(len(free))]
+    elif len(free) != len(columns) and len(table.names) == schema.table_width:
         free = [position for position in free if position not in schema.unused_positions]
     if len(free) != len(columns):
         raise InputError(

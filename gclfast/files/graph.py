@@ -21,10 +21,11 @@ from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.edges import edge_weights, read_edges
 from gclfast.files.ids import doubts_about, examples
-from gclfast.files.labels import LabelSource, label_source, read_labels
+from gclfast.files.labels import read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
 from gclfast.files.options import TABLES, Choices, TextFormat, formats_by_table
 from gclfast.files.sources import Source
+from gclfast.files.splits import read_split
 from gclfast.files.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -64,6 +65,7 @@ def read_graph(
     bipartite: bool | None = None,
     name_column: str | int | None = None,
     label_kind: str | None = None,
+    keep_label_copies: bool = False,
     formats: Mapping[str, TextFormat] | None = None,
     schema: Schema | None = None,
 ) -> Graph:
@@ -83,7 +85,7 @@ def read_graph(
         weight_column: The edges' weights. Without it, all edges count the same.
         id_column: The nodes' ids, in each table that has this column.
         label_column: The labels, in `labels`, or else in `features` or the nodes' attributes.
-        split_column: "train", "val" or "test", beside the labels.
+        split_column: "train", "val" or "test", in the labels, the features or the attributes.
         categorical: Features that are categories. Each value becomes a 0/1 feature.
         drop_columns: Columns of `features` to leave out.
         row_ids: For rows without ids: 0 or 1 for the first row's id, "sorted", or a file of ids.
@@ -92,6 +94,7 @@ def read_graph(
             The ids then start with "source:" or "target:". By default the file decides.
         name_column: Readable names, in the features, the labels or the nodes' attributes.
         label_kind: "classes" or "numbers". By default, varied labels with fractions are numbers.
+        keep_label_copies: Keep the features that equal the labels under another name.
         formats: How the text of "edges", "features" or "labels" is written, if that is in doubt.
         schema: A trained model's `schema`, to prepare the features as they were in training.
 
@@ -120,6 +123,7 @@ def read_graph(
         bipartite,
         name_column,
         label_kind,
+        keep_label_copies=keep_label_copies,
     )
     _require_files(given, features, labels, schema)
     choices = given if schema is None else _with_saved_choices(given, schema)
@@ -134,12 +138,15 @@ def read_graph(
     files = NodeFiles(edge_list, choices, schema)
     source = None if labels is None else files.labels(labels, forms["labels"])
     rows = None if features is None else files.features(features, forms["features"], source)
+    source = source or (rows and rows.labels) or files.attribute_labels()
+    if edge_list.attributes is not None:
+        files.take_split(edge_list.attributes, edge_list.ids, source)
     if rows is None and edge_list.attributes is not None:
         used = (
             "id",
             choices.id_column,
             choices.label_column,
-            choices.split_column,
+            files.split and files.split.table.names[files.split.position],
             choices.name_column,
         )
         if unused := [name for name in edge_list.attributes.names if name not in used]:
@@ -149,7 +156,8 @@ def read_graph(
             "read_graph takes features from a table, and would ignore the nodes' vectors x. Pass "
             "the graph to fit or to Graph.from_networkx, which read them."
         )
-    source = source or (rows and rows.labels) or _attribute_labels(edge_list, choices)
+    if given.split_column is not None and files.split is None:
+        files.require_column("split_column", given.split_column)
     for keyword in ("id_column", "name_column"):
         if (wanted := getattr(given, keyword)) is not None:
             files.require_column(keyword, wanted)
@@ -170,9 +178,11 @@ def read_graph(
             graph, schema=replace(graph.schema, feature_side=files.sides.get("features"), **kept)
         )
     if source is not None:
-        found = read_labels(source, pa.array(graph.ids, TEXT), choices.label_kind)
-        graph = replace(graph, labels=found.classes, class_names=found.names, split=found.split)
-        graph = replace(graph, targets=found.targets)
+        ids = pa.array(graph.ids, TEXT)
+        found = read_labels(source, ids, choices.label_kind)
+        graph = replace(graph, labels=found.classes, class_names=found.names, targets=found.targets)
+        if files.split is not None:
+            graph = replace(graph, split=read_split(files.split, ids, "node"))
     pa.default_memory_pool().release_unused()
     return replace(graph, notes=tuple(dict.fromkeys(notes)))
 
@@ -201,17 +211,6 @@ def _require_files(
 def _with_saved_choices(choices: Choices, schema: Schema) -> Choices:
     unset = [name for name in _SAVED_CHOICES if getattr(choices, name) is None]
     return replace(choices, **{name: getattr(schema, name) for name in unset})
-
-
-def _attribute_labels(edges: EdgeList, choices: Choices) -> LabelSource | None:
-    if choices.label_column is None:
-        return None
-    if edges.attributes is None:
-        raise InputError(
-            f"{option('label_column')} names a column of {option('labels')} or of a table of "
-            f"{option('features')}, or an attribute of the nodes, and there is none of these."
-        )
-    return label_source(edges.attributes, edges.ids, edges.attributes.names.index("id"), choices)
 
 
 def _saved_unit(schema: Schema | None) -> float | None:

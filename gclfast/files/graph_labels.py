@@ -1,4 +1,4 @@
-"""Finds the labels and the names of whole graphs, in whichever of their tables has them."""
+"""Finds the labels, the split and the names of whole graphs, in whichever table has them."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from gclfast.errors import InputError, option
 from gclfast.files import ids as joining
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.options import Choices
+from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.table import Table, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
@@ -70,10 +71,15 @@ def labels_table(table: Table, about: list[About], ids: pa.Array, choices: Choic
     return table, own, position
 
 
-def find_labels(about: list[About], choices: Choices, has_file: bool) -> LabelSource | None:
+def find_labels(
+    about: list[About], choices: Choices, has_file: bool, training: bool
+) -> LabelSource | None:
+    """Only training guesses a column, since new labels would displace a model's predictor."""
     if has_file:
         return label_source(*about[0], choices)
     wanted = choices.label_column
+    if wanted is None and not training:
+        return None
     for table, ids, position in about:
         # Among edges, such names as `target` and `label` mean something else.
         of_edges = choices.graph_column and table is about[-1][0]
@@ -92,13 +98,40 @@ def find_labels(about: list[About], choices: Choices, has_file: bool) -> LabelSo
     return None
 
 
+def _mostly_varies(table: Table, graphs: pa.Array, position: int) -> bool:
+    """Return whether most graphs have several values, as when their nodes or edges are split."""
+    filled = pc.not_equal(table.text(position), "")
+    cells, graphs = table.text(position).filter(filled), graphs.filter(filled)
+    varying = graphs.filter(pc.not_equal(cells, cells.take(positions_in(graphs, graphs))))
+    return 2 * len(varying.unique()) > len(graphs.unique())
+
+
+def find_splits(
+    about: list[About], labels: LabelSource | None, choices: Choices
+) -> list[SplitSource]:
+    """Return each table's column of a split. The first counts, and none is a feature."""
+    found, given = list[SplitSource](), choices.split_column
+    for table, ids, _ in about:
+        # A position means a column of the first table alone.
+        position = split_position(table, given if not found else None)
+        if found and position is None and found[0].table.named and table.named:
+            position = table.by_name(found[0].table.names[found[0].position])
+        if position is None or (labels and labels.table is table and labels.label == position):
+            continue
+        if given is None and _mostly_varies(table, ids, position):
+            table.note(f"{table.title(position)} varies within graphs, so it is not their split")
+        else:
+            found.append(SplitSource(table, ids, position))
+    if given is not None and not found:
+        raise InputError(f"{option('split_column')}: no table has a column {given!r}.")
+    return found
+
+
 def with_labels(
     collection: Collection, source: LabelSource, ids: pa.Array, choices: Choices
 ) -> Collection:
     source.table.noun = "graph"
-    if source.split is not None:
-        source.table.note("the split is not used, since graphs are scored in folds")
-    found = read_labels(source._replace(split=None), ids, choices.label_kind, both=False)
+    found = read_labels(source, ids, choices.label_kind, both=False)
     if found.targets is not None:
         return replace(collection, labels=None, class_names=None, targets=found.targets)
     return replace(collection, labels=found.classes, class_names=found.names, targets=None)

@@ -22,12 +22,14 @@ from gclfast.files import features
 from gclfast.files.edge_list import numbered
 from gclfast.files.ends import end_columns
 from gclfast.files.ids import distinct_rows, doubts_about, require_overlap
+from gclfast.files.label_copies import RowLabels
 from gclfast.files.options import Choices
 from gclfast.files.table import TEXT, Table, categories, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
     category_key,
     counted,
+    end_positions,
     first_named,
     id_position,
     is_word,
@@ -56,7 +58,10 @@ class Edges(NamedTuple):
         else:
             label = table.find(choices.label_column) if choices.label_column else None
             label = label if table.named else None
-            free = [k for k in range(len(table.names)) if k not in (graph, label)]
+            split = table.by_name(choices.split_column or "split") if table.named else None
+            # The labels of another table may be named or placed like an end, as `target` is.
+            others = {label, split}.difference(end_positions(table.names) or ())
+            free = [k for k in range(len(table.names)) if k != graph and k not in others]
             free = free if len(free) > 1 else [k for k in range(len(table.names)) if k != graph]
             names, columns = ([parts[k] for k in free] for parts in (table.names, table.columns))
             first, second = end_columns(replace(table, names=names, columns=columns), choices)
@@ -136,7 +141,9 @@ def _is_text(table: Table, position: int) -> bool:
     return 2 * len(words) > len(cells)
 
 
-def _plan(nodes: Nodes, taken: set[int], choices: Choices, model: ModelColumns) -> features.Plan:
+def _plan(
+    nodes: Nodes, taken: set[int], choices: Choices, model: ModelColumns, labels: RowLabels | None
+) -> features.Plan:
     table = nodes.table
     if any(model):
         columns = [*(Column(name, ()) for name in model[0]), *map(Column, model[1])]
@@ -144,7 +151,7 @@ def _plan(nodes: Nodes, taken: set[int], choices: Choices, model: ModelColumns) 
     skipped = taken | features.named_positions(table, choices.drop_columns, "drop_columns")
     texts = [k for k in range(len(table.names)) if k not in skipped and _is_text(table, k)]
     categorical = (*choices.categorical, *(table.names[k] for k in texts))
-    return features.plan_for(table, taken, replace(choices, categorical=categorical), None)
+    return features.plan_for(table, taken, replace(choices, categorical=categorical), None, labels)
 
 
 def _with_features(
@@ -187,7 +194,12 @@ def _sorted_codes(columns: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
 
 
 def joined(
-    edges: Edges, nodes: Nodes | None, taken: set[int], choices: Choices, model: ModelColumns
+    edges: Edges,
+    nodes: Nodes | None,
+    taken: set[int],
+    choices: Choices,
+    model: ModelColumns,
+    labels: RowLabels | None,
 ) -> Collection:
     """Build the collection. The `taken` columns of the nodes' table are no features."""
     table, count = edges.table, len(edges.table)
@@ -219,5 +231,5 @@ def joined(
             f"has no row in {nodes.table.path}. Give each node a row, whose other cells may be "
             f"empty, or check {option('id_column')}."
         )
-    plan = _plan(nodes, taken | nodes.keys, choices, model)
+    plan = _plan(nodes, taken | nodes.keys, choices, model, labels)
     return _with_features(collection, nodes, described, plan, not any(model))

@@ -1,18 +1,20 @@
-"""Reads the labels of nodes or of graphs, and the split that may come with them."""
+"""Reads the labels of nodes or of graphs."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gclfast.data.graph import UNLABELLED, Split
+from gclfast.data.graph import UNLABELLED
 from gclfast.data.labels import are_measurements
 from gclfast.errors import InputError, option
 from gclfast.files.ids import distinct_rows, examples, near_misses
+from gclfast.files.label_copies import RowLabels
 from gclfast.files.numbers import Numbers
 from gclfast.files.options import Choices, text_option
+from gclfast.files.splits import split_position
 from gclfast.files.table import Table, categories, matches, positions_in
-from gclfast.files.vocabulary import SPLIT_PARTS, counted, is_number, label_position, listed
+from gclfast.files.vocabulary import counted, is_number, label_position, listed
 
 
 class LabelSource(NamedTuple):
@@ -25,22 +27,7 @@ class LabelSource(NamedTuple):
 class Labels(NamedTuple):
     classes: np.ndarray | None
     names: tuple[str, ...] | None
-    split: Split | None
     targets: np.ndarray | None = None
-
-
-def _split_column(table: Table, given: str | None) -> int | None:
-    if given is not None:
-        return table.require(given, "split_column")
-    position = table.by_name("split")
-    if position is None:
-        return None
-    names = categories(table.text(position))[0]
-    if strays := [name for name in names if name.lower() not in SPLIT_PARTS]:
-        table.note(
-            f"{table.title(position)} is not used as the split, since it has {listed(strays)}"
-        )
-    return position if names and not strays else None
 
 
 def name_position(table: Table, choices: Choices) -> int | None:
@@ -50,7 +37,7 @@ def name_position(table: Table, choices: Choices) -> int | None:
 def label_source(
     table: Table, ids: pa.Array, id_position: int | None, choices: Choices
 ) -> LabelSource:
-    split = _split_column(table, choices.split_column)
+    split = split_position(table, choices.split_column)
     if choices.label_column is not None:
         label = table.require(choices.label_column, "label_column")
         if label == id_position:
@@ -77,18 +64,6 @@ def label_source(
             f"with {option('label_column')}."
         )
     return LabelSource(table, ids, others[named], split)
-
-
-def _given_split(table: Table, position: int, rows: np.ndarray, nodes: np.ndarray) -> Split:
-    names, codes, _ = categories(table.text(position))
-    for code, name in enumerate(names):
-        if name.lower() not in SPLIT_PARTS:
-            raise InputError(
-                f"{table.place(int((codes == code).argmax()))}: {name!r} is not part of a split. "
-                "Write train, val or test, or leave the cell empty."
-            )
-    parts = np.array([*(SPLIT_PARTS[name.lower()] for name in names), -1])[codes[rows]]
-    return Split(*(np.sort(nodes[parts == part]) for part in range(3)))
 
 
 def _remarks(names: list[str], sizes: np.ndarray, noun: str) -> list[str]:
@@ -123,13 +98,25 @@ def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
     return values if are_measurements(values, kind) else None
 
 
+def row_labels(source: LabelSource | None, ids: pa.Array, choices: Choices) -> RowLabels | None:
+    """Return the labels with which to compare the rows of features that have these `ids`."""
+    if source is None or choices.keep_label_copies:
+        return None
+    values = _measurements(source, choices.label_kind)
+    measured = values is not None
+    if values is None:
+        codes = categories(source.table.text(source.label))[1]
+        values = np.where(codes < 0, np.nan, codes)
+    rows = positions_in(ids, source.ids)
+    return RowLabels(np.append(values, np.nan)[rows], measured, rows)
+
+
 def read_labels(
     source: LabelSource, node_ids: pa.Array, kind: str | None, both: bool = True
 ) -> Labels:
     """With `both`, real numbers may be returned as classes too."""
     table = source.table
-    used = [position for position in (source.label, source.split) if position is not None]
-    rows = distinct_rows(table, source.ids, used)
+    rows = distinct_rows(table, source.ids, [source.label])
     nodes = positions_in(source.ids.take(rows), node_ids)
     if len(strays := rows[nodes < 0]):
         note = f"ignored {counted(len(strays), 'row')} whose id is in no other file"
@@ -150,7 +137,7 @@ def read_labels(
         )
         # Numbers that mostly repeat could be codes, so they are still scored as classes.
         if kind is not None or not both or 2 * len(np.unique(values[rows])) > count:
-            return Labels(None, None, None, targets)
+            return Labels(None, None, targets)
     names, codes, merged = categories(table.text(source.label).take(rows))
     if not names:
         raise InputError(
@@ -168,11 +155,4 @@ def read_labels(
         table.note(f"merged the labels {listed(merged)}, which differ only in spelling")
     for remark in _remarks(names, sizes, table.noun):
         table.note(remark)
-    split = None
-    if source.split is not None:
-        split = _given_split(table, source.split, rows, nodes)
-        table.note(
-            f"the split from {table.title(source.split)} has {len(split.train):,} "
-            f"training, {len(split.validation):,} validation and {len(split.test):,} test nodes"
-        )
-    return Labels(classes, tuple(names), split, targets)
+    return Labels(classes, tuple(names), targets)

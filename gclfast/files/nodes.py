@@ -16,9 +16,11 @@ from gclfast.files import ids as joining
 from gclfast.files.content import as_utf8, read_bytes
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.header import Context
-from gclfast.files.labels import LabelSource, label_source, name_position
+from gclfast.files.label_copies import RowLabels, label_copies
+from gclfast.files.labels import LabelSource, label_source, name_position, row_labels
 from gclfast.files.options import SIDES, Choices, TextFormat, text_option
 from gclfast.files.sources import Source, frame_table
+from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.table import TEXT, Table, matches, positions_in
 from gclfast.files.vocabulary import counted, listed, name_key
 from gclfast.runtime.typing import Matrix
@@ -41,6 +43,7 @@ class NodeFiles:
         # Each has the ids and the names of a table that has the column of names.
         self._names: list[tuple[pa.Array, pa.Array]] = []
         self.name_column = choices.name_column
+        self.split: SplitSource | None = None  # The first table that has a split gives it.
         self.sides: dict[str, str] = {}  # These are the sides that whole files were found to have.
         # A file may name the nodes of a bipartite graph with their side or without.
         self._bare = pc.utf8_slice_codeunits(edges.ids, 7) if edges.bipartite else edges.ids
@@ -193,10 +196,41 @@ class NodeFiles:
                 if array
                 else self._row_ids(path, len(table), context)
             )
-            return label_source(table, ids, None, self._choices)
+            return self._label_source(table, ids, None)
         position, ids = self._id_column(table, context)
         self._take_names(table, ids)
-        return label_source(table, ids, position, self._choices)
+        return self._label_source(table, ids, position)
+
+    def _label_source(self, table: Table, ids: pa.Array, id_position: int | None) -> LabelSource:
+        source = label_source(table, ids, id_position, self._choices)
+        if self.split is None and source.split is not None:
+            self.split = SplitSource(table, ids, source.split)
+        return source
+
+    def attribute_labels(self) -> LabelSource | None:
+        """Return the node attribute that `label_column` names."""
+        if self._choices.label_column is None:
+            return None
+        if (attributes := self._edges.attributes) is None:
+            raise InputError(
+                f"{option('label_column')} names a column of {option('labels')} or of a table of "
+                f"{option('features')}, or an attribute of the nodes, and there is none of these."
+            )
+        return self._label_source(attributes, self._edges.ids, attributes.names.index("id"))
+
+    def take_split(self, table: Table, ids: pa.Array, labels: LabelSource | None) -> int | None:
+        """Return the table's column of a split, which counts unless an earlier table has one."""
+        position = split_position(table, None if self.split else self._choices.split_column)
+        if position is None or (labels and labels.table is table and labels.label == position):
+            return None
+        self.split = self.split or SplitSource(table, ids, position)
+        return position
+
+    def _row_labels(self, labels: LabelSource | None, ids: pa.Array) -> RowLabels | None:
+        """A saved model has its columns already, so only training looks for copies of labels."""
+        if self._schema is not None:
+            return None
+        return row_labels(labels or self.attribute_labels(), ids, self._choices)
 
     def features(self, source: Source, form: TextFormat, labels: LabelSource | None) -> FeatureRows:
         context = self._context("features", form)
@@ -204,15 +238,17 @@ class NodeFiles:
             return self._from_table(table, labels, context)
         content = read_bytes(path := Path(source))
         if (array := formats.read_array(path, content, context)) is not None:
-            return self._from_array(path, array, context)
+            return self._from_array(path, array, labels, context)
         if (table := formats.parquet_table(path, content, self._notes)) is None:
             content = formats.read_text(path, content, context)
             if index_lists.is_json(path, content):
                 if self._choices.row_ids is not None:
                     raise InputError(f"{path} has its own ids. Leave out {option('row_ids')}.")
                 known = self._schema.feature_count if self._schema else None
+                if self._schema is not None and self._schema.columns is None:
+                    known = self._schema.table_width or known
                 array = index_lists.read_index_lists(path, content, known, self._notes)
-                return self._from_array(path, array, context)
+                return self._from_array(path, array, labels, context)
             table = formats.text_table(path, content, context)
         del content
         return self._from_table(table, labels, context)
@@ -224,7 +260,9 @@ class NodeFiles:
         joining.require_distinct(array.ids, lambda row: f"{path}, row {row + 1}")
         return self._joinable(str(path), array.ids, context)
 
-    def _from_array(self, path: Path, array: formats.Array, context: Context) -> FeatureRows:
+    def _from_array(
+        self, path: Path, array: formats.Array, labels: LabelSource | None, context: Context
+    ) -> FeatureRows:
         matrix, (rows, width) = array.matrix, array.matrix.shape
         if self._choices.categorical or self._choices.drop_columns:
             flags = f"{option('categorical')} and {option('drop_columns')}"
@@ -241,7 +279,14 @@ class NodeFiles:
         self._notes.append(f"{path.name}: {counted(rows, 'row')} of {counted(width, 'feature')}")
         if self._schema is not None and self._schema.named:
             self._notes.append(f"{path.name}: columns are matched to the model's by order")
-        return FeatureRows(ids, matrix, Schema(width))
+        schema = self._schema or Schema(width)
+        if (known := self._row_labels(labels, ids)) and (copies := label_copies(matrix, known)):
+            shown = listed([position + 1 for position in copies])
+            self._notes.append(f"{path.name}: left out column {shown} as a copy of the labels")
+            schema = Schema(width - len(copies), table_width=width, unused_positions=tuple(copies))
+        if not (kept := schema.kept_positions(width)):
+            return FeatureRows(ids, None, Schema(1))
+        return FeatureRows(ids, matrix if len(kept) == width else matrix[:, kept], schema)
 
     def _from_table(
         self, table: Table, labels: LabelSource | None, context: Context
@@ -262,11 +307,16 @@ class NodeFiles:
             taken.add(named)
         wanted = choices.label_column
         if labels is not None:
-            taken |= _copies_of_labels(table, labels)
+            taken |= _namesakes_of_labels(table, labels)
         elif wanted is not None and (table.find(wanted) is not None or not self._edges.attributes):
-            labels = label_source(table, ids, position, choices)
+            labels = self._label_source(table, ids, position)
             taken |= {labels.label, labels.split}
-        plan = features.plan_for(table, {k for k in taken if k is not None}, choices, self._schema)
+        split = self.take_split(table, ids, labels)
+        if split not in features.named_positions(table, choices.categorical, "categorical"):
+            taken.add(split)
+        known = self._row_labels(labels, ids)
+        excluded = {k for k in taken if k is not None}
+        plan = features.plan_for(table, excluded, choices, self._schema, known)
         plan, matrix = features.table_matrix(table, plan, self._schema is None)
         used = [place for place, _ in plan]
         if len(rows := joining.distinct_rows(table, ids, used)) < len(ids):
@@ -282,7 +332,7 @@ class NodeFiles:
         return FeatureRows(ids, matrix, schema, labels)
 
 
-def _copies_of_labels(table: Table, labels: LabelSource) -> set[int | None]:
+def _namesakes_of_labels(table: Table, labels: LabelSource) -> set[int | None]:
     """The labels and the split must not reach the encoder through the features."""
     positions = [place for place in (labels.label, labels.split) if place is not None]
     same = (

@@ -101,6 +101,7 @@ class Choices:
     label_kind: str | None = None
     graph_column: str | None = None
     smiles_column: str | None = None
+    keep_label_copies: bool = False
 
     @classmethod
     def of(cls, *values: object, **named: object) -> "Choices":
@@ -111,7 +112,7 @@ class Choices:
                 several = isinstance(value, Iterable) and not isinstance(value, str)
                 references = value if several else [] if value is None else [value]
                 given[name] = tuple(_as_text(name, each) for each in references)
-            elif value is not None and name != "bipartite":
+            elif value is not None and name not in ("bipartite", "keep_label_copies"):
                 given[name] = _as_text(name, value)
         return cls(**given)
 

@@ -74,4 +74,8 @@ def in_model_columns(data: GraphInput, features: FeatureInput, schema: Schema) -
     # Only a model of files scales by a schema. Any other takes the features as they are.
     if isinstance(data, Graph) and data.prepared_by is not None and schema.center is not None:
         data = replace(data, schema=data.prepared_by)
-    return as_graph(*_by_name(data, features, schema))
+    graph = as_graph(*_by_name(data, features, schema))
+    kept = schema.kept_positions(graph.feature_count)
+    if graph.schema is None and len(kept) < graph.feature_count:
+        return replace(graph, features=graph.features[:, kept], feature_names=None)
+    return graph

@@ -161,10 +161,6 @@ def test_a_node_outside_the_split_does_not_drop_it():
     put("l", "id,label,split\n1,x,train\n2,y,NA\n3,y,test\n4,x,val\n")
     split = read_graph(put("e", "1,2\n3,4\n"), None, "l").split
     assert [part.tolist() for part in split] == [[0], [3], [2]]
-    graph = read_graph(
-        "e", None, put("l", "id,label,split\n1,x,train\n2,y,fold 2\n"), label_column=2
-    )
-    assert graph.split is None and any("not used as the split" in note for note in graph.notes)
 
 
 @pytest.mark.parametrize("form", ["{},{},{}", "[{}, {}, {}]", "{} {} {}"])

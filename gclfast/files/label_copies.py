@@ -1,0 +1,131 @@
+"""Finds the features that repeat the labels under another name, which would inflate every score.
+
+A copy agrees with the labels exactly, on all rows that have both. It counts only if shuffled labels
+would hardly ever agree so well with any of the columns.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaln
+
+from gclfast.data.matrices import dense
+from gclfast.runtime.arrays import sampled_rows
+from gclfast.runtime.typing import Matrix
+
+_LOG_CHANCE = math.log(1e-3)
+# A rounded copy keeps the ranks nearly whole. A column with a few coarse steps does not.
+_RANK_CORRELATION = 0.99
+_SCREENED_PAIRS = 1000
+
+
+class RowLabels(NamedTuple):
+    """Holds the label of each row of features."""
+
+    values: np.ndarray  # These are class numbers or measurements, and NaN where there is none.
+    measured: bool
+    items: np.ndarray  # Rows with the same number describe the same node or graph.
+
+
+def _log_chance(sizes: np.ndarray) -> float:
+    """Return the log probability that a shuffle leaves classes of these sizes as they are."""
+    renamings = gammaln(np.unique(sizes, return_counts=True)[1] + 1).sum()
+    return float(renamings + gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1))
+
+
+def _is_renaming(column: np.ndarray, labels: np.ndarray, limit: float) -> bool:
+    values, codes = np.unique(column, return_inverse=True)
+    _, first, classes, sizes = np.unique(
+        labels, return_index=True, return_inverse=True, return_counts=True
+    )
+    one_to_one = len(values) == len(sizes) and (codes == codes[first][classes]).all()
+    return bool(one_to_one) and _log_chance(sizes) < limit
+
+
+def _is_conversion(column: np.ndarray, labels: np.ndarray, limit: float) -> bool:
+    """Return whether the column only rises or only falls with the labels, as other units do."""
+    from scipy.stats import spearmanr
+
+    steps = min(len(np.unique(column)), len(np.unique(labels)))
+    if math.log(2) - math.lgamma(steps + 1) >= limit:
+        return False
+    correlation = spearmanr(column, labels)[0]
+    rising = column if correlation > 0 else -column
+    monotonic = (np.diff(rising[np.lexsort((rising, labels))]) >= 0).all()
+    return bool(monotonic and abs(correlation) > _RANK_CORRELATION)
+
+
+def _marked_class(column: np.ndarray, labels: np.ndarray) -> float | None:
+    """Return the class whose rows have the larger of the column's two values, as in a one-hot."""
+    if len(values := np.unique(column)) != 2:
+        return None
+    marked = column == values[1]
+    label = labels[marked.argmax()]
+    return label if (marked == (labels == label)).all() else None
+
+
+def _per_item(matrix: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's values and its first row. A column that varies within one is blanked."""
+    order = np.argsort(items, kind="stable")
+    starts = np.unique(items[order], return_index=True)[1]
+    low, high = (bound.reduceat(matrix[order], starts) for bound in (np.fmin, np.fmax))
+    low[:, (low < high).any(axis=0)] = 0
+    return low, order[starts]
+
+
+def _changes(matrix: Matrix, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which columns rise, and which fall, from rows[k] to rows[k + 1] for a k in `pairs`."""
+    if not sparse.issparse(matrix):
+        pairs = pairs[sampled_rows(len(pairs), _SCREENED_PAIRS)]
+    before, after = matrix[rows[pairs]], matrix[rows[pairs + 1]]
+    steps = after.astype(np.float64) - before.astype(np.float64)
+    return (steps > 0).sum(axis=0) > 0, (steps < 0).sum(axis=0) > 0
+
+
+def _candidates(matrix: Matrix, rows: np.ndarray, labels: np.ndarray, measured: bool) -> np.ndarray:
+    """Rule out nearly all columns at once. The `rows` are sorted by their `labels`."""
+    tied = np.diff(labels) == 0
+    rises, falls = _changes(matrix, rows, np.flatnonzero(tied))
+    possible, fewest_filled = ~(rises | falls), 1
+    if measured:
+        rises, falls = _changes(matrix, rows, np.flatnonzero(~tied))
+        possible, fewest_filled = possible | ~(rises & falls), len(np.unique(labels)) // 2
+    if sparse.issparse(matrix):
+        possible &= (matrix[rows] != 0).sum(axis=0) >= fewest_filled
+    return np.flatnonzero(possible)
+
+
+def label_copies(matrix: Matrix, given: RowLabels) -> list[int]:
+    """Return the columns that are copies, alone or as a one-hot group. A gap is NaN."""
+    values, width = given.values, matrix.shape[1]
+    rows = np.flatnonzero(~np.isnan(values))
+    if len(np.unique(given.items[rows])) < len(rows):
+        matrix, first = _per_item(dense(matrix[rows]), given.items[rows])
+        values, rows = values[rows[first]], np.arange(len(first))
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    labels, limit = values[rows], _LOG_CHANCE - math.log(width)
+    sizes = np.unique(labels, return_counts=True)[1]
+    if not given.measured and _log_chance(sizes) >= limit:
+        return []
+    copies, markers = [], {}
+    candidates = _candidates(matrix, rows, labels, given.measured)
+    columns = matrix[:, candidates][rows].T
+    for place, position in enumerate(candidates.tolist()):
+        column = dense(columns[[place]])[0].astype(np.float64)
+        filled = ~np.isnan(column)
+        known = column[filled], labels[filled]
+        # A gap may itself stand for a class, as in a column of `yes` and empty cells.
+        whole = np.where(filled, column, -np.inf), labels
+        renamed = _is_renaming(*known, limit) or _is_renaming(*whole, limit)
+        if renamed or (given.measured and _is_conversion(*known, limit)):
+            copies.append(position)
+        elif classes := {_marked_class(*known), _marked_class(*whole)} - {None}:
+            markers[position] = classes.pop()
+    # One class alone may have a true mark, as birds have feathers. A one-hot group marks all
+    # classes, or all but one.
+    marked = len(set(markers.values()))
+    if marked >= len(sizes) - 1 and _log_chance(sizes) + marked * math.log(width) < _LOG_CHANCE:
+        copies += markers
+    return sorted(copies)

@@ -1,0 +1,177 @@
+"""The labels must not reach the features under another name."""
+
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+
+from gclfast import GraphEmbedder, NodeEmbedder, read_collection, read_graph
+from support.fixtures import command
+from support.samples import as_text, dense, put
+
+__all__ = ["command"]
+COUNT = 90
+RANDOM = np.random.default_rng(0)
+IDS = pd.RangeIndex(COUNT, name="id")
+EDGES = pd.DataFrame({"source": IDS, "target": np.roll(IDS, 1)})
+HONEST = pd.DataFrame(RANDOM.normal(size=(COUNT, 2)).round(3), IDS, ["a", "b"])
+FLIPS, TEAMS = (pd.Series(RANDOM.integers(k, size=COUNT), IDS, name="label") for k in (2, 3))
+CELSIUS = pd.Series(RANDOM.uniform(1, 40, COUNT).round(2), IDS, name="label")
+WORDS = TEAMS.map({0: "red", 1: "green", 2: "blue"})
+SOME = IDS % 4 != 0
+
+
+def names(graph):
+    return [column.name for column in graph.schema.columns]
+
+
+def trained(graph):
+    NodeEmbedder(preset="paper", width=4, epochs=1).fit(graph).save("model")
+    return NodeEmbedder.load("model")
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+@pytest.mark.parametrize(
+    ("labels", "copy", "categorical"),
+    [
+        (FLIPS, FLIPS.map({0: "yes", 1: "no"}), ()),
+        (FLIPS.map({0: "no", 1: "yes"}), FLIPS, ()),
+        (FLIPS, FLIPS.map({1: "x"}), ()),
+        (FLIPS, FLIPS.where(SOME), ()),
+        (FLIPS.where(SOME), FLIPS.where(SOME, 1), ()),
+        (TEAMS, WORDS, ()),
+        (TEAMS, WORDS.where(SOME, "NA"), ()),
+        (TEAMS, WORDS, "copy"),
+        (WORDS, (TEAMS + 1) % 3 * 10, "copy"),
+        (WORDS, pd.get_dummies(TEAMS, prefix="is"), ()),
+        (WORDS, pd.get_dummies(TEAMS, prefix="is", drop_first=True, dtype=int), ()),
+        (CELSIUS, (CELSIUS * 1.8 + 32).round(), ()),
+        (CELSIUS, -np.log10(CELSIUS).where(SOME), ()),
+    ],
+)
+def test_a_copy_is_left_out(labels, copy, categorical, as_file):
+    features = HONEST.join(copy.rename("copy") if copy.ndim == 1 else copy)[::-1]
+    if as_file:
+        features = put("f.csv", features.to_csv())
+    graph = read_graph(EDGES, features, labels, categorical=categorical)
+    assert graph.digest() == read_graph(EDGES, HONEST[::-1]).digest()
+    assert any("copy of the labels" in note for note in graph.notes)
+
+
+@pytest.mark.parametrize(
+    ("labels", "column"),
+    [
+        (FLIPS, IDS),
+        (IDS.to_series(name="label").map("name {}".format), IDS),
+        (FLIPS[:8], FLIPS),
+        (CELSIUS[:4], CELSIUS),
+        (FLIPS, FLIPS.where(IDS != 5, 1 - FLIPS)),
+        (TEAMS, TEAMS == 1),
+        (CELSIUS, CELSIUS + HONEST.a),
+    ],
+)
+def test_other_columns_stay(labels, column):
+    assert names(read_graph(EDGES, HONEST.assign(c=column), labels)) == ["a", "b", "c"]
+
+
+def test_one_of_thousands_of_words_may_agree_by_chance():
+    labels = pd.Series(IDS < 2, IDS, name="label")
+    words = RANDOM.random((COUNT, 5000)) < 0.02
+    words[:, 7] = labels
+    sparse.save_npz("words.npz", sparse.csr_array(words))
+    assert read_graph(EDGES, "words.npz", labels).feature_count == 5000
+
+
+def test_the_labels_may_come_from_any_source():
+    features = HONEST.assign(churned=FLIPS)
+    network = nx.cycle_graph(COUNT)
+    nx.set_node_attributes(network, FLIPS.to_dict(), "left")
+    np.save("labels.npy", FLIPS.to_numpy())
+    for graph in (
+        read_graph(EDGES, features.assign(left=FLIPS), label_column="left"),
+        read_graph(network, features, label_column="left"),
+        read_graph(EDGES, features, "labels.npy"),
+    ):
+        assert names(graph) == ["a", "b"]
+
+
+def test_copies_are_kept_on_request(command):
+    put("e.csv", EDGES.to_csv(index=False))
+    put("f.csv", HONEST.assign(churned=FLIPS, label=FLIPS).to_csv())
+    flags = [
+        "--edges",
+        "e.csv",
+        "--features",
+        "f.csv",
+        "--label-column",
+        "label",
+        "--preset",
+        "paper",
+        "--no-eval",
+    ]
+    flags += ["--epochs", 1, "--width", 4]
+    assert command("train", *flags)["features"] == 2
+    assert command("train", *flags, "--keep-label-copies")["features"] == 3
+
+
+@pytest.mark.parametrize("form", ["table", "headerless", "npy", "npz"])
+def test_a_model_embeds_files_with_and_without_the_copy(form):
+    def written(frame):
+        if form == "table":
+            return put("f.csv", frame.to_csv())
+        if form == "headerless":
+            return put("f.csv", frame.to_csv(header=False))
+        np.save("f.npy", frame.to_numpy())
+        sparse.save_npz("f.npz", sparse.csr_array(frame.to_numpy()))
+        return f"f.{form}"
+
+    leaky = HONEST.assign(churned=FLIPS)[["a", "churned", "b"]]
+    graph = read_graph(EDGES, written(leaky), FLIPS)
+    model = trained(graph)
+    assert graph.feature_count == 2
+    for frame in (leaky, HONEST):
+        found = read_graph(EDGES, written(frame), schema=model.schema)
+        assert torch.equal(model.transform(found), model.transform(graph))
+
+
+def test_a_model_of_an_array_takes_a_table_or_an_array_with_the_copy():
+    leaky = HONEST.assign(churned=FLIPS)[["churned", "a", "b"]]
+    np.save("f.npy", leaky.to_numpy())
+    graph = read_graph(EDGES, "f.npy", FLIPS)
+    model, in_order = trained(graph), leaky.to_numpy()[graph.ids.astype(int)]
+    for new in ((read_graph(EDGES, leaky, schema=model.schema),), (graph.adjacency, in_order)):
+        torch.testing.assert_close(model.transform(*new), model.transform(graph))
+
+
+def test_index_lists_keep_their_numbers():
+    put("f.json", json.dumps({k: [int(TEAMS[k]), 3 + k % 5] for k in IDS}))
+    graph = read_graph(EDGES, "f.json", WORDS)
+    assert dense(graph.features).argmax(1).tolist() == (graph.ids.astype(int) % 5).tolist()
+    assert read_graph(EDGES, "f.json", schema=graph.schema).digest() == graph.digest()
+
+
+@pytest.mark.parametrize(("labels", "copy"), [(TEAMS, WORDS), (CELSIUS, CELSIUS + 273.15)])
+def test_a_copy_in_the_nodes_of_a_collection_is_left_out(labels, copy):
+    edges = put("e.csv", as_text([("graph", "source", "target"), *((k, 0, 1) for k in IDS)]))
+    rows = [(k, node, copy[k], HONEST.a[k] + node) for k in IDS for node in (0, 1)]
+    nodes = pd.DataFrame(rows, columns=["graph", "id", "outcome", "mass"])
+    labels = labels.rename_axis("graph")
+    found = read_collection(edges, nodes, labels)
+    assert found.feature_names == ("mass",)
+    model = GraphEmbedder(preset="paper", width=8, epochs=0).fit(found)
+    for table in (nodes, nodes.drop(columns="outcome")):
+        assert read_collection(edges, table, schema=model.schema).digest() == found.digest()
+    kept = read_collection(edges, nodes, labels, keep_label_copies=True)
+    assert kept.feature_names == ("outcome", "mass")
+
+
+def test_chance_counts_graphs_and_not_their_nodes():
+    rows = [(k, node, k % 2) for k in range(4) for node in range(50)]
+    nodes = pd.DataFrame(rows, columns=["graph", "id", "charge"])
+    edges = pd.DataFrame({"graph": range(4), "source": 0, "target": 1})
+    labels = pd.DataFrame({"graph": range(4), "label": [*"abab"]})
+    assert read_collection(edges, nodes, labels).feature_names == ("charge",)
