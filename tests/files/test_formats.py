@@ -224,6 +224,8 @@ def test_faulty_json(text, cause):
 
 @pytest.mark.parametrize("suffix", ["xlsx", "ods"])
 def test_a_workbook_gives_the_graph_of_its_csv_files(tables, suffix):
+    if suffix == "ods" and pd.__version__.startswith("2.1."):
+        pytest.skip("This pandas writes text into the attribute for an .ods cell's number.")
     with pd.ExcelWriter(f"book.{suffix}") as book:
         for name, table in zip(("Edges", "nodes", "answers"), tables, strict=True):
             table.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)

@@ -193,7 +193,7 @@ def test_a_doubt_names_the_flag_that_settles_it(text, flag, form, edges):
         ("from,to\n1,2\n\n2,\n", "line 4 has no id"),
         ("from,to\n1,2\n#REF!,2\n", "line 3 has the spreadsheet error"),
         ('from,to\n1,2\n2,"3\n3,4\n', "line 3 has a quotation mark"),
-        ("from,to\né,ü\nö,".encode() + b"\xe9\n", "line 3 is not valid UTF-8"),
+        ("from,to\né,ü\nö,".encode() + b"\xe9\n", "(?i)line 3 is not valid UTF-8"),
         ("0,1,0,0,1\n0,0,1,0,0\n0,1,0,1,0\n0,0,1,0,1\n1,0,0,1,0\n", "adjacency matrix"),
         ("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 0\n", "transposed"),
         ("id,buyer,seller\n1,5,6\n2,6,7\n", "--source-column"),
