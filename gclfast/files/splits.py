@@ -11,7 +11,7 @@ from gclfast.errors import InputError
 from gclfast.files.table import Table, categories, positions_in
 from gclfast.files.vocabulary import SPLIT_PARTS
 
-_TRAIN, _UNUSED = SPLIT_PARTS["train"], SPLIT_PARTS["unused"]
+_UNUSED = SPLIT_PARTS["unused"]
 
 
 class SplitSource(NamedTuple):
@@ -27,7 +27,7 @@ def _is_meant_as_split(names: list[str]) -> bool:
     strays = words - SPLIT_PARTS.keys()
     if len(parts) != 1 or not strays:
         return bool(parts)
-    if parts == {_TRAIN} and len(strays) == 1:
+    if len(strays) == 1 and strays != {"control"}:
         return True
     return any(get_close_matches(word, ("train", "valid", "test"), cutoff=0.75) for word in strays)
 

@@ -66,6 +66,7 @@ def test_nodes_have_their_split_from_any_table(y, name):
     [
         (["train", "val", "tset"], "row 3: 'tset'"),
         (["train", "train", "holdout"], "row 3: 'holdout'"),
+        (["test", "fit", "fit"], "row 2: 'fit'"),
         (["test", "trian", "trian"], "row 2: 'trian'"),
     ],
 )
