@@ -73,14 +73,6 @@ def as_dense(name: str, values: Any) -> np.ndarray:
         raise InputError(f"{name} is not an array of numbers: {error}") from None
 
 
-def in_different_orders(first: Any, second: Any) -> bool:
-    """Return whether the labels that two pandas indexes share come in different orders."""
-    if first.equals(second):
-        return False
-    first, second = first.to_flat_index(), second.to_flat_index()
-    return not first[first.isin(second)].unique().equals(second[second.isin(first)].unique())
-
-
 def sampled_rows(count: int, most: int) -> np.ndarray:
     if count <= most:
         return np.arange(count)
