@@ -16,7 +16,7 @@ from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig, GraphSettings
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.encoding import Encoding
-from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit
+from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit, weight_bytes
 from gclfast.graphs.loss import log_factor_probabilities, unit_factors
 from gclfast.graphs.presets import preset_settings
 from gclfast.graphs.trainer import Trainer, read_out
@@ -94,6 +94,13 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         if self.config.readout == "blend":
             encoder.blend = Blend(self.config, len(schema.scale))
         return encoder
+
+    def require_memory(self, data: Collection) -> float:
+        encoding = Encoding.fitted(data, self.config.node_features)
+        return require_memory_to_fit(data, encoding, self.config, self.backend)
+
+    def weight_bytes(self, data: Collection) -> int:
+        return weight_bytes(Encoding.fitted(data, self.config.node_features), self.config)
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:
         # Sums over nodes put most of the variance along the graphs' size, which is no fault.

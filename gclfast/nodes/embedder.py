@@ -24,6 +24,7 @@ from gclfast.nodes.footprint import (
     require_memory_for_tensors,
     require_memory_to_embed,
     require_memory_to_fit,
+    weight_bytes,
 )
 from gclfast.nodes.inputs import FeatureInput, GraphInput, as_graph, in_model_columns
 from gclfast.nodes.module_encoder import require_suited
@@ -180,17 +181,17 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
     def collapse_note(self, spectrum: Spectrum) -> str | None:
         return collapse_note(spectrum, self.config, self.schema.feature_count, self._part_names)
 
-    def require_memory(self, graph: Graph) -> float:
-        """Return the bytes that a fit will peak at, or refuse a job too large.
-
-        What a user's own encoder allocates is not known.
-        """
-        sizes = Sizes.of(graph)
+    def require_memory(self, data: Graph) -> float:
+        # What a user's own encoder allocates is not known.
+        sizes = Sizes.of(data)
         if {"encoder", "augment"} & {*self.parts.given}:
             dense = require_memory_for_tensors(sizes, self.backend)
             if self.parts.encoder is not None:
                 return dense
         return require_memory_to_fit(sizes, self.config, self.backend, self.ranks.count)
+
+    def weight_bytes(self, data: Graph) -> int:
+        return weight_bytes(Sizes.of(data), self.config)
 
     def _is_spectral(self, schema: Schema) -> bool:
         """Without features, a blend starts from wider ones than the graph was given."""

@@ -115,6 +115,14 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     @abstractmethod
     def transform(self, data: Any) -> Tensor: ...
 
+    @abstractmethod
+    def require_memory(self, data: Any) -> float:
+        """Return the bytes that a fit will peak at on its device, or refuse a job too large."""
+
+    @abstractmethod
+    def weight_bytes(self, data: Any) -> int:
+        """Return about how large the weights will be after a fit on this data."""
+
     def _train(
         self,
         trainer: AnyTrainer,
