@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from gclfast.backend.native import NativeBackend
-from gclfast.backend.plain import TorchBackend
+from gclfast.backend.torch_backend import TorchBackend
 from harness import dataset, measure, views
 
 

@@ -11,7 +11,6 @@ from gclfast.errors import (
     RankError,
     StopTraining,
 )
-from gclfast.independence import independence_test
 from gclfast.loss import TwoViewLoss
 from gclfast.statistics import (
     CKA,
@@ -24,6 +23,7 @@ from gclfast.statistics import (
     distance_covariance,
     energy_distance,
     hsic,
+    independence_test,
     info_nce,
     matrix_correlation,
     mmd,

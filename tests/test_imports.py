@@ -10,7 +10,7 @@ LAYERS = [
     "runtime",
     "ops reference",
     "backend",
-    "statistics independence loss",
+    "statistics loss",
     "data",
     "files",
     "datasets training",

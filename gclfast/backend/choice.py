@@ -5,8 +5,8 @@ import warnings
 import torch
 
 from gclfast.backend.native import NativeBackend
-from gclfast.backend.plain import TorchBackend
 from gclfast.backend.protocol import Backend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.errors import BackendError, option, require_choice
 from gclfast.ops import native
 

@@ -1,17 +1,16 @@
 """The settings of DGCL. The command line's flags are generated from them."""
 
 from dataclasses import dataclass
-from typing import TypedDict
 
 from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
-from gclfast.errors import InputError, option, require_choice, require_integer, require_number
+from gclfast.errors import InputError, option, require_choice
 from gclfast.graphs.augment import AUGMENTATIONS, Rates
 from gclfast.graphs.encoding import SOURCES
 from gclfast.graphs.loss import Loss
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
-from gclfast.training.settings import setting, use_python_scalars
+from gclfast.training.settings import check_settings, setting
 
 POOLINGS = ("sum", "mean")
 EMBEDDINGS = ("raw", "unit")
@@ -35,35 +34,52 @@ class GraphConfig:
         129
     """
 
-    factors: int = setting(4, "encoder", "K, the latent factors; each has its own channel")
+    factors: int = setting(
+        4, "encoder", "K, the latent factors; each has its own channel", lowest=1
+    )
     width: int | None = setting(
         None,
         "encoder",
         "channels of the embedding (default: the multiple of the factors nearest to 128, or 512 in "
         "the readout blend)",
+        lowest=1,
     )
-    layers: int = setting(4, "encoder", "GIN layers that the channels share")
-    pooling: str = setting("sum", "encoder", f"pooling of a graph's nodes: {', '.join(POOLINGS)}")
+    layers: int = setting(4, "encoder", "GIN layers that the channels share", lowest=1)
+    pooling: str = setting(
+        "sum", "encoder", "pooling of a graph's nodes: {choices}", choices=POOLINGS
+    )
     embedding: str = setting(
-        "raw", "encoder", "raw, or unit: each factor's block has length 1, as the ELBO sees it"
+        "raw",
+        "encoder",
+        "raw, or unit: each factor's block has length 1, as the ELBO sees it",
+        choices=EMBEDDINGS,
     )
     node_features: str = setting(
         "auto",
         "encoder",
-        f"{', '.join(SOURCES)}; auto takes the labels and attributes given, or else the degree",
+        "{choices}; auto takes the labels and attributes given, or else the degree",
+        choices=SOURCES,
     )
 
-    temperature: float = setting(0.2, "loss", "temperature of the prototypes and of the contrast")
+    temperature: float = setting(
+        0.2, "loss", "temperature of the prototypes and of the contrast", check=require_temperature
+    )
     elbo_weight: float = setting(
         1.0, "loss", "weight of DGCL's own objective; 0 leaves the added terms to train alone"
     )
-    consistency: str = setting("none", "loss", f"an added term: {', '.join(CONSISTENCY_TERMS)}")
-    decorrelation: str = setting("none", "loss", f"an added term: {', '.join(DECORRELATION_TERMS)}")
+    consistency: str = setting(
+        "none", "loss", "an added term: {choices}", choices=CONSISTENCY_TERMS
+    )
+    decorrelation: str = setting(
+        "none", "loss", "an added term: {choices}", choices=DECORRELATION_TERMS
+    )
     alpha: float = setting(1.0, "loss", "weight of the consistency term")
     beta: float | None = setting(
         None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
     )
-    exponent: float = setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
+    exponent: float = setting(
+        1.0, "loss", "power of the distances in dc; 2 equals rv", positive=True, highest=2
+    )
     factor_penalty: float = setting(
         0.0, "loss", "weight of the distance correlation between each factor and the others"
     )
@@ -71,18 +87,22 @@ class GraphConfig:
     augmentations: str = setting(
         ",".join(AUGMENTATIONS), "views", "the augmentations; in each step, each graph draws one"
     )
-    node_drop: float = setting(0.2, "views", "nodes: share of the nodes dropped")
-    edge_drop: float = setting(0.2, "views", "edges: chance that an edge is cut")
-    edge_add: float = setting(0.2, "views", "edges: random pairs joined, as a share of the edges")
-    feature_mask: float = setting(0.2, "views", "features: share of the nodes that get noise")
-    subgraph_share: float = setting(0.2, "views", "subgraph: share of the nodes kept")
+    node_drop: float = setting(0.2, "views", "nodes: share of the nodes dropped", highest=1)
+    edge_drop: float = setting(0.2, "views", "edges: chance that an edge is cut", highest=1)
+    edge_add: float = setting(
+        0.2, "views", "edges: random pairs joined, as a share of the edges", highest=1
+    )
+    feature_mask: float = setting(
+        0.2, "views", "features: share of the nodes that get noise", highest=1
+    )
+    subgraph_share: float = setting(0.2, "views", "subgraph: share of the nodes kept", highest=1)
 
     epochs: int = setting(30, "training", "passes over the graphs; 0 gives the untrained encoder")
-    batch_size: int = setting(128, "training", "the most graphs in a step")
-    learning_rate: float = setting(1e-3, "training", "Adam's step size")
+    batch_size: int = setting(128, "training", "the most graphs in a step", lowest=2)
+    learning_rate: float = setting(1e-3, "training", "Adam's step size", positive=True)
     seed: int = setting(0, "training", "fixes the initial weights, the batches and every view")
     device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
-    backend: str = setting("auto", "training", f"which code computes: {', '.join(BACKENDS)}")
+    backend: str = setting("auto", "training", "which code computes: {choices}", choices=BACKENDS)
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
 
     readout: str = setting(
@@ -90,6 +110,7 @@ class GraphConfig:
         "blend",
         "head: DGCL's output, with a block for each factor; or blend: the principal components of "
         "pattern counts, structure histograms, mean attributes and the encoder's pooled layers",
+        choices=READOUTS,
     )
     pattern_weight: float = setting(
         1.0, "blend", "in the readout blend, the weight of the Weisfeiler-Leman pattern counts"
@@ -108,23 +129,19 @@ class GraphConfig:
         "blend",
         "in the readout blend, the encoder's channels (default: the multiple of the factors "
         "nearest to 128)",
+        lowest=1,
     )
     pattern_contrast: float = setting(
         0.0, "loss", "weight of an InfoNCE term between the encoder's output and the pattern counts"
     )
 
     def __post_init__(self) -> None:
-        use_python_scalars(self)
-        lowest = {"factors": 1, "layers": 1, "epochs": 0, "batch_size": 2, "seed": 0}
-        for name, value in lowest.items():
-            require_integer(option(name), getattr(self, name), value)
-        require_choice(option("embedding"), self.embedding, EMBEDDINGS)
+        check_settings(self)
         self._require_readout()
         blends = self.readout == "blend"
         if self.width is None:
             usual = _BLEND_WIDTH if blends else nearest_multiple(_USUAL_WIDTH, self.factors)
             object.__setattr__(self, "width", usual)
-        require_integer(option("width"), self.width, 1)
         if self.channels % self.factors:
             name = "encoder's width" if blends else "width"
             raise InputError(
@@ -132,18 +149,8 @@ class GraphConfig:
                 f"{self.factors} does not divide {self.channels}. Use the width "
                 f"{nearest_multiple(self.channels, self.factors)}, or leave it out."
             )
-        require_choice(option("pooling"), self.pooling, POOLINGS)
-        require_number(option("pattern_contrast"), self.pattern_contrast)
-        require_choice(option("node_features"), self.node_features, SOURCES)
-        require_number(option("learning_rate"), self.learning_rate, positive=True)
-        require_number(option("weight_decay"), self.weight_decay)
-        for name in Rates._fields:
-            require_number(option(name), getattr(self, name), highest=1)
         for name in self.augmentation_names:
             require_choice("Each of the augmentations", name, AUGMENTATIONS)
-        require_temperature(option("temperature"), self.temperature)
-        require_number(option("elbo_weight"), self.elbo_weight)
-        require_number(option("factor_penalty"), self.factor_penalty)
         if self.factor_penalty and self.factors == 1:
             raise InputError(
                 f"{option('factor_penalty')} pushes factors apart, so it needs at least 2 factors."
@@ -151,16 +158,11 @@ class GraphConfig:
         self.loss()
 
     def _require_readout(self) -> None:
-        require_choice(option("readout"), self.readout, READOUTS)
         weights = [f"{block}_weight" for block in BLOCKS]
-        for name in weights:
-            require_number(option(name), getattr(self, name))
         if not self.blend_weights:
             raise InputError(
                 f"Give a block of the blend a weight, as in {option('pattern_weight', 1)}."
             )
-        if self.encoder_width is not None:
-            require_integer(option("encoder_width"), self.encoder_width, 1)
         other = "blend" if self.readout == "head" else "head"
         for name in (*weights, "encoder_width") if other == "blend" else ("embedding",):
             if getattr(self, name) != getattr(GraphConfig, name):
@@ -216,42 +218,3 @@ class GraphConfig:
                 'DGCL leaves at "none". Name a term, or leave them out.'
             )
         return Loss(self.temperature, self.elbo_weight, two_view, self.factor_penalty)
-
-
-class GraphSettings(TypedDict, total=False):
-    """The fields of `GraphConfig` as keywords, for editors and type checkers."""
-
-    factors: int
-    width: int | None
-    layers: int
-    pooling: str
-    embedding: str
-    node_features: str
-    temperature: float
-    elbo_weight: float
-    consistency: str
-    decorrelation: str
-    alpha: float
-    beta: float | None
-    exponent: float
-    factor_penalty: float
-    augmentations: str
-    node_drop: float
-    edge_drop: float
-    edge_add: float
-    feature_mask: float
-    subgraph_share: float
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    seed: int
-    device: str
-    backend: str
-    weight_decay: float
-    readout: str
-    pattern_weight: float
-    structure_weight: float
-    encoder_weight: float
-    attribute_weight: float
-    encoder_width: int | None
-    pattern_contrast: float

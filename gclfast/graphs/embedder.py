@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, option
 from gclfast.graphs.blend import Blend
-from gclfast.graphs.config import GraphConfig, GraphSettings
+from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit, weight_bytes
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     import networkx
     from numpy.typing import ArrayLike
     from torch_geometric.data import Batch, Data
-    from typing_extensions import Unpack
 
     from gclfast.answers.embeddings import Embeddings
 
@@ -83,7 +82,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         *,
         preset: str | None = None,
         verbose: bool = False,
-        **settings: "Unpack[GraphSettings]",
+        **settings: Any,
     ) -> None:
         given = {"preset": preset, "verbose": verbose, **settings}
         preset = resolved_preset(preset, given)

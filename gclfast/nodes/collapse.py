@@ -3,6 +3,7 @@
 import math
 
 from gclfast.errors import option
+from gclfast.loss.named import NAMED_LOSSES
 from gclfast.nodes.config import NodeConfig
 from gclfast.training.spectrum import Spectrum
 
@@ -39,7 +40,7 @@ def collapse_note(
         remedy = (
             f"Give more features, or leave out {option('features')} to build them from the edges."
         )
-    elif config.loss_name == "grace":
+    elif config.loss_name and not NAMED_LOSSES[config.loss_name].published_beta:
         remedy = f"Train for more {option('epochs')}, or lower {option('learning_rate')}."
     else:
         remedy = (

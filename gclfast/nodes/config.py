@@ -1,19 +1,24 @@
 """The settings of node training. The command line's flags are generated from them."""
 
 from dataclasses import dataclass
-from typing import TypedDict
 
 from gclfast.backend.choice import BACKENDS
-from gclfast.errors import InputError, option, require_choice, require_integer, require_number
+from gclfast.backend.inputs import require_temperature
+from gclfast.errors import InputError, option, require_integer
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.named import NAMED_LOSSES, NamedLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
-from gclfast.training.settings import setting, use_python_scalars
+from gclfast.training.settings import check_settings, setting
 
 FEATURE_SCALINGS = ("none", "standardize", "unit-rows")
 PRECISIONS = ("float32", "bf16")
 READOUTS = ("output", "output+own", "output+hidden", "output+hidden+own", "blend")
 BLOCKS = ("trained", "smoothed", "own", "kernel")
+
+
+def _require_sample(name: str, nodes: int) -> None:
+    if nodes != 0:
+        require_integer(f"{name} (0 for all nodes)", nodes, 2)
 
 
 @dataclass(frozen=True)
@@ -28,49 +33,66 @@ class NodeConfig:
     """
 
     consistency: str = setting(
-        "mc", "loss", f"the term that makes the views agree: {', '.join(CONSISTENCY_TERMS)}"
+        "mc", "loss", "the term that makes the views agree: {choices}", choices=CONSISTENCY_TERMS
     )
     decorrelation: str = setting(
-        "dcd", "loss", f"the term that keeps the channels apart: {', '.join(DECORRELATION_TERMS)}"
+        "dcd",
+        "loss",
+        "the term that keeps the channels apart: {choices}",
+        choices=DECORRELATION_TERMS,
     )
     alpha: float = setting(1.0, "loss", "weight of the consistency term")
     beta: float | None = setting(
         None, "loss", "weight of the decorrelation term; each pair of terms has its own default"
     )
-    exponent: float = setting(1.0, "loss", "power of the distances in dc; 2 equals rv")
-    subset: int | None = setting(
-        None, "loss", "nodes that a pairwise term samples each epoch; 0 or none given means all"
+    exponent: float = setting(
+        1.0, "loss", "power of the distances in dc; 2 equals rv", positive=True, highest=2
     )
-    temperature: float = setting(0.5, "loss", "temperature of infonce and grace")
+    subset: int | None = setting(
+        None,
+        "loss",
+        "nodes that a pairwise term samples each epoch; 0 or none given means all",
+        check=_require_sample,
+    )
+    temperature: float = setting(
+        0.5, "loss", "temperature of infonce and grace", check=require_temperature
+    )
 
-    width: int = setting(512, "encoder", "channels of each layer")
-    layers: int = setting(2, "encoder", "number of graph convolutions")
+    width: int = setting(512, "encoder", "channels of each layer", lowest=1)
+    layers: int = setting(2, "encoder", "number of graph convolutions", lowest=1)
     feature_scaling: str = setting(
-        "none", "encoder", f"how the input features are scaled: {', '.join(FEATURE_SCALINGS)}"
+        "none", "encoder", "how the input features are scaled: {choices}", choices=FEATURE_SCALINGS
     )
     readout: str = setting(
         "output",
         "encoder",
-        f"{', '.join(READOUTS)}: the blocks of the embedding, where `own` is the first layer "
+        "{choices}: the blocks of the embedding, where `own` is the first layer "
         "before propagation, and `blend` mixes four blocks into `width` columns",
+        choices=READOUTS,
     )
 
     epochs: int = setting(50, "training", "steps on the whole graph; 0 gives the untrained encoder")
-    learning_rate: float = setting(1e-3, "training", "Adam's step size")
-    edge_drop: float = setting(0.4, "training", "share of the edges that a view drops")
-    feature_mask: float = setting(0.1, "training", "share of the features that a view zeroes")
+    learning_rate: float = setting(1e-3, "training", "Adam's step size", positive=True)
+    edge_drop: float = setting(0.4, "training", "share of the edges that a view drops", highest=1)
+    feature_mask: float = setting(
+        0.1, "training", "share of the features that a view zeroes", highest=1
+    )
     seed: int = setting(0, "training", "fixes the initial weights and every view")
     precision: str = setting(
         "float32",
         "training",
         "float32, or bf16: bfloat16 products and activations, with float32 sums",
+        choices=PRECISIONS,
     )
     device: str = setting("auto", "training", "auto, cpu, cuda or cuda:N")
     backend: str = setting(
-        "auto", "training", f"{', '.join(BACKENDS)}; torch trains without the native kernels"
+        "auto", "training", "{choices}; torch trains without the native kernels", choices=BACKENDS
     )
     batch_nodes: int | None = setting(
-        None, "training", "nodes that the whole loss samples each epoch; 0 means all"
+        None,
+        "training",
+        "nodes that the whole loss samples each epoch; 0 means all",
+        check=_require_sample,
     )
 
     trained_weight: float = setting(
@@ -88,34 +110,19 @@ class NodeConfig:
 
     # The method `loss` has the name that this setting has as a keyword and as a flag.
     loss_name: str | None = setting(
-        None, "loss", f"{', '.join(NAMED_LOSSES)}: a published loss, in place of the two terms"
+        None, "loss", "{choices}: a published loss, in place of the two terms", choices=NAMED_LOSSES
     )
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
 
     def __post_init__(self) -> None:
-        use_python_scalars(self)
-        for name in ("subset", "batch_nodes"):
-            if getattr(self, name) not in (0, None):
-                require_integer(f"{option(name)} (0 for all nodes)", getattr(self, name), 2)
-        for block in BLOCKS:
-            require_number(option(f"{block}_weight"), getattr(self, f"{block}_weight"))
+        check_settings(self)
         if not self.blend_weights:
             raise InputError(
                 f"Give a block of the blend a weight, as in {option('own_weight', 1)}."
             )
         if self.loss_name is not None:
-            require_choice(option("loss"), self.loss_name, NAMED_LOSSES)
             self.require_no_terms(option("loss", self.loss_name))
         self.loss()
-        require_number(option("weight_decay"), self.weight_decay)
-        require_choice(option("feature_scaling"), self.feature_scaling, FEATURE_SCALINGS)
-        require_choice(option("readout"), self.readout, READOUTS)
-        require_choice(option("precision"), self.precision, PRECISIONS)
-        for name, lowest in (("width", 1), ("layers", 1), ("epochs", 0), ("seed", 0)):
-            require_integer(option(name), getattr(self, name), lowest)
-        require_number(option("learning_rate"), self.learning_rate, positive=True)
-        require_number(option("edge_drop"), self.edge_drop, highest=1)
-        require_number(option("feature_mask"), self.feature_mask, highest=1)
         if self.feature_mask == 1:
             raise InputError(
                 f"{option('feature_mask')} must be below 1, or a view has no features left."
@@ -160,36 +167,5 @@ class NodeConfig:
         )
         if self.loss_name is None:
             return terms
-        beta = NAMED_LOSSES[self.loss_name] if self.beta is None else terms.beta
+        beta = NAMED_LOSSES[self.loss_name].published_beta if self.beta is None else terms.beta
         return NamedLoss(self.loss_name, terms.alpha, beta, terms.temperature, terms.subset)
-
-
-class NodeSettings(TypedDict, total=False):
-    """The fields of `NodeConfig` as keywords, for editors and type checkers."""
-
-    consistency: str
-    decorrelation: str
-    alpha: float
-    beta: float | None
-    exponent: float
-    subset: int | None
-    temperature: float
-    width: int
-    layers: int
-    feature_scaling: str
-    readout: str
-    epochs: int
-    learning_rate: float
-    edge_drop: float
-    feature_mask: float
-    seed: int
-    precision: str
-    device: str
-    backend: str
-    batch_nodes: int | None
-    trained_weight: float
-    smoothed_weight: float
-    own_weight: float
-    kernel_weight: float
-    loss_name: str | None
-    weight_decay: float

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from gclfast.data.structure import spectral_features
 from gclfast.data.units import as_in_training, for_training
 from gclfast.errors import DivergedError, InputError
 from gclfast.nodes.collapse import collapse_note
-from gclfast.nodes.config import NodeConfig, NodeSettings
+from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
 from gclfast.nodes.footprint import (
     Sizes,
@@ -48,7 +48,6 @@ from gclfast.training.state import MisfitError
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
-    from typing_extensions import Unpack
 
     from gclfast.answers.embeddings import Embeddings
 
@@ -99,7 +98,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         augment: Augmentation | None = None,
         group: "ProcessGroup | None" = None,
         verbose: bool = False,
-        **settings: "Unpack[NodeSettings]",
+        **settings: Any,
     ) -> None:
         if group is not None:
             require_group("NodeEmbedder", group)

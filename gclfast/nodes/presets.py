@@ -2,12 +2,13 @@
 
 presets.json holds the settings for `any` graph, and in `paper` also those of named data sets.
 Each has the settings `shared` by all losses, and then those of single losses such as "mc-dcd" or
-"grace".
+"grace". A published loss has its settings for any graph in its own file.
 """
 
 import json
 from importlib import resources
 
+from gclfast.loss.named import NAMED_LOSSES
 from gclfast.nodes.config import NodeConfig
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import config_from
@@ -20,14 +21,13 @@ def preset_settings(dataset: str | None, preset: str, overrides: Json) -> Json:
 
     In each of the first two, the data set's settings replace those for any graph.
     """
-    entries = [STORED[preset].get(name, {}) for name in ("any", dataset)]
-
-    def merged(*keys: str) -> Json:
-        parts = (entry.get(key, {}) for key in keys for entry in entries)
-        return {name: value for part in parts for name, value in part.items()} | overrides
-
-    chosen = config_from(NodeConfig, merged("shared"))
-    return merged("shared", chosen.loss_name or f"{chosen.loss().term}-{chosen.decorrelation}")
+    general, own = (STORED[preset].get(name, {}) for name in ("any", dataset))
+    settings = general.get("shared", {}) | own.get("shared", {})
+    chosen = config_from(NodeConfig, settings | overrides)
+    loss = chosen.loss_name or f"{chosen.loss().term}-{chosen.decorrelation}"
+    if preset == "paper" and loss in NAMED_LOSSES:
+        settings |= NAMED_LOSSES[loss].defaults
+    return settings | general.get(loss, {}) | own.get(loss, {}) | overrides
 
 
 def preset_config(dataset: str | None, preset: str, overrides: Json) -> NodeConfig:

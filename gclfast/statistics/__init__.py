@@ -10,6 +10,7 @@ from gclfast.statistics.dependence import (
     partial_distance_correlation,
     rv_coefficient,
 )
+from gclfast.statistics.independence import independence_test
 from gclfast.statistics.two_sample import energy_distance, mmd
 from gclfast.statistics.views import (
     barlow_twins,
@@ -32,6 +33,7 @@ __all__ = [
     "distance_covariance",
     "energy_distance",
     "hsic",
+    "independence_test",
     "info_nce",
     "matrix_correlation",
     "mmd",

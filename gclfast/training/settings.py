@@ -1,13 +1,14 @@
-"""What the commands and the saved files need of a configuration."""
+"""Declares and checks settings, and gives the commands and the saved files what they need."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, asdict, field, fields
-from typing import Any, ClassVar, Protocol, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Protocol, TypeVar, get_args
 
 import numpy as np
 
-from gclfast.errors import require_choice
+from gclfast.errors import option, require_choice, require_integer, require_number
 from gclfast.runtime.typing import Json
 
 
@@ -64,8 +65,47 @@ def document_settings(embedder: type, config_type: type[Config], best: Json) -> 
     embedder.__doc__ = description.replace("Attributes:", f"Settings:\n{lines}\nAttributes:")
 
 
-def setting(default: Value, group: str, description: str) -> Value:
-    return field(default=default, metadata={"group": group, "help": description})
+def setting(
+    default: Value,
+    group: str,
+    description: str,
+    *,
+    choices: Collection[str] = (),
+    check: Callable[[str, Any], None] | None = None,
+    **bounds: float,
+) -> Value:
+    """Declare a field, with its flag's group and help, and the values that it allows.
+
+    Args:
+        choices: The names that it allows. They replace `{choices}` in the description.
+        check: A function of its name and its value, for a rule of its own.
+        **bounds: `lowest` for an integer, or `positive` and `highest` for a float. By default a
+            number is at least 0.
+    """
+    if choices:
+        check = partial(require_choice, choices=choices)
+    description = description.format(choices=", ".join(choices))
+    metadata = {"group": group, "help": description, "check": check, "bounds": bounds}
+    return field(default=default, metadata=metadata)
+
+
+def check_settings(config: Config) -> None:
+    """Check each field against its declaration, and make its value a Python scalar."""
+    for declared in fields(config):
+        name, value = option(keyword_of(declared.name)), getattr(config, declared.name)
+        if isinstance(value, np.generic):
+            # NumPy's scalars overflow in the random keys, and cannot be written as JSON.
+            value = value.item()
+            object.__setattr__(config, declared.name, value)
+        if value is None and declared.default is None:
+            continue
+        types = get_args(declared.type) or (declared.type,)
+        if check := declared.metadata["check"]:
+            check(name, value)
+        elif int in types:
+            require_integer(name, value, declared.metadata["bounds"].get("lowest", 0))
+        elif float in types:
+            require_number(name, value, **declared.metadata["bounds"])
 
 
 def keyword_of(name: str) -> str:
@@ -78,10 +118,3 @@ def portable_settings(config: Config) -> Json:
     settings = asdict(config) | {"beta": config.loss().beta}
     del settings["device"], settings["backend"]
     return settings
-
-
-def use_python_scalars(config: Config) -> None:
-    """Convert NumPy's scalars, which overflow in the random keys and cannot be written as JSON."""
-    for name, value in vars(config).items():
-        if isinstance(value, np.generic):
-            object.__setattr__(config, name, value.item())

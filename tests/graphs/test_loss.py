@@ -6,7 +6,7 @@ from torch.nn.functional import cosine_similarity
 
 import gclfast
 from gclfast.backend.native import NativeBackend
-from gclfast.backend.plain import TorchBackend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.loss import elbo, factor_dependence
 

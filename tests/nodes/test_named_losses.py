@@ -8,7 +8,6 @@ from torch.nn import functional
 import gclfast
 from gclfast import train
 from gclfast.loss.named import NAMED_LOSSES
-from gclfast.nodes.presets import STORED
 from gclfast.nodes.trainer import Trainer
 from support.inputs import random_graph
 
@@ -53,7 +52,7 @@ def test_a_step_has_the_published_loss(name, backend):
 @pytest.mark.parametrize("name", NAMED_LOSSES)
 def test_a_name_brings_its_settings_in_python_and_in_the_command(name, tmp_path, capsys):
     config = gclfast.NodeEmbedder(loss=name).config
-    assert STORED["paper"]["any"][name].items() <= asdict(config).items()
+    assert NAMED_LOSSES[name].defaults.items() <= asdict(config).items()
     assert gclfast.NodeEmbedder(**asdict(config)).config == config
     flags = f"--dataset synthetic --nodes 90 --loss {name} --width 8 --no-eval --json --out".split()
     flags += [str(tmp_path), "--checkpoint-every", "2"]

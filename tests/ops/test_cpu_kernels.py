@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gclfast.backend.native import NativeBackend
-from gclfast.backend.plain import TorchBackend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.ops.buffers import BufferPool, buffer
 from support.compare import STATISTICS, assert_matches_reference, evaluate
 from support.inputs import dependent, hard, noise, random_graph

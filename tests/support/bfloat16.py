@@ -8,7 +8,7 @@ import torch
 
 import gclfast
 from gclfast.backend.native import NativeBackend
-from gclfast.backend.plain import TorchBackend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.loss.two_view import two_view_loss
 from gclfast.ops import native
 from support.inputs import dependent, noise, random_graph

@@ -10,7 +10,7 @@ import torch
 import gclfast
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import without_columns
-from gclfast.backend.plain import TorchBackend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.nodes import sharding as layout
 from gclfast.ops import dependence, few_rows
 from gclfast.ops.dispatch import kernels_for

@@ -2,29 +2,35 @@ import ast
 import dataclasses
 import inspect
 import re
-import typing
 from pathlib import Path
 
 import pytest
 
 import gclfast
 from gclfast.errors import naming_flags
-from gclfast.graphs.config import GraphSettings
-from gclfast.nodes.config import NodeSettings
+from gclfast.training.settings import keyword_of
 
 KINDS = [
-    (gclfast.NodeEmbedder, gclfast.NodeConfig, NodeSettings),
-    (gclfast.GraphEmbedder, gclfast.GraphConfig, GraphSettings),
+    (gclfast.NodeEmbedder, gclfast.NodeConfig),
+    (gclfast.GraphEmbedder, gclfast.GraphConfig),
 ]
 
 
-@pytest.mark.parametrize(("embedder", "config", "keywords"), KINDS)
-def test_help_and_editors_see_every_setting(embedder, config, keywords):
-    assert typing.get_type_hints(keywords) == typing.get_type_hints(config)
+@pytest.mark.parametrize(("embedder", "config"), KINDS)
+def test_help_shows_every_setting(embedder, config):
     parameters = inspect.signature(embedder).parameters
     for field in dataclasses.fields(config):
         assert parameters[field.name].default == field.default
         assert f"    {field.name}: {field.metadata['help']}" in embedder.__doc__
+
+
+@pytest.mark.parametrize("config", [gclfast.NodeConfig, gclfast.GraphConfig])
+@pytest.mark.parametrize("value", [-1, float("nan"), True, "unknown"])
+def test_every_setting_refuses_a_bad_value_by_its_name(config, value):
+    # Only an embedder can tell which devices there are.
+    for name in {field.name for field in dataclasses.fields(config)} - {"device"}:
+        with pytest.raises(gclfast.InputError, match=f"{keyword_of(name)}.* must be"):
+            config(**{name: value})
 
 
 def test_a_message_names_the_keyword_in_python_and_the_flag_in_a_command():

@@ -1,11 +1,12 @@
 """Chooses the default betas and the presets, on validation accuracy alone."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gclfast.loss.named import NAMED_LOSSES
 from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS, PENALTIES
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import STORED
@@ -39,17 +40,8 @@ ALL_LOSSES = tuple(
 )
 OWN_SETTINGS = ("mc-sr", "rv-dcd", "rv-sr")
 
-# A published loss starts from these settings, and tries each move on these graphs.
+# A published loss starts from its defaults, and tries its alternatives on these graphs.
 _NAMED_GRAPHS, _NAMED_STOPS = ("cora", "citeseer", "photo"), (10, 20, 35, 50)
-_NAMED: dict[str, tuple[Json, list[Json]]] = {
-    "barlow-twins": ({"beta": 1e-4}, [{"beta": 5e-4}, {"beta": 2e-5}]),
-    "vicreg": ({}, [{"learning_rate": 1e-2}, {"feature_scaling": "standardize"}, {"beta": 10.0}]),
-    "cca-ssg": ({}, [{"beta": 5e-4}]),
-    "grace": (
-        {"width": 256, "subset": _SUBSET, "feature_mask": 0.3},
-        [{"learning_rate": 3e-3}, {"temperature": 0.8}],
-    ),
-}
 
 
 class _Choice(NamedTuple):
@@ -95,7 +87,7 @@ def _best_stop(trials: Trials, dataset: str, config: NodeConfig) -> _Choice:
 def _climb(
     score: Callable[[NodeConfig], _Choice],
     best: _Choice,
-    moves: Sequence[Json],
+    moves: Sequence[Mapping[str, Any]],
     margin: float,
 ) -> NodeConfig:
     """Try each move once, and keep those that pay."""
@@ -181,7 +173,7 @@ def mc_dcd_stop(trials: Trials, dataset: str, shared: NodeConfig) -> int:
 
 def named_settings(trials: Trials, loss: str) -> Json:
     """Return the settings of a published loss for any graph."""
-    first, moves = _NAMED[loss]
+    first = NodeConfig(loss_name=loss, **NAMED_LOSSES[loss].defaults)
 
     def score(config: NodeConfig) -> _Choice:
         changes = _changes(replace(config, epochs=NodeConfig.epochs), NodeConfig())
@@ -190,7 +182,7 @@ def named_settings(trials: Trials, loss: str) -> Json:
         means = {stop: statistics.fmean(run[stop] for run in runs) for stop in _NAMED_STOPS}
         return _at_best_stop(config, means)
 
-    chosen = _climb(score, score(NodeConfig(loss_name=loss, **first)), moves, _WORTH_MORE_EPOCHS)
+    chosen = _climb(score, score(first), NAMED_LOSSES[loss].alternatives, _WORTH_MORE_EPOCHS)
     return _changes(chosen, NodeConfig(loss_name=loss)) | {"epochs": chosen.epochs}
 
 
@@ -229,7 +221,7 @@ def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[Json, Json]:
     # MC-DCD's default is part of the interface.
     betas = {loss: search_beta(trials, loss) for loss in ALL_LOSSES if loss != "mc-dcd"}
     presets = {name: dict(entries) for name, entries in STORED.items()}
-    named = presets["paper"]["any"] = {loss: named_settings(trials, loss) for loss in _NAMED}
+    named = presets["paper"]["any"] = {loss: named_settings(trials, loss) for loss in NAMED_LOSSES}
     for dataset in datasets:
         shared = search_paper(trials, dataset)
         entry, stop = _stored(shared), mc_dcd_stop(trials, dataset, shared)

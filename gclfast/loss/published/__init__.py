@@ -1,0 +1,1 @@
+"""Each published loss has a file here, and an entry in `loss/named.py`."""
