@@ -3,6 +3,7 @@
 python -m cogapp -I scripts -Pr docs/api.md docs/settings.md
 """
 
+import inspect
 import re
 from dataclasses import fields
 from functools import cache
@@ -42,8 +43,25 @@ def _package() -> griffe.Object | griffe.Alias:
     )
 
 
+def _add_declared_options(item: griffe.Object | griffe.Alias, loaded: object) -> None:
+    """griffe reads the source, which lacks what files/options.py adds from its declarations."""
+    item.docstring.value = inspect.getdoc(loaded)
+    function = item["__init__"] if item.is_class else item
+    written = {parameter.name: parameter for parameter in function.parameters}
+    parameters = [written["self"]] if item.is_class else []
+    for name, each in inspect.signature(loaded).parameters.items():
+        parameter = written.get(name) or griffe.Parameter(
+            name, annotation=each.annotation, kind=griffe.ParameterKind.keyword_only
+        )
+        parameter.default = None if each.default is each.empty else repr(each.default)
+        parameters.append(parameter)
+    function.final_target.parameters = griffe.Parameters(*parameters)
+
+
 def _entry(name: str) -> str:
-    item = _package()[name]
+    item, loaded = _package()[name], getattr(gclfast, name)
+    if loaded.__module__.startswith("gclfast.files."):
+        _add_declared_options(item, loaded)
     methods = [method for method in METHODS if method in item.all_members]
     for part in (item, *(item[method] for method in methods)):
         # griffe makes a code block only of a section with the plural title.

@@ -61,21 +61,6 @@ def add_data_root(group: FlagGroup) -> None:
     )
 
 
-def add_table_flags(
-    group: FlagGroup, files: dict[str, str], columns: dict[str, str], lists: dict[str, str]
-) -> None:
-    """Add the flags for files, for one column each and for lists of them, by name and help."""
-    kinds: list[tuple[dict[str, str], Json]] = [
-        (files, {"type": Path, "metavar": "FILE"}),
-        (columns, {"metavar": "COLUMN"}),
-        (lists, {"metavar": "COLUMN", "nargs": "+", "action": "extend"}),
-        ({"label_kind": "classes or numbers, if that is in doubt"}, {"metavar": "NAME"}),
-    ]
-    for flags, options in kinds:
-        for name, description in flags.items():
-            group.add_argument(flag_of(name), help=description, **options)
-
-
 def add_preset_flag(group: FlagGroup) -> None:
     group.add_argument(
         "--preset",

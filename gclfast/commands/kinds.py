@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic
 
 import numpy as np
 
-from gclfast.commands import answers, collection_source, output, source
+from gclfast.commands import answers, output, source
 from gclfast.commands.flags import Parser, add_preset_flag
 from gclfast.commands.launch import own_device
 from gclfast.data.collection import Collection
@@ -78,6 +78,16 @@ class Kind(ABC, Generic[Data, AnyConfig, Model]):
         return None
 
 
+def _loaded(given: source.Source, model: Any) -> tuple[Any, Json]:
+    data = given.load(model.schema if model else None)
+    described: Json = {"dataset": given.name}
+    if given.dataset is None:
+        described["input_notes"] = list(data.notes)
+    if isinstance(data, Collection):
+        described["graphs"] = len(data)
+    return data, described | {"nodes": data.node_count, "edges": data.edge_count}
+
+
 class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
     name, help_flags, subject = "node", "--help", "one graph's nodes, and not to a collection"
     training_help = (
@@ -88,7 +98,7 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
     config_type, embedder_type, experiment_type = NodeConfig, NodeEmbedder, NodeExperiment
 
     def add_flags(self, parser: Parser, training: bool) -> None:
-        group = source.add_flags(parser, training)
+        group = source.add_flags(parser, False, training)
         if training:
             add_preset_flag(group)
             parser.add_argument_group("scores").add_argument(
@@ -108,7 +118,7 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
         )
 
     def scoring(self, arguments: Namespace) -> Scoring:
-        source.require_one(arguments)
+        source.Source.from_flags(vars(arguments), False)
         for name in arguments.tasks:
             require_choice("Each of --tasks", name, TASKS)
         if arguments.tasks and arguments.no_eval:
@@ -131,10 +141,7 @@ class Nodes(Kind[Graph, NodeConfig, NodeEmbedder]):
         return config, [note] if note else []
 
     def load(self, arguments: Namespace, model: NodeEmbedder | None = None) -> tuple[Graph, Json]:
-        source.require_one(arguments)
-        graph = source.load(arguments, model.schema if model else None)
-        sizes = {"nodes": graph.node_count, "edges": graph.edge_count}
-        return graph, source.described(arguments, graph) | sizes
+        return _loaded(source.Source.from_flags(vars(arguments), False), model)
 
 
 class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
@@ -146,7 +153,7 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
     config_type, embedder_type, experiment_type = GraphConfig, GraphEmbedder, GraphExperiment
 
     def add_flags(self, parser: Parser, training: bool) -> None:
-        group = collection_source.add_flags(parser)
+        group = source.add_flags(parser, True, training)
         if training:
             add_preset_flag(group)
             parser.add_argument_group("fine-tuning").add_argument(
@@ -172,8 +179,7 @@ class Graphs(Kind[Collection, GraphConfig, GraphEmbedder]):
     def load(
         self, arguments: Namespace, model: GraphEmbedder | None = None
     ) -> tuple[Collection, Json]:
-        graphs = collection_source.load(arguments, model.schema if model else None)
-        return graphs, collection_source.described(arguments, graphs)
+        return _loaded(source.Source.from_flags(vars(arguments), True), model)
 
     def files(self, arguments: Namespace, config: GraphConfig) -> list[str]:
         return super().files(arguments, config) + ([FACTORS] if config.elbo_weight else [])

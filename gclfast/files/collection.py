@@ -23,7 +23,13 @@ from gclfast.files.graph_labels import (
 )
 from gclfast.files.header import Context
 from gclfast.files.labels import LabelSource, row_labels
-from gclfast.files.options import COLLECTION_TABLES, Choices, TextFormat, formats_by_table
+from gclfast.files.options import (
+    COLLECTION_TABLES,
+    ReadOptions,
+    TextFormat,
+    formats_by_table,
+    shows_options,
+)
 from gclfast.files.sources import Source, table_from
 from gclfast.files.splits import SplitSource, read_split
 from gclfast.files.table import TEXT, Table
@@ -37,15 +43,7 @@ from gclfast.files.vocabulary import (
     listed,
 )
 
-_KEPT = (
-    "graph_column",
-    "smiles_column",
-    "source_column",
-    "target_column",
-    "id_column",
-    "name_column",
-    "label_kind",
-)
+_KEY_COLUMNS, _END_COLUMNS = ("graph_column", "smiles_column"), ("source_column", "target_column")
 
 
 class Saved(Protocol):
@@ -56,25 +54,15 @@ class Saved(Protocol):
     def names_of(self, part: str) -> tuple[str, ...]: ...
 
 
+@shows_options("collection")
 def read_collection(
     path: Source,
     features: "Source | None" = None,
     labels: "Source | None" = None,
     *,
-    graph_column: str | int | None = None,
-    smiles_column: str | int | None = None,
-    source_column: str | int | None = None,
-    target_column: str | int | None = None,
-    id_column: str | int | None = None,
-    label_column: str | int | None = None,
-    split_column: str | int | None = None,
-    name_column: str | int | None = None,
-    label_kind: str | None = None,
-    categorical: Sequence[str | int] = (),
-    drop_columns: Sequence[str | int] = (),
-    keep_label_copies: bool = False,
     formats: Mapping[str, TextFormat] | None = None,
     schema: Saved | None = None,
+    **options: object,
 ) -> Collection:
     """Read many graphs, as `gclfast train --graphs` does. Each keyword is also its flag.
 
@@ -86,16 +74,6 @@ def read_collection(
             the TU format. SMILES need RDKit.
         features: For a table of edges, a table with each node's graph, id and features.
         labels: A table of the graphs' ids and labels.
-        graph_column: The graph of each edge. A name such as "graph" or "graph_id" is found.
-        smiles_column: The molecules. The name "smiles" is found.
-        id_column: The ids of the molecules, or those of the nodes in `features`.
-        label_column: The labels, in `labels` or else in another of the tables.
-        split_column: "train", "val" or "test", in any of the tables. The name "split" is found.
-        name_column: Readable names of the graphs.
-        label_kind: "classes" or "numbers". By default, varied labels with fractions are numbers.
-        categorical: Columns of `features` whose numbers are categories, as text always is.
-        drop_columns: Columns of `features` to leave out.
-        keep_label_copies: Keep the features that equal the labels under another name, or the split.
         formats: How the text of "graphs", "features" or "labels" is written, if that is in doubt.
         schema: A trained model's `schema`, to read the columns that it was trained on. No
             column is then taken for the labels because of its name alone.
@@ -114,29 +92,17 @@ def read_collection(
         Collection(graphs=2, nodes=5, edges=3)
     """
     forms, notes = formats_by_table(formats, COLLECTION_TABLES), list[str]()
-    given = Choices.of(
-        graph_column=graph_column,
-        smiles_column=smiles_column,
-        source_column=source_column,
-        target_column=target_column,
-        id_column=id_column,
-        label_column=label_column,
-        split_column=split_column,
-        name_column=name_column,
-        label_kind=label_kind,
-        categorical=categorical,
-        drop_columns=drop_columns,
-        keep_label_copies=keep_label_copies,
-    )
+    given = ReadOptions.from_keywords("collection", options)
     if features is None:
         _refuse(given, ("categorical", "drop_columns"), f"needs {option('features')}")
     saved = {k: v for k, v in (schema.read_with if schema else ()) if getattr(given, k) is None}
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
-    expected += [getattr(given, name) for name in (*_KEPT[:-1], "label_column", "split_column")]
+    expected += given.named_columns()
     about: list[About] = []
     path, joins = _only_file(path), None
     if _is_tu(path):
-        _refuse(given, _KEPT[:4], "applies to a table, and not to TU files", features)
+        columns = *_KEY_COLUMNS, *_END_COLUMNS
+        _refuse(given, columns, "applies to a table, and not to TU files", features)
         collection, choices = read_tu(Path(path), given.label_kind), given
         notes += collection.notes
     else:
@@ -166,9 +132,9 @@ def read_collection(
     return replace(collection, notes=tuple(dict.fromkeys(notes)), read_with=kept)
 
 
-def _by_name(about: list[About], choices: Choices) -> tuple[tuple[str, str], ...]:
+def _by_name(about: list[About], choices: ReadOptions) -> tuple[tuple[str, str], ...]:
     """Return what a model keeps. New tables may order their columns otherwise, so it has names."""
-    kept = {name: value for name in _KEPT if (value := getattr(choices, name)) is not None}
+    kept = {k: v for k, v in choices.remembered("collection").items() if v is not None}
     for name in kept.keys() - {"label_kind"}:
         tables = about if name in ("id_column", "name_column") else about[-1:]
         found = ((table, table.find(kept[name])) for table, *_ in tables)
@@ -177,7 +143,9 @@ def _by_name(about: list[About], choices: Choices) -> tuple[tuple[str, str], ...
     return tuple(kept.items())
 
 
-def _refuse(choices: Choices, names: Sequence[str], fault: str, features: object = None) -> None:
+def _refuse(
+    choices: ReadOptions, names: Sequence[str], fault: str, features: object = None
+) -> None:
     given = [name for name in names if getattr(choices, name)]
     if given := given if features is None else [*given, "features"]:
         raise InputError(f"{option(given[0])} {fault}.")
@@ -201,7 +169,7 @@ def _only_file(source: Source) -> Source:
     return found[0] if alone else source
 
 
-def _with_key_column(table: Table, given: Choices, saved: dict[str, str]) -> Choices:
+def _with_key_column(table: Table, given: ReadOptions, saved: dict[str, str]) -> ReadOptions:
     """Decide whether the rows are edges or molecules, and name the column that says so."""
     keys = {"graph_column": GRAPH_NAMES, "smiles_column": SMILES_NAMES}
     if given.graph_column and given.smiles_column:
@@ -231,9 +199,9 @@ def _with_key_column(table: Table, given: Choices, saved: dict[str, str]) -> Cho
 
 
 def _from_smiles(
-    table: Table, features: object, choices: Choices
+    table: Table, features: object, choices: ReadOptions
 ) -> tuple[Collection, list[About]]:
-    _refuse(choices, _KEPT[2:4], "applies to a table of edges, and not to SMILES", features)
+    _refuse(choices, _END_COLUMNS, "applies to a table of edges, and not to SMILES", features)
     smiles = table.require(choices.smiles_column or "", "smiles_column")
     position = molecules.id_position(table, choices, smiles)
     collection = molecules.read_molecules(table, smiles, position)
@@ -251,7 +219,7 @@ class _EdgeTables(NamedTuple):
         table: Table,
         source: "Source | None",
         context: Context,
-        choices: Choices,
+        choices: ReadOptions,
         schema: Saved | None,
     ) -> "_EdgeTables":
         graph = table.require(choices.graph_column or "", "graph_column")
@@ -281,7 +249,7 @@ class _EdgeTables(NamedTuple):
         return pa.concat_arrays([ids for _, ids, _ in self.about()]).unique()
 
     def collection(
-        self, labels: LabelSource | None, splits: list[SplitSource], choices: Choices
+        self, labels: LabelSource | None, splits: list[SplitSource], choices: ReadOptions
     ) -> Collection:
         (table, graph, ends), nodes, taken = self.edges, self.nodes, set[int]()
         used = {graph, *ends} | graph_columns(table, table.ids(graph), labels, choices)

@@ -15,7 +15,7 @@ from gclfast.files.edge_list import EdgeList, ask_for_sides, from_matrix, number
 from gclfast.files.ends import end_columns, matrix_in
 from gclfast.files.header import Context
 from gclfast.files.numbers import NotNumeric, Numbers
-from gclfast.files.options import Choices, TextFormat
+from gclfast.files.options import ReadOptions, TextFormat
 from gclfast.files.sources import Source, frame_table
 from gclfast.files.table import Table
 from gclfast.files.vocabulary import are_two_kinds
@@ -23,7 +23,7 @@ from gclfast.files.vocabulary import are_two_kinds
 _LIST_SUFFIXES = {".adjlist": "adjacency-list", ".sif": "sif"}
 
 
-def _from_table(table: Table, choices: Choices) -> EdgeList:
+def _from_table(table: Table, choices: ReadOptions) -> EdgeList:
     if (found := matrix_in(table, choices)) is not None:
         return from_matrix(table.path, found[0], table.notes, found[1], choices.bipartite)
     ends = end_columns(table, choices)
@@ -32,7 +32,9 @@ def _from_table(table: Table, choices: Choices) -> EdgeList:
     return EdgeList(ids, places.reshape(2, -1), table, ends)
 
 
-def _from_array(path: Path, array: formats.Array, choices: Choices, notes: list[str]) -> EdgeList:
+def _from_array(
+    path: Path, array: formats.Array, choices: ReadOptions, notes: list[str]
+) -> EdgeList:
     matrix, (rows, columns) = array.matrix, array.matrix.shape
     if choices.edge_format == "matrix" or sparse.issparse(matrix) or rows == columns > 4:
         named = array.ids is not None and rows == columns
@@ -101,7 +103,7 @@ def _plain_weights(text: bytes) -> bytes:
     return re.sub(rb"([ \t,])(\{['}][^\n]*)", weight, text)
 
 
-def _from_text(path: Path, text: bytes, context: Context, choices: Choices) -> EdgeList:
+def _from_text(path: Path, text: bytes, context: Context, choices: ReadOptions) -> EdgeList:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if (network := networks.read_network(path, text, suffix, choices, context.notes)) is not None:
         return network
@@ -139,7 +141,7 @@ def _is_bipartite(edges: EdgeList, declared: bool) -> bool:
     return len(both) > 0
 
 
-def _from_file(path: Path, context: Context, choices: Choices) -> tuple[EdgeList, bool]:
+def _from_file(path: Path, context: Context, choices: ReadOptions) -> tuple[EdgeList, bool]:
     """Return the edges, and whether the file says that they are bipartite."""
     content = read_bytes(path)
     if (array := formats.read_array(path, content, context)) is not None:
@@ -151,7 +153,9 @@ def _from_file(path: Path, context: Context, choices: Choices) -> tuple[EdgeList
     return _from_text(path, content, context, choices), declared
 
 
-def read_edges(source: Source, form: TextFormat, choices: Choices, notes: list[str]) -> EdgeList:
+def read_edges(
+    source: Source, form: TextFormat, choices: ReadOptions, notes: list[str]
+) -> EdgeList:
     names, declared = (choices.source_column, choices.target_column, choices.weight_column), False
     if is_networkx(source):
         edges = networks.from_networkx(Path("the graph"), source, choices.id_column, notes)

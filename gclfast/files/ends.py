@@ -13,7 +13,7 @@ from pyarrow import compute as pc
 from gclfast.errors import InputError, option
 from gclfast.files.ids import require_distinct
 from gclfast.files.numbers import NotNumeric, Numbers
-from gclfast.files.options import Choices, text_option
+from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.table import TEXT, Table, matches
 from gclfast.files.vocabulary import end_positions, is_number, is_row_index, listed, name_key
 
@@ -64,7 +64,7 @@ def _looks_like_entries(table: Table) -> bool:
     return len(rest) > 2 and all_match(rest, numbers) and len(table.text(0).unique()) == len(table)
 
 
-def matrix_in(table: Table, choices: Choices) -> NamedMatrix | None:
+def matrix_in(table: Table, choices: ReadOptions) -> NamedMatrix | None:
     """Return the values and the ids, if the table is an adjacency or an incidence matrix."""
     rows, width = len(table), len(table.names)
     if width < 2:
@@ -165,7 +165,7 @@ def _by_evidence(table: Table, free: list[int]) -> tuple[int, int]:
     return first, second
 
 
-def end_columns(table: Table, choices: Choices) -> tuple[int, int]:
+def end_columns(table: Table, choices: ReadOptions) -> tuple[int, int]:
     source, target = choices.source_column, choices.target_column
     if source is not None and target is not None:
         ends = table.require(source, "source_column"), table.require(target, "target_column")

@@ -15,7 +15,7 @@ from gclfast.errors import InputError, option, worded
 from gclfast.files.delimited import require_cells, require_columns
 from gclfast.files.label_copies import RowLabels, label_copies
 from gclfast.files.numbers import NotNumeric, Numbers
-from gclfast.files.options import Choices
+from gclfast.files.options import ReadOptions
 from gclfast.files.table import Table, categories, matches
 from gclfast.files.vocabulary import MISSING, category_key, counted, label_position, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -76,7 +76,11 @@ def _without_label_copies(table: Table, free: list[int], labels: RowLabels) -> l
 
 
 def plan_for(
-    table: Table, taken: set[int], choices: Choices, schema: Schema | None, labels: RowLabels | None
+    table: Table,
+    taken: set[int],
+    choices: ReadOptions,
+    schema: Schema | None,
+    labels: RowLabels | None,
 ) -> Plan:
     """In training, each column is a feature unless it is `taken`, dropped, or a copy of labels."""
     taken = taken | named_positions(table, choices.drop_columns, "drop_columns")

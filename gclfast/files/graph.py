@@ -1,7 +1,6 @@
 """Joins a user's edges, features and labels into one graph."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +22,7 @@ from gclfast.files.edges import edge_weights, read_edges
 from gclfast.files.ids import doubts_about, examples
 from gclfast.files.labels import read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
-from gclfast.files.options import TABLES, Choices, TextFormat, formats_by_table
+from gclfast.files.options import TABLES, ReadOptions, TextFormat, formats_by_table, shows_options
 from gclfast.files.sources import Source
 from gclfast.files.splits import read_split
 from gclfast.files.table import TEXT, positions_in
@@ -33,68 +32,28 @@ from gclfast.runtime.typing import Matrix, SparseMatrix
 if TYPE_CHECKING:
     import networkx
 
-File = str | os.PathLike[str]
-# A model keeps these, and reads new files with them.
-_SAVED_CHOICES = (
-    "id_column",
-    "source_column",
-    "target_column",
-    "weight_column",
-    "edge_format",
-    "bipartite",
-    "name_column",
-    "label_kind",
-)
 
-
+@shows_options("graph")
 def read_graph(
     edges: "Source | networkx.Graph",
     features: "Source | None" = None,
     labels: "Source | None" = None,
     *,
-    id_column: str | int | None = None,
-    source_column: str | int | None = None,
-    target_column: str | int | None = None,
-    weight_column: str | int | None = None,
-    label_column: str | int | None = None,
-    split_column: str | int | None = None,
-    categorical: Sequence[str | int] = (),
-    drop_columns: Sequence[str | int] = (),
-    row_ids: File | int | None = None,
-    edge_format: str | None = None,
-    bipartite: bool | None = None,
-    name_column: str | int | None = None,
-    label_kind: str | None = None,
-    keep_label_copies: bool = False,
     formats: Mapping[str, TextFormat] | None = None,
     schema: Schema | None = None,
+    **options: object,
 ) -> Graph:
     """Read a graph from files, as `gclfast train --edges` does. Each keyword is also its flag.
 
-    A column is given by its name, or by its position counted from 1. A data frame may stand in
-    for any table, and is read by the same rules. Its index may hold the ids.
+    A column is given by its name, or by its position counted from 1. One that is left out is found
+    by a usual name or place. A data frame may stand in for any table, and is read by the same
+    rules. Its index may hold the ids.
 
     Args:
         edges: A table, a matrix, or a GML, GraphML, GEXF, Pajek or SIF file; or a networkx
             graph, whose `weight` counts unless another `weight_column` is named.
         features: A table of nodes, .npy, .npz or JSON. Without it, the edges give the features.
         labels: A table of ids and classes.
-        source_column: One end of each edge. Like the other columns, it is found by a usual name
-            or place if it is left out.
-        target_column: The other end.
-        weight_column: The edges' weights. Without it, all edges count the same.
-        id_column: The nodes' ids, in each table that has this column.
-        label_column: The labels, in `labels`, or else in `features` or the nodes' attributes.
-        split_column: "train", "val" or "test", in the labels, the features or the attributes.
-        categorical: Features that are categories. Each value becomes a 0/1 feature.
-        drop_columns: Columns of `features` to leave out.
-        row_ids: For rows without ids: 0 or 1 for the first row's id, "sorted", or a file of ids.
-        edge_format: "list", "matrix", "adjacency-list" or "sif", if that is in doubt.
-        bipartite: Whether the two ends of an edge are different nodes, even if they have one id.
-            The ids then start with "source:" or "target:". By default the file decides.
-        name_column: Readable names, in the features, the labels or the nodes' attributes.
-        label_kind: "classes" or "numbers". By default, varied labels with fractions are numbers.
-        keep_label_copies: Keep the features that equal the labels under another name.
         formats: How the text of "edges", "features" or "labels" is written, if that is in doubt.
         schema: A trained model's `schema`, to prepare the features as they were in training.
 
@@ -113,18 +72,7 @@ def read_graph(
         ['a', 'b', 'c']
     """
     forms = formats_by_table(formats, TABLES)
-    columns = id_column, source_column, target_column, weight_column, label_column, split_column
-    given = Choices.of(
-        *columns,
-        categorical,
-        drop_columns,
-        row_ids,
-        edge_format,
-        bipartite,
-        name_column,
-        label_kind,
-        keep_label_copies=keep_label_copies,
-    )
+    given = ReadOptions.from_keywords("graph", options)
     _require_files(given, features, labels, schema)
     choices = given if schema is None else _with_saved_choices(given, schema)
     notes: list[str] = []
@@ -167,7 +115,7 @@ def read_graph(
         graph = replace(graph, names=files.names(pa.array(graph.ids, TEXT)))
     if schema is None:
         assert graph.schema is not None
-        kept = {name: getattr(choices, name) for name in _SAVED_CHOICES}
+        kept = choices.remembered("graph")
         kept["name_column"] = files.name_column
         kept["bipartite"] = edge_list.bipartite or choices.bipartite
         if edge_list.bipartite and edge_list.values.named:
@@ -188,7 +136,7 @@ def read_graph(
 
 
 def _require_files(
-    choices: Choices, features: object, labels: object, schema: Schema | None
+    choices: ReadOptions, features: object, labels: object, schema: Schema | None
 ) -> None:
     for name in ("categorical", "drop_columns", *["row_ids"] * (labels is None)):
         if features is None and getattr(choices, name):
@@ -208,9 +156,9 @@ def _require_files(
         )
 
 
-def _with_saved_choices(choices: Choices, schema: Schema) -> Choices:
-    unset = [name for name in _SAVED_CHOICES if getattr(choices, name) is None]
-    return replace(choices, **{name: getattr(schema, name) for name in unset})
+def _with_saved_choices(choices: ReadOptions, schema: Schema) -> ReadOptions:
+    names = choices.remembered("graph")
+    return choices.with_remembered({name: getattr(schema, name) for name in names})
 
 
 def _saved_unit(schema: Schema | None) -> float | None:

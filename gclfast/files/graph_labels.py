@@ -10,7 +10,7 @@ from gclfast.data.collection import Collection
 from gclfast.errors import InputError, option
 from gclfast.files import ids as joining
 from gclfast.files.labels import LabelSource, label_source, read_labels
-from gclfast.files.options import Choices
+from gclfast.files.options import ReadOptions
 from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.table import Table, positions_in
 from gclfast.files.vocabulary import (
@@ -34,7 +34,7 @@ def _is_per_graph(table: Table, graphs: pa.Array, position: int) -> bool:
 
 
 def graph_columns(
-    table: Table, graphs: pa.Array, labels: LabelSource | None, choices: Choices
+    table: Table, graphs: pa.Array, labels: LabelSource | None, choices: ReadOptions
 ) -> set[int]:
     """Return the columns that describe whole graphs, which must not become features."""
     name = table.find(choices.name_column) if choices.name_column else None
@@ -50,7 +50,7 @@ def graph_columns(
     return found
 
 
-def labels_table(table: Table, about: list[About], ids: pa.Array, choices: Choices) -> About:
+def labels_table(table: Table, about: list[About], ids: pa.Array, choices: ReadOptions) -> About:
     """Its ids are in a column that is named like the graphs' own, or else in the likeliest."""
     names = [own.names[k] for own, _, k in about if own.named and k is not None]
     names += [choices.id_column] if choices.id_column and not choices.graph_column else []
@@ -72,7 +72,7 @@ def labels_table(table: Table, about: list[About], ids: pa.Array, choices: Choic
 
 
 def find_labels(
-    about: list[About], choices: Choices, has_file: bool, training: bool
+    about: list[About], choices: ReadOptions, has_file: bool, training: bool
 ) -> LabelSource | None:
     """Only training guesses a column, since new labels would displace a model's predictor."""
     if has_file:
@@ -107,7 +107,7 @@ def _mostly_varies(table: Table, graphs: pa.Array, position: int) -> bool:
 
 
 def find_splits(
-    about: list[About], labels: LabelSource | None, choices: Choices
+    about: list[About], labels: LabelSource | None, choices: ReadOptions
 ) -> list[SplitSource]:
     """Return each table's column of a split. The first counts, and none is a feature."""
     found, given = list[SplitSource](), choices.split_column
@@ -128,7 +128,7 @@ def find_splits(
 
 
 def with_labels(
-    collection: Collection, source: LabelSource, ids: pa.Array, choices: Choices
+    collection: Collection, source: LabelSource, ids: pa.Array, choices: ReadOptions
 ) -> Collection:
     source.table.noun = "graph"
     found = read_labels(source, ids, choices.label_kind, both=False)
@@ -138,7 +138,7 @@ def with_labels(
 
 
 def graph_names(
-    about: list[About], ids: pa.Array, choices: Choices, given: Choices
+    about: list[About], ids: pa.Array, choices: ReadOptions, given: ReadOptions
 ) -> np.ndarray | None:
     for table, own, _ in about if choices.name_column else ():
         if (position := table.find(choices.name_column or "")) is not None:

@@ -23,7 +23,7 @@ from gclfast.files.edge_list import numbered
 from gclfast.files.ends import end_columns
 from gclfast.files.ids import distinct_rows, doubts_about, require_overlap
 from gclfast.files.label_copies import RowLabels
-from gclfast.files.options import Choices
+from gclfast.files.options import ReadOptions
 from gclfast.files.table import TEXT, Table, categories, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
@@ -46,7 +46,7 @@ class Edges(NamedTuple):
     ends: tuple[int, int]
 
     @classmethod
-    def of(cls, table: Table, graph: int, choices: Choices) -> "Edges":
+    def of(cls, table: Table, graph: int, choices: ReadOptions) -> "Edges":
         if len(table.names) < 3:
             raise InputError(
                 f"{table.path} has {counted(len(table.names), 'column')}, but an edge needs three: "
@@ -80,7 +80,7 @@ class Nodes(NamedTuple):
     keys: set[int]  # These columns hold them.
 
     @classmethod
-    def of(cls, table: Table, edges: Edges, choices: Choices) -> "Nodes":
+    def of(cls, table: Table, edges: Edges, choices: ReadOptions) -> "Nodes":
         first = int(table.starts_with_row_numbers() and len(table.names) > 2)
         graph: int | None = 0
         if table.named:
@@ -142,7 +142,11 @@ def _is_text(table: Table, position: int) -> bool:
 
 
 def _plan(
-    nodes: Nodes, taken: set[int], choices: Choices, model: ModelColumns, labels: RowLabels | None
+    nodes: Nodes,
+    taken: set[int],
+    choices: ReadOptions,
+    model: ModelColumns,
+    labels: RowLabels | None,
 ) -> features.Plan:
     table = nodes.table
     if any(model):
@@ -197,7 +201,7 @@ def joined(
     edges: Edges,
     nodes: Nodes | None,
     taken: set[int],
-    choices: Choices,
+    choices: ReadOptions,
     model: ModelColumns,
     labels: RowLabels | None,
 ) -> Collection:

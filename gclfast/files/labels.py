@@ -11,7 +11,7 @@ from gclfast.errors import InputError, option
 from gclfast.files.ids import distinct_rows, examples, near_misses
 from gclfast.files.label_copies import RowLabels
 from gclfast.files.numbers import Numbers
-from gclfast.files.options import Choices, text_option
+from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.splits import split_position
 from gclfast.files.table import Table, categories, matches, positions_in
 from gclfast.files.vocabulary import counted, is_number, label_position, listed
@@ -30,12 +30,12 @@ class Labels(NamedTuple):
     targets: np.ndarray | None = None
 
 
-def name_position(table: Table, choices: Choices) -> int | None:
+def name_position(table: Table, choices: ReadOptions) -> int | None:
     return None if choices.name_column is None else table.find(choices.name_column)
 
 
 def label_source(
-    table: Table, ids: pa.Array, id_position: int | None, choices: Choices
+    table: Table, ids: pa.Array, id_position: int | None, choices: ReadOptions
 ) -> LabelSource:
     split = split_position(table, choices.split_column)
     if choices.label_column is not None:
@@ -98,7 +98,7 @@ def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
     return values if are_measurements(values, kind) else None
 
 
-def row_labels(source: LabelSource | None, ids: pa.Array, choices: Choices) -> RowLabels | None:
+def row_labels(source: LabelSource | None, ids: pa.Array, choices: ReadOptions) -> RowLabels | None:
     """Return the labels with which to compare the rows of features that have these `ids`."""
     if source is None or choices.keep_label_copies:
         return None

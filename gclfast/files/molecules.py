@@ -17,7 +17,7 @@ from gclfast.files.content import as_utf8, read_bytes
 from gclfast.files.formats import read_table
 from gclfast.files.header import Context
 from gclfast.files.ids import require_distinct
-from gclfast.files.options import Choices
+from gclfast.files.options import ReadOptions
 from gclfast.files.sources import Source, table_from
 from gclfast.files.table import TEXT, Table
 from gclfast.files.vocabulary import counted, first_named, name_key
@@ -84,7 +84,7 @@ def _molecules(table: Table, position: int) -> Iterator[Any]:
         )
 
 
-def id_position(table: Table, choices: Choices, smiles: int) -> int | None:
+def id_position(table: Table, choices: ReadOptions, smiles: int) -> int | None:
     """Return the column that names the molecules, if there is one."""
     if choices.id_column is not None:
         return table.require(choices.id_column, "id_column")

@@ -18,7 +18,7 @@ from gclfast.files.content import parsed_as
 from gclfast.files.delimited import require_cells, require_columns, split_line
 from gclfast.files.edge_list import EdgeList, from_matrix
 from gclfast.files.ids import require_distinct
-from gclfast.files.options import Choices
+from gclfast.files.options import ReadOptions
 from gclfast.files.table import TEXT, Table, as_cell
 from gclfast.files.vocabulary import counted, is_word
 from gclfast.runtime.memory import require_memory
@@ -31,7 +31,7 @@ _GRAPHML = "http://graphml.graphdrawing.org/xmlns"
 _OPENINGS = {".mtx": "%%MatrixMarket", ".gml": "graph [", ".graphml": "<graphml", ".gexf": "<gexf"}
 
 
-def _matrix_market(path: Path, text: bytes, choices: Choices, notes: list[str]) -> EdgeList:
+def _matrix_market(path: Path, text: bytes, choices: ReadOptions, notes: list[str]) -> EdgeList:
     from scipy.io import mminfo, mmread
 
     banner, _, rest = text.lstrip().partition(b"\n")
@@ -173,7 +173,7 @@ _READERS = {
 
 
 def read_network(
-    path: Path, text: bytes, suffix: str, choices: Choices, notes: list[str]
+    path: Path, text: bytes, suffix: str, choices: ReadOptions, notes: list[str]
 ) -> EdgeList | None:
     """Return None if the text is in none of these formats."""
     start = text[:65536]

@@ -18,7 +18,7 @@ from gclfast.files.edge_list import EdgeList
 from gclfast.files.header import Context
 from gclfast.files.label_copies import RowLabels, label_copies
 from gclfast.files.labels import LabelSource, label_source, name_position, row_labels
-from gclfast.files.options import SIDES, Choices, TextFormat, text_option
+from gclfast.files.options import SIDES, ReadOptions, TextFormat, text_option
 from gclfast.files.sources import Source, frame_table
 from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.table import TEXT, Table, matches, positions_in
@@ -36,7 +36,7 @@ class FeatureRows(NamedTuple):
 class NodeFiles:
     """Reads the files that describe the nodes of `edges`, for training or for a saved `schema`."""
 
-    def __init__(self, edges: EdgeList, choices: Choices, schema: Schema | None) -> None:
+    def __init__(self, edges: EdgeList, choices: ReadOptions, schema: Schema | None) -> None:
         self._edges, self._choices, self._schema = edges, choices, schema
         self._notes = edges.values.notes
         self.tables: list[Table] = [edges.attributes] if edges.attributes is not None else []

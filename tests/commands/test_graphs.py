@@ -68,7 +68,7 @@ def test_runs_use_consecutive_seeds_and_zero_epochs_is_the_control(command):
 
 def test_a_given_split_is_scored_by_roc_auc(command, monkeypatch, capsys):
     collection = replace(rings(), split=Split(*np.split(np.arange(24), [12, 18])))
-    monkeypatch.setattr("gclfast.commands.collection_source.load_collection", lambda *_: collection)
+    monkeypatch.setattr("gclfast.commands.source.load_collection", lambda *_: collection)
     flags = ["--dataset", "Synthetic-Rings", *map(str, SMALL)]
     metrics = command("train", *flags)
     assert set(metrics["roc_auc_baselines"]) == set(metrics["baselines"])
