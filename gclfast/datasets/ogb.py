@@ -8,7 +8,7 @@ from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
 from gclfast.data.graph import Split
 from gclfast.errors import InputError
-from gclfast.files.archive import Archive
+from gclfast.files.tables.archive import Archive
 
 URL = "https://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"
 EDGES = "raw/edge.csv.gz"

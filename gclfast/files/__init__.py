@@ -1,1 +1,1 @@
-"""Reads a user's files. `formats` turns a file into a table, and `graph` joins the tables."""
+"""Reads a user's files. `tables` and `formats` parse them, and the rest joins the results."""

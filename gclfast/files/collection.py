@@ -21,7 +21,6 @@ from gclfast.files.graph_labels import (
     labels_table,
     with_labels,
 )
-from gclfast.files.header import Context
 from gclfast.files.labels import LabelSource, row_labels
 from gclfast.files.options import (
     COLLECTION_TABLES,
@@ -30,9 +29,10 @@ from gclfast.files.options import (
     formats_by_table,
     shows_options,
 )
-from gclfast.files.sources import Source, table_from
 from gclfast.files.splits import SplitSource, read_split
-from gclfast.files.table import TEXT, Table
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.sources import Source, table_from
+from gclfast.files.tables.table import TEXT, Table
 from gclfast.files.tu import read_tu
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,

@@ -11,7 +11,7 @@ from scipy import sparse
 from gclfast.data.limits import require_node_count
 from gclfast.errors import InputError, worded
 from gclfast.files.ids import numbered_ids, on_side
-from gclfast.files.table import TEXT, Table, matches
+from gclfast.files.tables.table import TEXT, Table, matches
 from gclfast.runtime.typing import Matrix
 
 
@@ -23,6 +23,7 @@ class EdgeList(NamedTuple):
     attributes: Table | None = None  # It has a row for each of `ids`.
     first_id: int | None = None  # This is set if the format numbers the nodes itself.
     bipartite: bool = False
+    directed: bool | None = None  # This is set if the format says so itself.
 
 
 def ask_for_sides() -> str:

@@ -9,15 +9,19 @@ from scipy import sparse
 
 from gclfast.data.networkx import is_networkx
 from gclfast.errors import InputError, option
-from gclfast.files import delimited, formats, networks
-from gclfast.files.content import read_bytes
+from gclfast.files import networks
 from gclfast.files.edge_list import EdgeList, ask_for_sides, from_matrix, numbered, with_sides
 from gclfast.files.ends import end_columns, matrix_in
-from gclfast.files.header import Context
-from gclfast.files.numbers import NotNumeric, Numbers
 from gclfast.files.options import ReadOptions, TextFormat
-from gclfast.files.sources import Source, frame_table
-from gclfast.files.table import Table
+from gclfast.files.tables import delimited
+from gclfast.files.tables.arrays import Array, array_table, read_array
+from gclfast.files.tables.arrow import parquet_table
+from gclfast.files.tables.content import read_bytes
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.sources import Source, frame_table
+from gclfast.files.tables.table import Table
+from gclfast.files.tables.text import read_text, text_table
 from gclfast.files.vocabulary import are_two_kinds
 
 _LIST_SUFFIXES = {".adjlist": "adjacency-list", ".sif": "sif"}
@@ -32,9 +36,7 @@ def _from_table(table: Table, choices: ReadOptions) -> EdgeList:
     return EdgeList(ids, places.reshape(2, -1), table, ends)
 
 
-def _from_array(
-    path: Path, array: formats.Array, choices: ReadOptions, notes: list[str]
-) -> EdgeList:
+def _from_array(path: Path, array: Array, choices: ReadOptions, notes: list[str]) -> EdgeList:
     matrix, (rows, columns) = array.matrix, array.matrix.shape
     if choices.edge_format == "matrix" or sparse.issparse(matrix) or rows == columns > 4:
         named = array.ids is not None and rows == columns
@@ -42,7 +44,7 @@ def _from_array(
         return from_matrix(path, matrix, notes, names, choices.bipartite)
     # PyG keeps the edges in two rows.
     return _from_table(
-        formats.array_table(path, matrix.T if rows == 2 < columns else matrix, notes), choices
+        array_table(path, matrix.T if rows == 2 < columns else matrix, notes), choices
     )
 
 
@@ -116,7 +118,7 @@ def _from_text(path: Path, text: bytes, context: Context, choices: ReadOptions) 
     ):
         return edges
     try:
-        table = formats.text_table(path, _plain_weights(text), context)
+        table = text_table(path, _plain_weights(text), context)
     except delimited.UnevenRows as error:
         lists = option("edge_format", "adjacency-list")
         hint = f"Only if each line is a node and all its neighbours, pass {lists}."
@@ -144,11 +146,11 @@ def _is_bipartite(edges: EdgeList, declared: bool) -> bool:
 def _from_file(path: Path, context: Context, choices: ReadOptions) -> tuple[EdgeList, bool]:
     """Return the edges, and whether the file says that they are bipartite."""
     content = read_bytes(path)
-    if (array := formats.read_array(path, content, context)) is not None:
+    if (array := read_array(path, content, context)) is not None:
         return _from_array(path, array, choices, context.notes), False
-    if (table := formats.parquet_table(path, content, context.notes)) is not None:
+    if (table := parquet_table(path, content, context.notes)) is not None:
         return _from_table(table, choices), False
-    content = formats.read_text(path, content, context)
+    content = read_text(path, content, context)
     declared = re.match(rb"%\s*bip\s", content) is not None  # This is KONECT's first line.
     return _from_text(path, content, context, choices), declared
 

@@ -12,9 +12,9 @@ from pyarrow import compute as pc
 
 from gclfast.errors import InputError, option
 from gclfast.files.ids import require_distinct
-from gclfast.files.numbers import NotNumeric, Numbers
 from gclfast.files.options import ReadOptions, text_option
-from gclfast.files.table import TEXT, Table, matches
+from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.table import TEXT, Table, matches
 from gclfast.files.vocabulary import end_positions, is_number, is_row_index, listed, name_key
 
 _NOT_ENDS = "id|edge|edgeid|index|row|date|time|timestamp|weight|type"

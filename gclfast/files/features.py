@@ -12,11 +12,11 @@ from scipy import sparse
 
 from gclfast.data.schema import Column, Schema
 from gclfast.errors import InputError, option, worded
-from gclfast.files.delimited import require_cells, require_columns
 from gclfast.files.label_copies import RowLabels, label_copies
-from gclfast.files.numbers import NotNumeric, Numbers
 from gclfast.files.options import ReadOptions
-from gclfast.files.table import Table, categories, matches
+from gclfast.files.tables.delimited import require_cells, require_columns
+from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.table import Table, categories, matches
 from gclfast.files.vocabulary import MISSING, category_key, counted, label_position, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
 

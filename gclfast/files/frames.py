@@ -10,9 +10,9 @@ from scipy import sparse
 
 from gclfast.data.matrices import as_array
 from gclfast.data.schema import Column
-from gclfast.files.content import parsed_as
 from gclfast.files.features import one_hot, plan_by_name
-from gclfast.files.table import Table
+from gclfast.files.tables.content import parsed_as
+from gclfast.files.tables.table import Table
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named, is_pandas
 from gclfast.runtime.typing import Matrix

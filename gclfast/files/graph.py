@@ -23,9 +23,9 @@ from gclfast.files.ids import doubts_about, examples
 from gclfast.files.labels import read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
 from gclfast.files.options import TABLES, ReadOptions, TextFormat, formats_by_table, shows_options
-from gclfast.files.sources import Source
 from gclfast.files.splits import read_split
-from gclfast.files.table import TEXT, positions_in
+from gclfast.files.tables.sources import Source
+from gclfast.files.tables.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
 

@@ -12,7 +12,7 @@ from gclfast.files import ids as joining
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.options import ReadOptions
 from gclfast.files.splits import SplitSource, split_position
-from gclfast.files.table import Table, positions_in
+from gclfast.files.tables.table import Table, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
     SMILES_NAMES,

@@ -24,7 +24,7 @@ from gclfast.files.ends import end_columns
 from gclfast.files.ids import distinct_rows, doubts_about, require_overlap
 from gclfast.files.label_copies import RowLabels
 from gclfast.files.options import ReadOptions
-from gclfast.files.table import TEXT, Table, categories, positions_in
+from gclfast.files.tables.table import TEXT, Table, categories, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
     category_key,

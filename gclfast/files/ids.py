@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from gclfast.errors import InputError, option
-from gclfast.files.table import TEXT, Table, positions_in
+from gclfast.files.tables.table import TEXT, Table, positions_in
 from gclfast.files.vocabulary import counted, id_position, listed, name_key
 
 

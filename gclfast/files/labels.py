@@ -10,10 +10,10 @@ from gclfast.data.labels import are_measurements
 from gclfast.errors import InputError, option
 from gclfast.files.ids import distinct_rows, examples, near_misses
 from gclfast.files.label_copies import RowLabels
-from gclfast.files.numbers import Numbers
 from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.splits import split_position
-from gclfast.files.table import Table, categories, matches, positions_in
+from gclfast.files.tables.numbers import Numbers
+from gclfast.files.tables.table import Table, categories, matches, positions_in
 from gclfast.files.vocabulary import counted, is_number, label_position, listed
 
 

@@ -13,13 +13,12 @@ import pyarrow as pa
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
 from gclfast.errors import InputError, option
-from gclfast.files.content import as_utf8, read_bytes
-from gclfast.files.formats import read_table
-from gclfast.files.header import Context
 from gclfast.files.ids import require_distinct
 from gclfast.files.options import ReadOptions
-from gclfast.files.sources import Source, table_from
-from gclfast.files.table import TEXT, Table
+from gclfast.files.tables.content import as_utf8, read_bytes
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.sources import Source, read_table, table_from
+from gclfast.files.tables.table import TEXT, Table
 from gclfast.files.vocabulary import counted, first_named, name_key
 
 # None of these depends on how the SMILES was written, as RDKit's tag for chirality would.

@@ -14,12 +14,12 @@ from scipy import sparse
 
 from gclfast.data.limits import require_node_count
 from gclfast.errors import InputError, option
-from gclfast.files.content import parsed_as
-from gclfast.files.delimited import require_cells, require_columns, split_line
 from gclfast.files.edge_list import EdgeList, from_matrix
 from gclfast.files.ids import require_distinct
 from gclfast.files.options import ReadOptions
-from gclfast.files.table import TEXT, Table, as_cell
+from gclfast.files.tables.content import parsed_as
+from gclfast.files.tables.delimited import require_cells, require_columns, split_line
+from gclfast.files.tables.table import TEXT, Table, as_cell
 from gclfast.files.vocabulary import counted, is_word
 from gclfast.runtime.memory import require_memory
 

@@ -11,17 +11,21 @@ from scipy import sparse
 from gclfast.data.limits import require_feature_count, require_node_count
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option, worded
-from gclfast.files import features, formats, index_lists
+from gclfast.files import features
 from gclfast.files import ids as joining
-from gclfast.files.content import as_utf8, read_bytes
 from gclfast.files.edge_list import EdgeList
-from gclfast.files.header import Context
 from gclfast.files.label_copies import RowLabels, label_copies
 from gclfast.files.labels import LabelSource, label_source, name_position, row_labels
 from gclfast.files.options import SIDES, ReadOptions, TextFormat, text_option
-from gclfast.files.sources import Source, frame_table
 from gclfast.files.splits import SplitSource, split_position
-from gclfast.files.table import TEXT, Table, matches, positions_in
+from gclfast.files.tables import index_lists
+from gclfast.files.tables.arrays import Array, array_table, read_array
+from gclfast.files.tables.arrow import parquet_table
+from gclfast.files.tables.content import as_utf8, read_bytes
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.sources import Source, frame_table, read_table
+from gclfast.files.tables.table import TEXT, Table, matches, positions_in
+from gclfast.files.tables.text import read_text, text_table
 from gclfast.files.vocabulary import counted, listed, name_key
 from gclfast.runtime.typing import Matrix
 
@@ -177,13 +181,13 @@ class NodeFiles:
         found = names.filter(given).take(pc.index_in(node_ids, value_set=ids.filter(given)))
         return np.array(found.fill_null("").to_pylist(), dtype=object)
 
-    def _labels_file(self, path: Path, context: Context) -> tuple[Table, formats.Array | None]:
+    def _labels_file(self, path: Path, context: Context) -> tuple[Table, Array | None]:
         content = read_bytes(path)
-        if (array := formats.read_array(path, content, context)) is None:
-            return formats.read_table(path, content, context), None
+        if (array := read_array(path, content, context)) is None:
+            return read_table(path, content, context), None
         if array.matrix.shape[1] != 1 or not isinstance(array.matrix, np.ndarray):
             raise InputError(f"{path} holds shape {array.matrix.shape}. Give one label to a row.")
-        return formats.array_table(path, array.matrix, self._notes), array
+        return array_table(path, array.matrix, self._notes), array
 
     def labels(self, source: Source, form: TextFormat) -> LabelSource:
         context, array = self._context("labels", form), None
@@ -237,10 +241,10 @@ class NodeFiles:
         if (table := frame_table(source, "features", self._notes)) is not None:
             return self._from_table(table, labels, context)
         content = read_bytes(path := Path(source))
-        if (array := formats.read_array(path, content, context)) is not None:
+        if (array := read_array(path, content, context)) is not None:
             return self._from_array(path, array, labels, context)
-        if (table := formats.parquet_table(path, content, self._notes)) is None:
-            content = formats.read_text(path, content, context)
+        if (table := parquet_table(path, content, self._notes)) is None:
+            content = read_text(path, content, context)
             if index_lists.is_json(path, content):
                 if self._choices.row_ids is not None:
                     raise InputError(f"{path} has its own ids. Leave out {option('row_ids')}.")
@@ -249,11 +253,11 @@ class NodeFiles:
                     known = self._schema.table_width or known
                 array = index_lists.read_index_lists(path, content, known, self._notes)
                 return self._from_array(path, array, labels, context)
-            table = formats.text_table(path, content, context)
+            table = text_table(path, content, context)
         del content
         return self._from_table(table, labels, context)
 
-    def _array_ids(self, path: Path, array: formats.Array, context: Context) -> pa.Array:
+    def _array_ids(self, path: Path, array: Array, context: Context) -> pa.Array:
         require_node_count(array.matrix.shape[0], f"{path} has rows for")
         if array.ids is None or self._choices.row_ids is not None:
             return self._row_ids(path, array.matrix.shape[0], context)
@@ -261,7 +265,7 @@ class NodeFiles:
         return self._joinable(str(path), array.ids, context)
 
     def _from_array(
-        self, path: Path, array: formats.Array, labels: LabelSource | None, context: Context
+        self, path: Path, array: Array, labels: LabelSource | None, context: Context
     ) -> FeatureRows:
         matrix, (rows, width) = array.matrix, array.matrix.shape
         if self._choices.categorical or self._choices.drop_columns:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gclfast.data.graph import Split
 from gclfast.errors import InputError
-from gclfast.files.table import Table, categories, positions_in
+from gclfast.files.tables.table import Table, categories, positions_in
 from gclfast.files.vocabulary import SPLIT_PARTS
 
 _UNUSED = SPLIT_PARTS["unused"]

@@ -7,7 +7,7 @@ import numpy as np
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
 from gclfast.errors import InputError
-from gclfast.files.archive import Archive
+from gclfast.files.tables.archive import Archive
 from gclfast.files.vocabulary import listed
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"

@@ -13,7 +13,7 @@ from support.samples import as_text, assert_same_graph, community_rows, dense, p
 
 @pytest.fixture(autouse=True, params=[0, 10**9], ids=["as a large file", "as a small file"])
 def parser_for_size(request, monkeypatch):
-    monkeypatch.setattr("gclfast.files.delimited._REGULAR_FROM", request.param)
+    monkeypatch.setattr("gclfast.files.tables.delimited._REGULAR_FROM", request.param)
 
 
 def commas(text, separator):

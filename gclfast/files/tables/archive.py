@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from gclfast.errors import InputError
-from gclfast.files import delimited
-from gclfast.files.content import as_utf8, parsed_as, require_size, unpacked
-from gclfast.files.table import matches
+from gclfast.files.tables import delimited
+from gclfast.files.tables.content import as_utf8, parsed_as, require_size, unpacked
+from gclfast.files.tables.table import matches
 
 _FORM = "The file must hold only numbers, with commas between them and no header."
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from gclfast.data.limits import require_feature_count
 from gclfast.errors import InputError
-from gclfast.files.content import parsed_as
-from gclfast.files.formats import Array
-from gclfast.files.table import TEXT
+from gclfast.files.tables.arrays import Array
+from gclfast.files.tables.content import parsed_as
+from gclfast.files.tables.table import TEXT
 from gclfast.runtime.memory import require_memory
 
 

@@ -1,4 +1,4 @@
-"""Turns the data frames that stand in for files into tables."""
+"""Makes a table of a file, whose content decides its format, or of a data frame."""
 
 import os
 from pathlib import Path
@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from gclfast.errors import InputError
-from gclfast.files.content import parsed_as, read_bytes
-from gclfast.files.formats import arrow_table, read_table
-from gclfast.files.header import Context
-from gclfast.files.table import TEXT, Table, as_cell
+from gclfast.files.tables.arrow import arrow_table, parquet_table
+from gclfast.files.tables.content import parsed_as, read_bytes
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.table import TEXT, Table, as_cell
+from gclfast.files.tables.text import read_text, text_table
 from gclfast.runtime.arrays import is_pandas
 
 if TYPE_CHECKING:
@@ -69,6 +70,12 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
         table = arrow_table(path, data, notes)
     table.index_columns = indexes
     return table
+
+
+def read_table(path: Path, content: bytes, context: Context) -> Table:
+    if (table := parquet_table(path, content, context.notes)) is not None:
+        return table
+    return text_table(path, read_text(path, content, context), context)
 
 
 def table_from(source: Source, context: Context) -> Table:

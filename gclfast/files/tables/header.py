@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +10,13 @@ from pyarrow import compute as pc
 
 from gclfast.errors import InputError, worded
 from gclfast.files import vocabulary
-from gclfast.files.delimited import Grid, UnevenRows, split_line
-from gclfast.files.options import SEPARATORS, TextFormat, text_option
-from gclfast.files.table import Table
+from gclfast.files.options import SEPARATORS, text_option
+from gclfast.files.tables.context import Context
+from gclfast.files.tables.delimited import Grid, UnevenRows, split_line
+from gclfast.files.tables.table import Table
 from gclfast.files.vocabulary import counted, is_number, is_word, listed, name_key
 
 _TITLE_ROWS = 12
-
-
-class Context(NamedTuple):
-    """Says what is known about a table before it is read."""
-
-    role: str  # This is one of TABLES.
-    form: TextFormat
-    notes: list[str]
-    expected: Sequence[str | None] = ()  # The user or a saved model gave these column names.
-    ids: pa.Array | None = None  # A table of nodes should have some of these ids.
 
 
 def _count(cell: str, columns: Sequence[pa.Array]) -> int:

@@ -11,7 +11,7 @@ from pyarrow import compute as pc
 
 from gclfast.errors import InputError, option
 from gclfast.files import vocabulary
-from gclfast.files.content import parsed_as
+from gclfast.files.tables.content import parsed_as
 from gclfast.files.vocabulary import MISSING, SPREADSHEET_ERRORS, listed, name_key
 
 TEXT = pa.large_string()

@@ -9,7 +9,7 @@ from pyarrow import compute as pc
 
 from gclfast.errors import InputError
 from gclfast.files.options import text_option
-from gclfast.files.table import TEXT, Table, matches
+from gclfast.files.tables.table import TEXT, Table, matches
 from gclfast.files.vocabulary import MISSING
 
 _GROUPING = r"[ '\x{a0}\x{202f}\x{2009}\x{2019}]"

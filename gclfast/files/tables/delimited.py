@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from gclfast.errors import InputError
 from gclfast.files.options import SEPARATORS, TextFormat, text_option
-from gclfast.files.table import TEXT, matches
+from gclfast.files.tables.table import TEXT, matches
 from gclfast.files.vocabulary import SPREADSHEET_ERRORS, counted, is_number
 from gclfast.runtime.memory import require_memory
 
