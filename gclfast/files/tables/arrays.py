@@ -17,6 +17,12 @@ from gclfast.files.tables.delimited import require_columns
 from gclfast.files.tables.table import TEXT, Table
 from gclfast.runtime.typing import Matrix
 
+_NPY, _NPZ, _MATLAB = (
+    rb"\x93NUMPY",
+    rb"(?s)PK\x03\x04.{26}[^\0/]{1,266}\.npy",
+    rb"MATLAB \d\.\d MAT",
+)
+
 
 class Array(NamedTuple):
     matrix: Matrix
@@ -61,14 +67,18 @@ def _mat(path: Path, content: bytes, context: Context) -> Matrix:
     return matrix["A"].item() if "A" in (matrix.dtype.names or ()) else matrix
 
 
+def is_array(content: bytes) -> bool:
+    return any(re.match(signature, content) for signature in (_NPY, _NPZ, _MATLAB))
+
+
 def read_array(path: Path, content: bytes, context: Context) -> Array | None:
     """Return the matrix of a .npy, .npz or .mat file or None for another file."""
-    matlab, ids = re.match(rb"MATLAB \d\.\d MAT", content), None
+    matlab, ids = re.match(_MATLAB, content), None
     with parsed_as("MATLAB data up to version 7" if matlab else "NumPy data", path):
-        if content.startswith(b"\x93NUMPY"):
+        if re.match(_NPY, content):
             _require_plain_array(path, io.BytesIO(content), len(content))
             matrix = np.load(io.BytesIO(content), allow_pickle=False)
-        elif re.match(rb"(?s)PK\x03\x04.{26}[^\0/]+\.npy", content[:300]):
+        elif re.match(_NPZ, content):
             matrix, ids = _npz(path, content, context)
         elif matlab:
             matrix = _mat(path, content, context)

@@ -12,9 +12,13 @@ from gclfast.files.tables.table import TEXT, Table
 from gclfast.files.vocabulary import counted, is_row_index
 
 
+def is_parquet(content: bytes) -> bool:
+    return content.startswith(b"PAR1")
+
+
 def parquet_table(path: Path, content: bytes, notes: list[str]) -> Table | None:
     with parsed_as("Parquet", path):
-        return _parquet(path, content, notes) if content.startswith(b"PAR1") else None
+        return _parquet(path, content, notes) if is_parquet(content) else None
 
 
 def _parquet(path: Path, content: bytes, notes: list[str]) -> Table:

@@ -1,0 +1,20 @@
+"""Reads KONECT's files: a table of edges whose first line says what kind of graph it is."""
+
+from gclfast.files.edge_list import EdgeList, with_sides
+from gclfast.files.ends import ids_at_both_ends
+from gclfast.files.formats import plain_text
+from gclfast.files.formats.edge_file import EdgeFile
+
+
+def recognises(file: EdgeFile) -> bool:
+    return file.opening_has(rb"\A%\s*(bip|sym|asym)\s")
+
+
+def read(file: EdgeFile) -> EdgeList:
+    edges = plain_text.read(file)
+    if not file.opening_has(rb"\A%\s*bip"):
+        return edges._replace(directed=file.opening_has(rb"\A%\s*asym"))
+    # Sides that share no id are apart already, and keep their ids.
+    if file.options.bipartite is None and len(ids_at_both_ends(edges)):
+        return with_sides(edges)
+    return edges

@@ -1,0 +1,104 @@
+"""Finds the edges in a table, which is either a list of them or a matrix."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from gclfast.errors import InputError, option
+from gclfast.files.edge_list import EdgeList, from_matrix, numbered
+from gclfast.files.ends import NUMBER, both_end_options, end_columns
+from gclfast.files.ids import require_distinct
+from gclfast.files.options import ReadOptions, text_option
+from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.table import TEXT, Table, matches
+from gclfast.files.vocabulary import end_positions, is_number, is_row_index
+
+# These are the values, and then the ids of the rows and of the columns, or the first row's number.
+NamedMatrix = tuple[np.ndarray, int | tuple[pa.Array, pa.Array]]
+
+
+def edges_in_table(table: Table, options: ReadOptions) -> EdgeList:
+    if len(table.names) < 2:
+        raise InputError(
+            f"{table.path} has one column, but an edge needs two ids. If the columns were not "
+            f"recognised, name their separator with {text_option('separator')}."
+        )
+    if (found := _matrix_in(table, options)) is not None:
+        matrix, names = found
+        return from_matrix(table.path, matrix, table.notes, names, options.bipartite)
+    ends = end_columns(table, options)
+    table.note(f"edges from {table.title(ends[0])} to {table.title(ends[1])}")
+    ids, places = numbered([table.ids(position) for position in ends])
+    return EdgeList(ids, places.reshape(2, -1), table, ends)
+
+
+def _as_matrix(table: Table) -> NamedMatrix:
+    rows, width, first = len(table), len(table.names), table.text(0)
+    has_row_names = (
+        is_row_index(table.names[0])
+        or width == rows + 1
+        or not all(is_number(cell) for cell in first[:9].to_pylist() if cell)
+    )
+    start = 1 if has_row_names else 0
+    numbers = Numbers(table, list(range(start, width)))
+    matrix = np.nan_to_num(np.stack([numbers.column(k) for k in range(start, width)], 1))
+    if not (has_row_names or table.named):
+        return matrix, 0
+    column_ids = pa.array(table.names[start:], TEXT) if table.named else first
+    row_ids = table.ids(0) if has_row_names else column_ids
+    if matrix.shape != (len(row_ids), len(column_ids)):
+        raise InputError(f"{table.path}: the matrix is not square, so name its rows and columns.")
+    for ids in (row_ids, column_ids):
+        require_distinct(ids, lambda _: str(table.path))
+    return matrix, (row_ids, column_ids)
+
+
+def _looks_like_entries(table: Table) -> bool:
+    """Return whether the columns hold only 0 and 1, or only numbers beside distinct names."""
+
+    def all_match(positions: Sequence[int], pattern: str) -> bool:
+        flat = (k for k in positions if not pa.types.is_nested(table.columns[k].type))
+        return all(matches(table.text(k)[:9999], pattern).all() for k in flat)
+
+    rest, binary = range(1, len(table.names)), r"^([01](\.0*(e\+00)?)?)?$"
+    if all_match([0, 1], binary):
+        return True
+    numbers = f"^$|{NUMBER}" if all_match([0], r"\pL") else binary
+    return len(rest) > 2 and all_match(rest, numbers) and len(table.text(0).unique()) == len(table)
+
+
+def _matrix_in(table: Table, options: ReadOptions) -> NamedMatrix | None:
+    """Return None unless the table is an adjacency or an incidence matrix."""
+    rows, width = len(table), len(table.names)
+    if options.edge_format == "matrix":
+        return _as_matrix(table)
+    if options.edge_format or options.source_column or options.target_column or width < 3:
+        return None
+    if table.named and end_positions(table.names):
+        return None
+    square = width - rows in (0, 1)
+    doubtful = (square and rows > 4) or (rows > 2 and _looks_like_entries(table))
+    if square:
+        with suppress(NotNumeric):
+            matrix, names = _as_matrix(table)
+            if isinstance(names, tuple) and table.named and width > rows:
+                if set(names[0].to_pylist()) == set(names[1].to_pylist()):
+                    return matrix, names
+            elif matrix.shape == (rows, rows) and (matrix == matrix.T).all() and not matrix.trace():
+                if doubtful:
+                    return matrix, names
+                doubtful = True  # A short list of edges may be symmetric by chance.
+    if doubtful:
+        raise InputError(
+            f"{table.path} has {rows:,} rows of {width:,} columns, like an adjacency matrix or an "
+            f"incidence matrix. Pass {option('edge_format', 'matrix')}, or "
+            f"{option('edge_format', 'list')} if each row is an edge."
+        )
+    if rows <= 3 and width > 8 and (not table.named or table.names[-1].isdecimal()):
+        raise InputError(
+            f"{table.path} has {rows} rows of {width:,} columns, like a transposed edge list. "
+            f"Write one edge in each row, or pass {both_end_options()} if it is so already."
+        )
+    return None
