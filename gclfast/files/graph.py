@@ -23,7 +23,7 @@ from gclfast.files.ids import doubts_about, examples
 from gclfast.files.labels import read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
 from gclfast.files.options import TABLES, ReadOptions, TextFormat, formats_by_table, shows_options
-from gclfast.files.splits import read_split
+from gclfast.files.splits import NO_SPLIT, read_split
 from gclfast.files.tables.sources import Source
 from gclfast.files.tables.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
@@ -104,7 +104,7 @@ def read_graph(
             "read_graph takes features from a table, and would ignore the nodes' vectors x. Pass "
             "the graph to fit or to Graph.from_networkx, which read them."
         )
-    if given.split_column is not None and files.split is None:
+    if given.split_column not in (None, NO_SPLIT) and files.split is None:
         files.require_column("split_column", given.split_column)
     for keyword in ("id_column", "name_column"):
         if (wanted := getattr(given, keyword)) is not None:
