@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from gclfast.data.collection import Collection
     from gclfast.data.graph import Graph
     from gclfast.datasets.catalog import load_collection, load_dataset
-    from gclfast.experiment.evaluation import evaluate
     from gclfast.files.collection import read_collection
     from gclfast.files.graph import read_graph
     from gclfast.files.options import TextFormat
@@ -47,6 +46,8 @@ if TYPE_CHECKING:
     from gclfast.graphs.embedder import GraphEmbedder
     from gclfast.nodes.config import NodeConfig
     from gclfast.nodes.embedder import NodeEmbedder
+    from gclfast.pipeline.api import evaluate, run
+    from gclfast.pipeline.result import Result
     from gclfast.training.history import Progress
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "NodeEmbedder",
     "Progress",
     "RankError",
+    "Result",
     "StopTraining",
     "TextFormat",
     "TwoViewLoss",
@@ -86,6 +88,7 @@ __all__ = [
     "partial_distance_correlation",
     "read_collection",
     "read_graph",
+    "run",
     "rv_coefficient",
     "spectral_regularization",
     "vicreg",
@@ -101,12 +104,14 @@ _LAZY = {
     "NodeConfig": "gclfast.nodes.config",
     "NodeEmbedder": "gclfast.nodes.embedder",
     "Progress": "gclfast.training.history",
+    "Result": "gclfast.pipeline.result",
     "TextFormat": "gclfast.files.options",
-    "evaluate": "gclfast.experiment.evaluation",
+    "evaluate": "gclfast.pipeline.api",
     "load_collection": "gclfast.datasets.catalog",
     "load_dataset": "gclfast.datasets.catalog",
     "read_collection": "gclfast.files.collection",
     "read_graph": "gclfast.files.graph",
+    "run": "gclfast.pipeline.api",
 }
 
 

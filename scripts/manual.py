@@ -21,7 +21,7 @@ from gclfast.training.settings import keyword_of
 METHODS = """
     forward update compute from_pyg from_networkx from_scipy from_arrays to_pyg
     fit transform fit_transform embed factor_probabilities save load get_params set_params
-    to_frame similar predict_labels communities suggest_links
+    summary to_frame similar predict_labels communities suggest_links
 """.split()  # noqa: SIM905
 STYLE: griffe2md.ConfigDict = {
     "heading_level": 3,

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gclfast
-from gclfast.commands import embed, kinds, study, train
+from gclfast.commands import embed, study, train_flags
 
 ROOT = Path(__file__).parents[1]
 
@@ -108,9 +108,9 @@ def _flags(parser):
 @pytest.mark.parametrize(
     "parser",
     [
-        command.parser(kind)
-        for command in (train, embed, study)
-        for kind in (kinds.NODES, kinds.GRAPHS)
+        command.parser(whole_graphs)
+        for command in (train_flags, embed, study)
+        for whole_graphs in (False, True)
     ],
 )
 def test_help_groups_each_flag_and_shows_its_default(parser):

@@ -17,7 +17,7 @@ LAYERS = [
     "evaluation",
     "answers",
     "nodes graphs",
-    "experiment",
+    "pipeline",
     "studies",
     "commands",
     "train embed study info __main__ __init__",

@@ -3,49 +3,52 @@
 The features are found and scaled as in training, and the columns chosen then are used again.
 """
 
-import json
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gclfast.backend.choice import BACKENDS
-from gclfast.commands import answers, output
+from gclfast.commands import output, source
 from gclfast.commands.errors import exit_status
-from gclfast.commands.flags import Parser
-from gclfast.commands.kinds import GRAPHS, NODES, AnyKind, kind_of
+from gclfast.commands.flags import Parser, names_whole_graphs
+from gclfast.commands.output import Output
+from gclfast.commands.source import Source
+from gclfast.data.collection import Collection
+from gclfast.data.graph import Graph
 from gclfast.data.items import Items
 from gclfast.errors import InputError
-from gclfast.experiment.summary import answer_lines
-from gclfast.runtime.memory import peak_memory_mb
+from gclfast.graphs.embedder import GraphEmbedder
+from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.pipeline.exports import require_room
+from gclfast.pipeline.job import applied
+from gclfast.pipeline.request import Request
+from gclfast.pipeline.result import result_files
 from gclfast.runtime.progress import progress
-from gclfast.runtime.results import DESCRIPTION, ResultFolder, write_metrics
-from gclfast.runtime.typing import Json
+from gclfast.runtime.results import DESCRIPTION
+from gclfast.training.embedder import AnyEmbedder
 
-_EXAMPLES: dict[AnyKind, dict[str, str]] = {
-    NODES: {
-        "Embed a graph with the model that `gclfast train --out run` saved.": (
-            "--model run --edges edges.csv --features nodes.csv --out new"
-        ),
-        "Also list the five most similar nodes of each node.": (
-            "--model run --edges edges.csv --features nodes.csv --answers similar --top 5 --out new"
-        ),
-        "List the flags for a model of whole graphs.": "--graphs PATH --help",
-    },
-    GRAPHS: {
-        "Embed new graphs with the model that `gclfast train --out run` saved.": (
-            "--model run --graphs molecules.csv --out new"
-        ),
-        "Also predict their labels, if the model was trained with `--answers labels`.": (
-            "--model run --graphs molecules.csv --answers labels --out new"
-        ),
-    },
+_NODE_EXAMPLES = {
+    "Embed a graph with the model that `gclfast train --out run` saved.": (
+        "--model run --edges edges.csv --features nodes.csv --out new"
+    ),
+    "Also list the five most similar nodes of each node.": (
+        "--model run --edges edges.csv --features nodes.csv --answers similar --top 5 --out new"
+    ),
+    "List the flags for a model of whole graphs.": "--graphs PATH --help",
+}
+_GRAPH_EXAMPLES = {
+    "Embed new graphs with the model that `gclfast train --out run` saved.": (
+        "--model run --graphs molecules.csv --out new"
+    ),
+    "Also predict their labels, if the model was trained with `--answers labels`.": (
+        "--model run --graphs molecules.csv --answers labels --out new"
+    ),
 }
 
 
-def parser(kind: AnyKind) -> Parser:
-    parser = Parser("embed", __doc__, kind.help_flags)
-    parser.examples = _EXAMPLES[kind]
+def parser(whole_graphs: bool) -> Parser:
+    parser = Parser("embed", __doc__, "--graphs PATH --help" if whole_graphs else "--help")
+    parser.examples = _GRAPH_EXAMPLES if whole_graphs else _NODE_EXAMPLES
     group = parser.add_argument_group("the model and the results")
     group.add_argument(
         "--model", type=Path, required=True, metavar="DIR", help="the folder from `train --out`"
@@ -59,62 +62,45 @@ def parser(kind: AnyKind) -> Parser:
     group.add_argument(
         "--backend", default="auto", metavar="NAME", help=", ".join(BACKENDS) + " (default: auto)"
     )
-    group.add_argument("--json", action="store_true", help="print one JSON object")
-    output.add_flags(group)
-    answers.add_flags(parser)
-    kind.add_flags(parser, training=False)
+    output.add_flags(parser, group)
+    source.add_flags(parser, whole_graphs, training=False)
     return parser
 
 
-def _require_out(folder: ResultFolder, names: list[str]) -> None:
-    folder.require_room(names)
-    if (folder.path / DESCRIPTION).exists():
-        raise InputError(
-            f"{folder.path} holds a model, with its own embeddings and metrics. Choose another "
-            "--out."
-        )
+def _data(given: Source, model: AnyEmbedder) -> Graph | Collection:
+    with progress("reading"):
+        data = given.load(model.schema)
+    if model.predictor is None or given.names_labels:
+        return data
+    # Labels that merely come with the data, as in TU files, do not displace the predictor.
+    return replace(data, labels=None, class_names=None, targets=None, split=None)
 
 
 def _embed(words: Sequence[str] | None) -> None:
-    kind = kind_of("embed", words)
-    arguments = parser(kind).parse_args(words)
-    model = kind.embedder_type.load(
-        arguments.model, device=arguments.device, backend=arguments.backend
-    )
-    folder = output.folder_of(arguments)
-    _require_out(folder, kind.files(arguments, model.config))
-    if getattr(arguments, "labels", None) and "labels" not in arguments.answers:
+    whole_graphs = names_whole_graphs("embed", words)
+    flags = parser(whole_graphs).flags(words)
+    embedder = GraphEmbedder if whole_graphs else NodeEmbedder
+    model = embedder.load(flags["model"], device=flags["device"], backend=flags["backend"])
+    request = Request(model.noun, [], flags["answers"], top=flags["top"])
+    given = Source.from_flags(flags, whole_graphs)
+    out = Output.from_flags(flags, given.inputs)
+    assert out is not None
+    path = out.folder.path
+    out.folder.require_room(result_files(model, request, out.formats))
+    if (path / DESCRIPTION).exists():
+        raise InputError(
+            f"{path} holds a model, with its own embeddings and metrics. Choose another --out."
+        )
+    if given.labels is not None and "labels" not in request.answers:
         raise InputError("embed reads --labels only for --answers labels. Pass that too.")
-    with progress("reading"):
-        data, described = kind.load(arguments, model)
-    if model.predictor is not None and arguments.labels is None and arguments.label_column is None:
-        # Labels that merely come with the data, as in TU files, do not displace the predictor.
-        data = replace(data, labels=None, class_names=None, targets=None, split=None)
-    items, width, warnings = Items.of(data), model.config.embedding_width, list[str]()
-    output.require_room(arguments, items.ids, width)
-    answers.require_possible(arguments, items, width, model.predictor is not None)
-    with answers.listing_warnings(warnings), progress("embedding"):
-        embeddings = model.transform(data).cpu().numpy()
-    metrics: Json = described | {
-        "features": model.schema.feature_count,
-        "warnings": warnings,
-        "model": str(arguments.model),
-        "preset": model.preset,
-        "backend": model.backend.name,
-        "device": str(model.backend.device),
-    }
-    found = answers.find(arguments, model, embeddings, items, metrics)
-    metrics["peak_memory_mb"] = peak_memory_mb()
-    factors, formats = kind.factors(model, data, embeddings), output.formats_of(arguments)
-    with folder.replacing() as scratch, progress("writing"):
-        output.write_embeddings(scratch, items.ids, embeddings, factors, formats)
-        answers.write(scratch, found)
-        write_metrics(scratch, metrics)
-    output.mention_earlier(folder)
-    summary = f"Wrote {len(embeddings):,} embeddings of width {width:,} to {arguments.out}"
-    print(json.dumps(metrics) if arguments.json else "\n".join([summary, *answer_lines(metrics)]))
-    for message in metrics["warnings"]:
-        print(f"warning: {message}", file=sys.stderr)
+
+    data, width = _data(given, model), model.config.embedding_width
+    require_room(path, Items.of(data).ids, width, out.formats)
+    result = applied(model, data, request, given.name, str(flags["model"]))
+    metrics = result.write(out.folder, out.formats)
+    out.mention_earlier()
+    written = f"Wrote {len(result.values):,} embeddings of width {width:,} to {path}"
+    output.show(f"{written}\n{result.summary()}".strip(), metrics, flags["json"])
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,11 +2,13 @@
 
 import argparse
 import typing
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import NoReturn
 
 from gclfast.commands.examples import ExamplesFirst
+from gclfast.datasets.catalog import COLLECTIONS
 from gclfast.errors import InputError
 from gclfast.runtime.typing import Json
 from gclfast.training.settings import Config, defaults_of, keyword_of
@@ -29,8 +31,21 @@ class Parser(ExamplesFirst):
         self._help_flags = help_flags
         self.color = False  # Python 3.14 colours the help, and the streams show escapes as text.
 
+    def flags(self, words: Sequence[str] | None) -> Json:
+        """Return the value of each flag, by its name with underscores."""
+        return vars(self.parse_args(words))
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} {self._help_flags}`.")
+
+
+def names_whole_graphs(command: str, words: Sequence[str] | None) -> bool:
+    """Decide this before the other flags are parsed, since a collection has other ones."""
+    parser = Parser(command, None, add_help=False)
+    parser.add_argument("--dataset", nargs="*", type=str.lower, default=[])
+    parser.add_argument("--graphs", nargs="?", const="")
+    known, _ = parser.parse_known_args(words)
+    return known.graphs is not None or any(name in COLLECTIONS for name in known.dataset)
 
 
 def add_setting_flags(
@@ -97,8 +112,8 @@ def add_study_flags(parser: argparse.ArgumentParser, datasets: str, runs: str) -
     )
 
 
-def given_settings(arguments: argparse.Namespace, config_type: type[Config]) -> Json:
-    values = {setting.name: getattr(arguments, setting.name) for setting in fields(config_type)}
+def given_settings(flags: Json, config_type: type[Config]) -> Json:
+    values = {setting.name: flags[setting.name] for setting in fields(config_type)}
     return {name: value for name, value in values.items() if value is not None}
 
 

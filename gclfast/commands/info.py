@@ -1,6 +1,5 @@
 """Show the versions in use, and what the native kernels can do on this machine."""
 
-import argparse
 import json
 import platform
 from collections.abc import Sequence
@@ -50,9 +49,9 @@ def describe() -> Json:
     }
 
 
-def _show(arguments: argparse.Namespace) -> None:
+def _show(as_json: bool) -> None:
     facts = describe()
-    if arguments.json:
+    if as_json:
         print(json.dumps(facts))
         return
     for name, value in facts.items():
@@ -67,4 +66,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         "Print the same for a script or a bug report.": "--json",
     }
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    return exit_status(lambda: _show(parser.parse_args(argv)))
+    return exit_status(lambda: _show(parser.flags(argv)["json"]))

@@ -1,36 +1,21 @@
-"""The files of an output folder."""
+"""Adds and reads the flags that say what goes into --out, and prints a command's result."""
 
-import argparse
+import json
 import sys
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-import numpy as np
-
-from gclfast.commands.flags import FlagGroup, add_overwrite_flag
-from gclfast.errors import InputError, require_choice
-from gclfast.runtime.atomic import require_writable
-from gclfast.runtime.memory import require_memory
-from gclfast.runtime.results import FACTORS, METRICS, ResultFolder
-
-if TYPE_CHECKING:
-    import pyarrow
-
-# Each format takes at least so many bytes for a value.
-FORMATS, USUAL_FORMATS = {"npz": 4, "csv": 8, "parquet": 4}, ("npz", "csv")
-_INPUT_FLAGS = ("edges", "features", "labels", "row_ids", "graphs")
-_BATCH_ROWS = 8192
-_ID_BATCH_BYTES = 2**22
-# A spreadsheet runs a cell that starts with one of these, even after spaces. An id with
-# apostrophes before that also gets one more, so that `=a` and `'=a` stay two ids.
-_FORMULA = r"^('*(?:[\t\r\n]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]))"
-_SIGNED = r"^[-+]\d+([.,]\d+)?$"
+from gclfast.commands.flags import FlagGroup, Parser, add_overwrite_flag
+from gclfast.errors import InputError
+from gclfast.pipeline.answers import ANSWERS
+from gclfast.pipeline.exports import FORMATS, USUAL_FORMATS, checked_formats
+from gclfast.runtime.results import ResultFolder
+from gclfast.runtime.typing import Json
 
 
-def add_flags(group: FlagGroup) -> None:
+def add_flags(parser: Parser, group: FlagGroup) -> None:
+    """Add the flags that go with --out, which is in `group`."""
     group.add_argument(
         "--formats",
         nargs="+",
@@ -39,128 +24,46 @@ def add_flags(group: FlagGroup) -> None:
         help=f"the embeddings' files: any of {', '.join(FORMATS)} (default: npz csv)",
     )
     add_overwrite_flag(group)
-
-
-def formats_of(arguments: argparse.Namespace) -> list[str]:
-    if arguments.formats and arguments.out is None:
-        raise InputError("--formats chooses the files in --out. Pass that too.")
-    for name in arguments.formats or ():
-        require_choice("Each of --formats", name, FORMATS)
-    return [*dict.fromkeys(arguments.formats or USUAL_FORMATS)]
-
-
-def result_files(arguments: argparse.Namespace) -> list[str]:
-    return [*(f"embeddings.{name}" for name in formats_of(arguments)), METRICS]
-
-
-def require_room(arguments: argparse.Namespace, ids: np.ndarray, width: int, more: int = 0) -> None:
-    """Refuse embeddings that could not be written. `more` are the bytes of the other files."""
-    formats = formats_of(arguments)
-    if "npz" in formats:
-        require_storable(ids)
-    value_bytes = sum(FORMATS[name] for name in formats)
-    require_writable(arguments.out, value_bytes * len(ids) * width + more)
-
-
-def require_storable(ids: np.ndarray) -> None:
-    """Refuse ids that embeddings.npz could not give back. NumPy pads them all to the longest."""
-    if padded := next((name for name in ids if name.endswith("\0")), None):
-        raise InputError(
-            f"The id {padded[-30:]!r} ends in a NUL character, which embeddings.npz would take for "
-            "padding. Remove it from the ids."
-        )
-    longest = str(max(ids, key=len))
-    subject = (
-        f"The id that starts {longest[:30]!r} has {len(longest):,} characters, and embeddings.npz "
-        f"pads all {len(ids):,} ids to that length. Opening it"
+    group.add_argument("--json", action="store_true", help="print one JSON object")
+    answers = parser.add_argument_group("answers")
+    answers.add_argument(
+        "--answers",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help=f"any of {', '.join(ANSWERS)}, each as a file in --out (default: none)",
     )
-    require_memory(4 * len(longest) * len(ids), subject, "Shorten the id.")
+    answers.add_argument(
+        "--top",
+        type=int,
+        default=10,
+        metavar="N",
+        help="the similar ones and the links for each id (default: 10)",
+    )
 
 
-def folder_of(arguments: argparse.Namespace) -> ResultFolder:
-    given = (getattr(arguments, flag, None) for flag in _INPUT_FLAGS)
-    inputs = [Path(path) for path in given if path is not None]
-    return ResultFolder(arguments.out, arguments.overwrite, inputs)
+class Output(NamedTuple):
+    folder: ResultFolder
+    formats: list[str]
+
+    @classmethod
+    def from_flags(cls, flags: Json, inputs: Sequence[Path]) -> "Output | None":
+        if flags["out"] is not None:
+            folder = ResultFolder(flags["out"], flags["overwrite"], inputs)
+            return cls(folder, checked_formats(flags["formats"] or USUAL_FORMATS))
+        for name in ("answers", "formats", "overwrite", "checkpoint_every", "resume"):
+            if flags.get(name):
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} concerns the files in --out. Pass that too.")
+        return None
+
+    def mention_earlier(self) -> None:
+        if self.folder.earlier is not None:
+            print(f"Moved the earlier results to {self.folder.earlier}", file=sys.stderr)
 
 
-def mention_earlier(folder: ResultFolder) -> None:
-    if folder.earlier is not None:
-        print(f"Moved the earlier results to {folder.earlier}", file=sys.stderr)
-
-
-def write_embeddings(
-    folder: Path,
-    ids: np.ndarray,
-    embeddings: np.ndarray,
-    factors: np.ndarray | None = None,
-    formats: Sequence[str] = USUAL_FORMATS,
-) -> None:
-    """`factors` are each graph's factor probabilities."""
-    arrays = {"embeddings": embeddings}
-    if factors is not None:
-        arrays["factor_probabilities"] = factors
-        write_csv(folder / FACTORS, _batches(ids, "p", factors))
-    if "npz" in formats:
-        with zipfile.ZipFile(folder / "embeddings.npz", "w") as archive:
-            _write_ids(archive, ids)
-            for name, values in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, values)
-    if "csv" in formats:
-        write_csv(folder / "embeddings.csv", _batches(ids, "z", embeddings))
-    if "parquet" in formats:
-        _write_parquet(folder / "embeddings.parquet", _batches(ids, "z", embeddings))
-
-
-def _write_ids(archive: zipfile.ZipFile, ids: np.ndarray) -> None:
-    """Pad the ids a batch at a time and compress them, so that one long id costs little."""
-    dtype = np.dtype((str, max(map(len, ids)) or 1))
-    header = {"descr": dtype.str, "fortran_order": False, "shape": ids.shape}
-    entry, rows = zipfile.ZipInfo("ids.npy"), 1 + _ID_BATCH_BYTES // dtype.itemsize
-    entry.compress_type = zipfile.ZIP_DEFLATED
-    with archive.open(entry, "w", force_zip64=True) as member:
-        np.lib.format.write_array_header_1_0(member, header)
-        for first in range(0, len(ids), rows):
-            member.write(ids[first : first + rows].astype(dtype).tobytes())
-
-
-def _batches(ids: np.ndarray, letter: str, values: np.ndarray) -> Iterator["pyarrow.Table"]:
-    import pyarrow
-
-    names = ["id", *(f"{letter}{column}" for column in range(values.shape[1]))]
-    for first in range(0, len(ids), _BATCH_ROWS):
-        rows = slice(first, first + _BATCH_ROWS)
-        texts = pyarrow.array(ids[rows].tolist(), pyarrow.string())
-        yield pyarrow.table([texts, *values[rows].T.copy()], names=names)
-
-
-def write_csv(path: Path, batches: Iterable["pyarrow.Table"]) -> None:
-    """Quote all text, and keep a spreadsheet from running it. A label may be a negative number."""
-    import pyarrow
-    from pyarrow import compute, csv
-
-    def inert(name: str, cells: pyarrow.Array) -> pyarrow.Array:
-        if cells.type not in (pyarrow.string(), pyarrow.large_string()):
-            return cells
-        escaped = compute.replace_substring_regex(cells, _FORMULA, r"'\1")
-        if name != "label":
-            return escaped
-        return compute.if_else(compute.match_substring_regex(cells, _SIGNED), cells, escaped)
-
-    with open(path, "wb") as file:
-        for number, batch in enumerate(batches):
-            names = batch.column_names
-            file.write(b"" if number else ",".join(names).encode() + b"\n")
-            table = pyarrow.table([*map(inert, names, batch.columns)], names=names)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
-
-
-def _write_parquet(path: Path, batches: Iterator["pyarrow.Table"]) -> None:
-    from pyarrow import parquet
-
-    first = next(batches)
-    # Dictionaries and compression gain nothing on floats that all differ.
-    options = {"use_dictionary": False, "compression": {"id": "snappy"}}
-    with open(path, "wb") as file, parquet.ParquetWriter(file, first.schema, **options) as writer:
-        for batch in chain([first], batches):
-            writer.write_table(batch)
+def show(text: str, metrics: Json, as_json: bool) -> None:
+    print(json.dumps(metrics) if as_json else text, flush=True)
+    for warning in metrics["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -4,9 +4,9 @@
 Collections of graphs have their own studies: see `gclfast study --dataset mutag --help`.
 """
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import (
@@ -14,8 +14,8 @@ from gclfast.commands.flags import (
     add_setting_flags,
     add_study_flags,
     given_settings,
+    names_whole_graphs,
 )
-from gclfast.commands.kinds import GRAPHS, NODES, AnyKind, kind_of
 from gclfast.datasets.catalog import BENCHMARKS, COLLECTIONS, DATASETS, load_dataset
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.graphs import presets as graph_presets
@@ -24,6 +24,7 @@ from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import preset_config
 from gclfast.runtime.atomic import require_writable, write_json
 from gclfast.runtime.results import ResultFolder
+from gclfast.runtime.typing import Json
 from gclfast.studies.graphs import tables as graph_tables
 from gclfast.studies.graphs.figures import FIGURES as GRAPH_FIGURES
 from gclfast.studies.graphs.trials import GraphTrials
@@ -49,21 +50,19 @@ STUDIES = ("table", "ablation", "search", *FIGURES)
 
 
 _GRAPH_STUDIES = (*graph_tables.STUDIES, *GRAPH_FIGURES)
-_EXAMPLES: dict[AnyKind, dict[str, str]] = {
-    NODES: {
-        "Compare the losses on two data sets.": "table --dataset cora citeseer --runs 2",
-        "Draw t-SNE maps of the embeddings, into the folder `figures`.": "tsne --out figures",
-        "List the studies of whole graphs.": "--dataset mutag --help",
-    },
-    GRAPHS: {
-        "Score DGCL beside its controls on two collections.": "table --dataset mutag proteins",
-        "Plot the accuracy against the main settings.": "sensitivity --dataset mutag --runs 1",
-    },
+_NODE_EXAMPLES = {
+    "Compare the losses on two data sets.": "table --dataset cora citeseer --runs 2",
+    "Draw t-SNE maps of the embeddings, into the folder `figures`.": "tsne --out figures",
+    "List the studies of whole graphs.": "--dataset mutag --help",
+}
+_GRAPH_EXAMPLES = {
+    "Score DGCL beside its controls on two collections.": "table --dataset mutag proteins",
+    "Plot the accuracy against the main settings.": "sensitivity --dataset mutag --runs 1",
 }
 
 
-def parser(kind: AnyKind) -> Parser:
-    if kind is NODES:
+def parser(whole_graphs: bool) -> Parser:
+    if not whole_graphs:
         parser, names = Parser("study", __doc__), STUDIES
         datasets = "one for a figure (default: cora); any number for others (default: the paper's)"
         add_study_flags(parser, datasets, "seeds of a table; at most 3 for dc and grace")
@@ -72,102 +71,116 @@ def parser(kind: AnyKind) -> Parser:
         parser, names = Parser("study", purpose, "--dataset mutag --help"), _GRAPH_STUDIES
         runs = "seeds; at most 3 in a table's largest data sets"
         add_study_flags(parser, ", ".join(COLLECTIONS), runs)
-    parser.examples = _EXAMPLES[kind]
+    parser.examples = _GRAPH_EXAMPLES if whole_graphs else _NODE_EXAMPLES
     parser.add_argument("name", metavar="NAME", help=", ".join(names))
-    add_setting_flags(parser, kind.config_type, {})
+    add_setting_flags(parser, GraphConfig if whole_graphs else NodeConfig, {})
     return parser
 
 
-def _folder(arguments: argparse.Namespace) -> ResultFolder:
-    return ResultFolder(arguments.out, arguments.overwrite)
+class _Study(NamedTuple):
+    name: str
+    datasets: list[str]
+    data_root: str | None
+    preset: str
+    settings: Json
+    runs: int
+    folder: ResultFolder
 
 
-def _figure(arguments: argparse.Namespace) -> None:
-    name, (dataset, *others) = arguments.name, arguments.dataset or ["cora"]
+def _figure(study: _Study) -> None:
+    name, (dataset, *others) = study.name, study.datasets or ["cora"]
     if others:
         raise InputError(f"The {name} study takes one data set, got {1 + len(others)}.")
-    config = preset_config(dataset, arguments.preset, given_settings(arguments, NodeConfig))
+    config = preset_config(dataset, study.preset, study.settings)
     if config.loss_name is not None:
         raise InputError("The figures compare consistency and decorrelation terms. Drop --loss.")
-    graph = load_dataset("synthetic" if name == "whitening" else dataset, arguments.data_root)
+    graph = load_dataset("synthetic" if name == "whitening" else dataset, study.data_root)
     if name == "sensitivity" and graph.split is not None and not len(graph.split.validation):
         raise InputError(f"The sensitivity study needs validation nodes, and {dataset} has none.")
-    trials = Trials(arguments.out, arguments.data_root, read_test=False)
+    trials = Trials(study.folder.path, study.data_root, read_test=False)
     finding = FIGURES[name](Subject(dataset, graph, config, trials))
     subject = {} if name == "whitening" else {"dataset": dataset, "config": asdict(config)}
-    finding.write(_folder(arguments), name, subject)
+    finding.write(study.folder, name, subject)
 
 
-def _search(arguments: argparse.Namespace) -> None:
-    if given_settings(arguments, NodeConfig):
+def _search(study: _Study) -> None:
+    if study.settings:
         raise InputError("The search chooses the settings itself, so it takes none as flags.")
-    datasets = arguments.dataset or BENCHMARKS
+    datasets = study.datasets or BENCHMARKS
     for dataset in datasets:
         require_choice("The search's dataset", dataset, BENCHMARKS)
-    trials = Trials(arguments.out, arguments.data_root, read_test=False)
+    trials = Trials(study.folder.path, study.data_root, read_test=False)
     betas, presets = run_search(trials, datasets)
-    with _folder(arguments).adding() as folder:
+    with study.folder.adding() as folder:
         write_json(folder / "default_betas.json", betas)
         write_json(folder / "presets.json", presets)
-    print(f"Wrote presets.json and default_betas.json to {arguments.out}")
+    print(f"Wrote presets.json and default_betas.json to {study.folder.path}")
 
 
-def _table(arguments: argparse.Namespace) -> None:
-    require_integer("--runs", arguments.runs, 1)
-    settings = given_settings(arguments, NodeConfig)
+def _table(study: _Study) -> None:
+    settings = study.settings
     if {"consistency", "decorrelation", "loss_name"} & set(settings):
         raise InputError("A table's rows set --consistency, --decorrelation and --loss. Drop them.")
-    ablation = arguments.name == "ablation"
-    table = f"{arguments.preset}-ablation".removeprefix("paper-") if ablation else arguments.preset
+    ablation = study.name == "ablation"
+    table = f"{study.preset}-ablation".removeprefix("paper-") if ablation else study.preset
     usual = tables.ABLATION_DATASETS if table == "ablation" else BENCHMARKS
-    datasets = list(dict.fromkeys(arguments.dataset or usual))
+    datasets = study.datasets or usual
     for dataset in datasets:
         require_choice("dataset", dataset, DATASETS)
     stem = "table" if table == "paper" else table
-    trials = Trials(arguments.out, arguments.data_root, read_test=True)
-    cells = list(tables.cells(trials, table, datasets, arguments.runs, settings))
-    with _folder(arguments).adding() as folder:
+    trials = Trials(study.folder.path, study.data_root, read_test=True)
+    cells = list(tables.cells(trials, table, datasets, study.runs, settings))
+    with study.folder.adding() as folder:
         print(tables.write_table(folder / stem, cells), end="")
 
 
-def _of_collections(arguments: argparse.Namespace) -> None:
-    name, datasets = arguments.name, list(dict.fromkeys(arguments.dataset))
+def _of_collections(study: _Study) -> None:
+    name, datasets = study.name, study.datasets
     require_choice("A study of collections", name, _GRAPH_STUDIES)
-    require_integer("--runs", arguments.runs, 1)
-    settings = given_settings(arguments, GraphConfig)
+    settings = study.settings
     for dataset in datasets:
         require_choice("Each data set of a study of collections", dataset, COLLECTIONS)
     configs = {
-        dataset: graph_presets.preset_config(dataset, arguments.preset, settings)
+        dataset: graph_presets.preset_config(dataset, study.preset, settings)
         for dataset in datasets
     }
     if name in ("ablation", "correlation") and any(c.factors == 1 for c in configs.values()):
         raise InputError(f"The {name} study compares factors, so it needs at least 2.")
-    name = graph_tables.table_name(name, arguments.preset)
-    trials = GraphTrials(arguments.out, arguments.data_root)
+    name = graph_tables.table_name(name, study.preset)
+    trials = GraphTrials(study.folder.path, study.data_root)
     if name in graph_tables.TABLES:
-        cells = graph_tables.measure(trials, name, configs, arguments.runs)
+        cells = graph_tables.measure(trials, name, configs, study.runs)
         text = graph_tables.as_markdown(name, cells)
-        with _folder(arguments).adding() as folder:
+        with study.folder.adding() as folder:
             (folder / f"dgcl-{name}.md").write_text(text, encoding="utf-8")
             write_json(folder / f"dgcl-{name}.json", cells)
         print(text, end="")
         return
     for dataset, config in configs.items():
-        finding = GRAPH_FIGURES[name](trials, dataset, config, arguments.runs)
+        finding = GRAPH_FIGURES[name](trials, dataset, config, study.runs)
         subject = {"dataset": dataset, "config": asdict(config)}
-        finding.write(_folder(arguments), f"{name}-{dataset}", subject)
+        finding.write(study.folder, f"{name}-{dataset}", subject)
 
 
 def _study(words: Sequence[str] | None) -> None:
-    kind = kind_of("study", words)
-    arguments = parser(kind).parse_args(words)
-    require_choice("--preset", arguments.preset, PRESETS)
-    require_writable(arguments.out)
-    if kind is not NODES:
-        return _of_collections(arguments)
-    require_choice("The study", arguments.name, STUDIES)
-    {"table": _table, "ablation": _table, "search": _search}.get(arguments.name, _figure)(arguments)
+    whole_graphs = names_whole_graphs("study", words)
+    flags = parser(whole_graphs).flags(words)
+    require_choice("--preset", flags["preset"], PRESETS)
+    require_integer("--runs", flags["runs"], 1)
+    require_writable(flags["out"])
+    study = _Study(
+        flags["name"],
+        [*dict.fromkeys(flags["dataset"] or ())],
+        flags["data_root"],
+        flags["preset"],
+        given_settings(flags, GraphConfig if whole_graphs else NodeConfig),
+        flags["runs"],
+        ResultFolder(flags["out"], flags["overwrite"]),
+    )
+    if whole_graphs:
+        return _of_collections(study)
+    require_choice("The study", study.name, STUDIES)
+    {"table": _table, "ablation": _table, "search": _search}.get(study.name, _figure)(study)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -105,8 +105,6 @@ class Scoring(NamedTuple):
 
     label_rates: Sequence[float] = ()  # Fine-tuning is scored at each of these.
     read_test: bool = True  # A search must not compare a prediction with a test label.
-    tasks: Sequence[str] = ()  # With none named, each task decides whether it suits the data.
-    extra_tasks: Sequence[str] = ()  # These are then scored in any case, if they can be.
 
 
 class Task(ABC, Generic[Data, AnyConfig]):

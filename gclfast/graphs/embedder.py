@@ -14,8 +14,10 @@ from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, option, worded
 from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig
+from gclfast.graphs.controls import control_rows
 from gclfast.graphs.encoder import Encoder
 from gclfast.graphs.encoding import Encoding
+from gclfast.graphs.factors import factor_correlations
 from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit, weight_bytes
 from gclfast.graphs.loss import log_factor_probabilities, unit_factors
 from gclfast.graphs.presets import preset_settings
@@ -25,7 +27,8 @@ from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import is_pandas
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.ranks import Ranks
-from gclfast.training.embedder import Embedder
+from gclfast.runtime.typing import Matrix
+from gclfast.training.embedder import Description, Embedder
 from gclfast.training.epochs import outside_inference_mode, require_finite
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.model_file import ModelKind
@@ -42,8 +45,8 @@ if TYPE_CHECKING:
 Graphs: TypeAlias = "Collection | Batch | Iterable[Data] | Iterable[networkx.Graph]"
 
 
-def as_collection(graphs: Graphs) -> Collection:
-    return graphs if isinstance(graphs, Collection) else Collection.from_pyg(graphs)
+def as_collection(data: Graphs) -> Collection:
+    return data if isinstance(data, Collection) else Collection.from_pyg(data)
 
 
 class GraphEmbedder(Embedder[GraphConfig, Encoder]):
@@ -73,6 +76,7 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
         (torch.Size([40, 12]), torch.Size([40, 3]))
     """
 
+    noun, as_data = "graph", staticmethod(as_collection)
     _kind, _config_type = ModelKind("graph-embedder", Encoding), GraphConfig
     best_settings = preset_settings(None, "best", {})
     schema: Encoding
@@ -100,6 +104,41 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
 
     def weight_bytes(self, data: Collection) -> int:
         return weight_bytes(Encoding.fitted(data, self.config.node_features), self.config)
+
+    def control(self, name: str, data: Collection) -> Matrix:
+        return control_rows(name, data, self.config, self.backend)
+
+    def describe(self, data: Collection, embeddings: np.ndarray) -> Description:
+        config, blocks = self.config, self.factor_blocks(data, embeddings)
+        method, remarks, shares = f"DGCL with K = {config.factors}", [], None
+        if config.readout == "blend":
+            method += " and pattern counts"
+        if self.has_factor_probabilities:
+            shares = self.block_probabilities(torch.from_numpy(blocks)).mean(0).tolist()
+            remarks.append(f"mean p(k|G) {' '.join(f'{share:.2f}' for share in shares)}")
+        between = factor_correlations(blocks, config.factors, self.backend.name)
+        metrics = {
+            "node_features": self.schema.source,
+            "factor_shares": shares,
+            "factor_correlations": None if between is None else between.tolist(),
+        }
+        return Description(method, remarks, metrics)
+
+    @property
+    def has_factor_probabilities(self) -> bool:
+        return bool(self.config.elbo_weight)
+
+    def factor_blocks(self, data: Collection, embeddings: np.ndarray) -> np.ndarray:
+        """Return rows with a block for each factor. Without a blend, these are the `embeddings`."""
+        if self.config.readout == "head":
+            return embeddings
+        return self.factor_embeddings(data).cpu().numpy()
+
+    def factor_table(self, data: Collection, embeddings: np.ndarray) -> np.ndarray | None:
+        if not self.has_factor_probabilities:
+            return None
+        blocks = torch.from_numpy(self.factor_blocks(data, embeddings))
+        return self.block_probabilities(blocks).cpu().numpy()
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:
         # Sums over nodes put most of the variance along the graphs' size, which is no fault.

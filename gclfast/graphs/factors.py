@@ -5,26 +5,10 @@ from itertools import combinations
 import numpy as np
 import torch
 
-from gclfast.data.collection import Collection
-from gclfast.graphs.embedder import GraphEmbedder
 from gclfast.graphs.loss import PENALTY_GRAPHS, unit_factors
 from gclfast.statistics import distance_correlation
 
 _DEPENDENCE_ROWS = 2048
-
-
-def blocks(model: GraphEmbedder, graphs: Collection, embeddings: np.ndarray) -> np.ndarray:
-    """Return rows with a block for each factor. Without a blend, these are the `embeddings`."""
-    if model.config.readout == "head":
-        return embeddings
-    return model.factor_embeddings(graphs).cpu().numpy()
-
-
-def probabilities(model: GraphEmbedder, embeddings: np.ndarray) -> np.ndarray | None:
-    """Return p(k|G) from the `blocks`, or None for a model that was trained without the ELBO."""
-    if not model.config.elbo_weight:
-        return None
-    return model.block_probabilities(torch.from_numpy(embeddings)).cpu().numpy()
 
 
 def factor_correlations(embeddings: np.ndarray, factors: int, backend: str) -> np.ndarray | None:
@@ -41,7 +25,7 @@ def factor_correlations(embeddings: np.ndarray, factors: int, backend: str) -> n
     return matrix
 
 
-def mean_off_diagonal(matrix: np.ndarray | None) -> float | None:
+def mean_off_diagonal(matrix: "np.ndarray | list[list[float]] | None") -> float | None:
     if matrix is None or len(matrix) < 2:
         return None
-    return float(matrix[~np.eye(len(matrix), dtype=bool)].mean())
+    return float(np.array(matrix)[~np.eye(len(matrix), dtype=bool)].mean())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -31,13 +32,14 @@ from gclfast.nodes.module_encoder import require_suited
 from gclfast.nodes.parts import Augmentation, LossFunction, Parts, titled
 from gclfast.nodes.precision import effective_precision, float32_note
 from gclfast.nodes.presets import preset_settings
+from gclfast.nodes.smoothing import smoothed_features
 from gclfast.nodes.trainer import Trainer, new_encoder
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import LocalWork, Ranks, on_all_ranks, require_group
-from gclfast.runtime.typing import Json
-from gclfast.training.embedder import Embedder
+from gclfast.runtime.typing import Json, Matrix
+from gclfast.training.embedder import Description, Embedder
 from gclfast.training.epochs import outside_inference_mode, require_finite
 from gclfast.training.history import Epoch, Progress
 from gclfast.training.model_file import ModelKind
@@ -85,6 +87,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         torch.Size([200, 16])
     """
 
+    noun, as_data = "node", staticmethod(as_graph)
     _kind, _config_type = ModelKind("node-embedder", Schema), NodeConfig
     best_settings = preset_settings(None, "best", {})
     schema: Schema
@@ -156,8 +159,8 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         parts = Parts(encoder, loss, augment).given
         return cls._opened(folder, {"device": device, "backend": backend, **parts})
 
-    def _with(self, params: Json) -> "NodeEmbedder":
-        other = super()._with(params)
+    def with_params(self, params: Json) -> "NodeEmbedder":
+        other = super().with_params(params)
         # A loaded model still knows which of its parts it lacks.
         other._part_names |= {k: v for k, v in self._lacking_parts().items() if k not in params}
         return other
@@ -172,6 +175,29 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
                 f"This model was trained with {role}={name}, and no code is saved. To train again, "
                 f"pass {role} to load or to set_params, where None means the built-in one."
             )
+
+    def control(self, name: str, data: Graph) -> Matrix:
+        if name == "raw_features":
+            return data.features
+        return smoothed_features(data, self.backend, self.config.seed)
+
+    def describe(self, data: Graph, embeddings: np.ndarray) -> Description:
+        config, remarks = self.config, []
+        batch = min(data.node_count, config.batch_nodes or data.node_count)
+        subset = config.subset if config.loss().samples_rows(batch) else None
+        if subset:
+            remarks.append(f"the consistency term samples {subset:,} nodes each epoch")
+        if batch < data.node_count:
+            remarks.append(f"the loss samples {batch:,} nodes each epoch")
+        metrics: Json = {"precision": config.precision, "ranks": self.ranks.count, "subset": subset}
+        if self.ranks.group is not None and config.epochs:
+            metrics["sent_mb_per_epoch"] = self.sent_bytes_per_epoch / 1e6
+        return Description(self._part_names.get("loss", config.method), remarks, metrics)
+
+    def for_this_machine(self) -> "tuple[NodeEmbedder, list[str]]":
+        if note := float32_note(self.backend, self.config.precision):
+            return self.with_params({"precision": "float32"}), [note]
+        return self, []
 
     def _new_encoder(self, schema: Schema) -> Encoder:
         module = self.parts.copied().encoder

@@ -2,6 +2,8 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # A module's `forward` is called through torch, and a decorated function through any of these.
 _LIBRARIES = ("gclfast.", "torch.", "contextlib", "functools")
@@ -13,3 +15,13 @@ def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def listing_warnings() -> Iterator[list[str]]:
+    """Yield a list that, after the block, has the texts of its warnings. They are not shown."""
+    texts: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield texts
+    texts += [str(warning.message) for warning in caught]

@@ -27,14 +27,9 @@ from gclfast.runtime.typing import Json
 MANIFEST, METRICS, REPORT = ".gclfast-manifest.json", "metrics.json", "report.html"
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 FACTORS = "factor_probabilities.csv"
-ANSWER_FILES = {
-    "similar": "similar.csv",
-    "labels": "predictions.csv",
-    "communities": "communities.csv",
-    "links": "links.csv",
-}
 # Where a run's list is missing, it is taken to have written these.
 _USUAL_FILES = ("embeddings.npz", "embeddings.csv", FACTORS, METRICS, REPORT)
+_ANSWER_FILES = ("similar.csv", "predictions.csv", "communities.csv", "links.csv")
 
 
 def checkpoint_name(seed: object) -> str:
@@ -52,11 +47,12 @@ def _is_empty(path: Path) -> bool:
     return path.is_file() and path.stat().st_size == 0
 
 
-def write_metrics(scratch: Path, metrics: Json) -> None:
-    """Write the metrics last, with the list of all the files in a staging folder."""
-    metrics["files"] = sorted([METRICS, *os.listdir(scratch)])
+def write_metrics(scratch: Path, metrics: Json) -> Json:
+    """Write the metrics last, and return them with the list of a staging folder's files."""
+    listed = metrics | {"files": sorted([METRICS, *os.listdir(scratch)])}
     for name in (METRICS, MANIFEST):
-        write_json(scratch / name, metrics)
+        write_json(scratch / name, listed)
+    return listed
 
 
 class ResultFolder:
@@ -84,7 +80,7 @@ class ResultFolder:
         if "gclfast_version" in _json_object(self.path / DESCRIPTION):
             names.update([DESCRIPTION, WEIGHTS])
             if not records and _is_empty(self.path / METRICS):
-                names.update([*_USUAL_FILES, *ANSWER_FILES.values(), "embeddings.parquet"])
+                names.update([*_USUAL_FILES, *_ANSWER_FILES, "embeddings.parquet"])
                 self._guesses = True
         present = {path.name for path in self.path.iterdir() if not path.is_dir()}
         return present & {*names, MANIFEST}

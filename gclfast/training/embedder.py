@@ -5,8 +5,9 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ from gclfast.runtime.devices import resolve_device
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import Ranks
 from gclfast.runtime.results import ResultFolder
-from gclfast.runtime.typing import Json
+from gclfast.runtime.typing import Json, Matrix
 from gclfast.training.epochs import advance, run_epochs
 from gclfast.training.estimator import Estimator
 from gclfast.training.history import (
@@ -59,9 +60,18 @@ class Trainer(Protocol):
 AnyTrainer = TypeVar("AnyTrainer", bound=Trainer)
 
 
+class Description(NamedTuple):
+    """What only this kind of model can say about a run."""
+
+    method: str
+    remarks: list[str]  # These are lines for the terminal.
+    metrics: Json
+
+
 class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     """`encoder` is None until a fit has finished, since its last step calibrates the encoder."""
 
+    noun: ClassVar[str]  # It embeds each "node" or each "graph".
     _kind: ClassVar[ModelKind]
     _config_type: type[AnyConfig]
     best_settings: ClassVar[Json]  # The preset `best` has these.
@@ -122,6 +132,37 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     @abstractmethod
     def weight_bytes(self, data: Any) -> int:
         """Return about how large the weights will be after a fit on this data."""
+
+    @staticmethod
+    @abstractmethod
+    def as_data(data: Any) -> Any:
+        """Return the `Graph` or the `Collection` that a user's object stands for."""
+
+    @abstractmethod
+    def control(self, name: str, data: Any) -> Matrix:
+        """Return the rows of a control that needs no encoder."""
+
+    @abstractmethod
+    def describe(self, data: Any, embeddings: np.ndarray) -> Description: ...
+
+    @property
+    def has_factor_probabilities(self) -> bool:
+        return False
+
+    def factor_table(self, data: Any, embeddings: np.ndarray) -> np.ndarray | None:
+        """Return the factor probabilities that go with these embeddings, if the model has any."""
+        return None
+
+    def for_this_machine(self: Loaded) -> tuple[Loaded, list[str]]:
+        """Return a model whose settings this machine can follow, and a note of each change."""
+        return self, []
+
+    def untrained_twin(self: Loaded) -> Loaded:
+        """Return the control that has these initial weights, and is fitted in this process."""
+        alone = {} if self.ranks.group is None else {"group": None}
+        twin = self.with_params({"epochs": 0, **alone})
+        twin.checks_memory, twin.warns = self.checks_memory, self.warns
+        return twin
 
     def _train(
         self,

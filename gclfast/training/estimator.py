@@ -49,15 +49,15 @@ class Estimator:
         for name in params:
             require_choice("A parameter", name, self._defaults())
         if params:
-            vars(self).update(vars(self._with(params)))
+            vars(self).update(vars(self.with_params(params)))
         return self
 
-    def _with(self: Same, params: Json) -> Same:
+    def with_params(self: Same, params: Json) -> Same:
         """Return an unfitted estimator with these keywords changed."""
         return type(self)(**self._chosen() | params)
 
     def __sklearn_clone__(self: Same) -> Same:
-        return self._with({})
+        return self.with_params({})
 
     def __sklearn_tags__(self) -> object:
         from sklearn import utils  # Only scikit-learn calls this, from its version 1.6 on.

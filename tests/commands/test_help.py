@@ -1,13 +1,13 @@
-import importlib
 import shlex
 from contextlib import suppress
 
 import pytest
 
 from gclfast.__main__ import main
-from gclfast.commands.kinds import kind_of
+from gclfast.commands import embed, study, train_flags
+from gclfast.commands.flags import names_whole_graphs
 
-COMMANDS = ["train", "embed", "study"]
+COMMANDS = {"train": train_flags, "embed": embed, "study": study}
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_the_help_opens_with_examples_that_parse(words, capsys):
         if name == "info":
             assert main([name, *flags]) == 0
             continue
-        parser = importlib.import_module(f"gclfast.commands.{name}").parser(kind_of(name, flags))
+        parser = COMMANDS[name].parser(names_whole_graphs(name, flags))
         # A mistake raises `InputError`, so only an example with --help exits.
         with suppress(SystemExit):
             parser.parse_args(flags)

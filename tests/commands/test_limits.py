@@ -16,12 +16,12 @@ from scipy import sparse
 
 from gclfast import GclfastError, NodeEmbedder
 from gclfast.backend.native import NativeBackend
-from gclfast.commands.output import write_embeddings
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
 from gclfast.evaluation.task import Scoring
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.tasks.classes import Classes
+from gclfast.pipeline.exports import write_embeddings
 from gclfast.runtime import memory
 from support.inputs import random_graph
 from support.samples import QUICK, as_text, embeddings_in, put

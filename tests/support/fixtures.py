@@ -16,7 +16,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def without_plots(monkeypatch):
     """Drawing takes most of a small run's time, and has its own tests."""
-    monkeypatch.setattr("gclfast.experiment.report.report_page", lambda *_: "<!DOCTYPE html>")
+    monkeypatch.setattr("gclfast.pipeline.report.report_page", lambda *_: "<!DOCTYPE html>")
 
 
 @pytest.fixture

@@ -54,13 +54,11 @@ class GraphTrials:
         def measure() -> Result:
             collection, model = self.collection(dataset), self.model(dataset, config)
             z = model.transform(collection).cpu().numpy()
-            blocks = factors.blocks(model, collection, z)
-            between = factors.factor_correlations(blocks, config.factors, model.backend.name)
-            shares = factors.probabilities(model, blocks)
+            metrics = model.describe(collection, z).metrics
             return _scores(collection, z, config) | {
                 "effective_rank": spectrum_of(z).effective_rank,
-                "factor_correlation": factors.mean_off_diagonal(between),
-                "factor_shares": None if shares is None else shares.mean(0).tolist(),
+                "factor_correlation": factors.mean_off_diagonal(metrics["factor_correlations"]),
+                "factor_shares": metrics["factor_shares"],
                 "loss": model.history[-1].loss if model.history else None,
                 "device": model.backend.device.type,
             }

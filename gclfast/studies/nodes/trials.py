@@ -9,7 +9,6 @@ from gclfast.data.graph import Graph
 from gclfast.datasets.catalog import load_dataset
 from gclfast.evaluation.probe import Accuracy
 from gclfast.evaluation.task import Scoring
-from gclfast.experiment.nodes import NodeExperiment
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.tasks.classes import Classes
@@ -60,10 +59,8 @@ class Trials:
         """Score a control that has no encoder, by its key in `CONTROLS`."""
         key = {"dataset": dataset, "control": name, "seed": config.seed}
         if self._log.find(key) is None:
-            experiment = NodeExperiment(graph := self.graph(dataset), config)
-            self._probe(
-                key, dataset, NodeEmbedder(**asdict(config)), experiment.features(name, graph)
-            )
+            model = _quiet_model(config)
+            self._probe(key, dataset, model, model.control(name, self.graph(dataset)))
         return self._logged(key)
 
     def _probe(self, key: Key, dataset: str, model: NodeEmbedder, inputs: Matrix) -> None:

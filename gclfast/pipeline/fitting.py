@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 
 from gclfast.errors import option
 from gclfast.runtime.progress import progress
-from gclfast.runtime.ranks import Ranks, on_all_ranks
+from gclfast.runtime.ranks import on_all_ranks
 from gclfast.training.checkpoints import Checkpoints
 from gclfast.training.embedder import AnyEmbedder, Trainer
 from gclfast.training.epochs import advance
@@ -59,14 +59,10 @@ def _progress_so_far(model: AnyEmbedder, checkpoints: Checkpoints) -> Progress |
 
 
 def watched_fit(
-    model: AnyEmbedder,
-    data: object,
-    checkpoints: Checkpoints | None,
-    ranks: Ranks,
-    purpose: str = "",
+    model: AnyEmbedder, data: object, checkpoints: Checkpoints | None, purpose: str = ""
 ) -> None:
     """Fit a model. Only rank 0 touches the checkpoints."""
-    config, reached = model.config, None
+    config, ranks, reached = model.config, model.ranks, None
     if checkpoints is not None:
         reached = ranks.from_leader(lambda: _progress_so_far(model, checkpoints))
     done = 0 if reached is None else len(reached.history)

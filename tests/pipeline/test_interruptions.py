@@ -161,7 +161,7 @@ def test_a_checkpoint_resumes_with_its_own_settings(command, monkeypatch, datase
         monkeypatch.setitem(presets.STORED["paper"], dataset, {"shared": settings})
         monkeypatch.setitem(graph_presets._STORED["paper"], dataset, settings)
 
-    monkeypatch.setattr("gclfast.experiment.report.report_page", lambda *_: "<!DOCTYPE html>")
+    monkeypatch.setattr("gclfast.pipeline.report.report_page", lambda *_: "<!DOCTYPE html>")
     train = ["train", "--dataset", dataset, "--no-eval", "--out", "run", "--checkpoint-every", 1]
     set_preset(width=8, epochs=2)
     first = command(*train, "--layers", 1)

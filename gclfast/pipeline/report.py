@@ -14,10 +14,11 @@ from gclfast.data.items import Items
 from gclfast.errors import printable
 from gclfast.evaluation import geometry
 from gclfast.evaluation.task import CONTROLS
-from gclfast.experiment import plots
-from gclfast.experiment.base import AnyExperiment, Outcome
-from gclfast.experiment.groups import Groups, Mark
-from gclfast.experiment.summary import accuracy_remark, answer_remarks, data_name
+from gclfast.pipeline import plots
+from gclfast.pipeline.answers import ANSWERS
+from gclfast.pipeline.groups import Groups, Mark
+from gclfast.pipeline.outcome import Outcome, Training
+from gclfast.pipeline.summary import accuracy_remark, answer_remarks, data_name, data_sizes
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Json
 from gclfast.training.spectrum import spectrum_of
@@ -115,29 +116,26 @@ def _template() -> jinja2.Template:
     return environment.from_string(source)
 
 
-def report_page(
-    experiment: AnyExperiment, outcome: Outcome, answers: "dict[str, DataFrame]"
-) -> str:
-    metrics, embeddings, items = outcome.metrics, outcome.embeddings, experiment.items
+def report_page(outcome: Outcome, training: Training) -> str:
+    metrics, embeddings, items = outcome.metrics, outcome.values, outcome.items
+    answers, seed = outcome.answers, outcome.model.config.seed
     search, spectrum = Search(torch.from_numpy(embeddings), items), spectrum_of(embeddings)
     groups, communities = Groups.of_labels(items), None
     if "communities" in answers:
         communities = Groups.of_communities(answers["communities"]["community"].to_numpy())
     elif groups is None:
-        communities = Groups.of_communities(find_communities(search, items, experiment.config.seed))
+        communities = Groups.of_communities(find_communities(search, items, seed))
     groups = groups or communities
     assert groups is not None
-    sizes, method, _ = experiment.describe(metrics)
-    curves = [[epoch.loss for epoch in model.history] for model in outcome.models]
     correlation = spectrum.correlation[:_HEAT_MAP_CHANNELS, :_HEAT_MAP_CHANNELS]
     page = _template().render(
         name=data_name(metrics),
-        sizes=sizes,
-        method=method,
+        sizes=data_sizes(metrics),
+        method=training.method,
         width=embeddings.shape[1],
         version=__version__,
         metrics=metrics,
-        sections=outcome.sections,
+        sections=training.sections,
         controls=CONTROLS,
         items=items,
         groups=groups,
@@ -146,14 +144,15 @@ def report_page(
         certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
         classes=_by_class(answers["labels"]) if "labels" in answers else [],
+        files={name: ANSWERS[name].file for name in answers},
         listed_classes=_LISTED_CLASSES,
         communities=_by_community(communities, items) if "communities" in answers else [],
         links=_best_links(answers["links"], items.ids) if "links" in answers else [],
-        loss_plot=curves[0] and plots.loss_plot(curves, experiment.config.seed),
+        loss_plot=training.curves[0] and plots.loss_plot(training.curves, seed),
         spectrum=spectrum,
         spectrum_plot=plots.spectrum_plot(spectrum),
         correlated=len(correlation),
         correlation_plot=plots.correlation_plot(correlation),
-        notes=experiment.data.notes,
+        notes=metrics.get("input_notes"),
     )
     return printable(page)

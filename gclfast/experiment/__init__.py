@@ -1,1 +1,0 @@
-"""Trains, scores beside the controls, warns and reports, for nodes and whole graphs alike."""

@@ -1,0 +1,38 @@
+"""What an answer is. The rest of the package only loops over these."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
+from gclfast.data.items import Items
+from gclfast.runtime.typing import Json
+from gclfast.training.embedder import AnyEmbedder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from gclfast.answers.embeddings import Embeddings
+
+
+class Answer(ABC):
+    """A table that is derived from embeddings. Only `file`, `find` and `remark` are required."""
+
+    file: ClassVar[str]
+    is_top_list: ClassVar[bool] = False  # It has `top` rows for each item, which take memory.
+    task: ClassVar[str | None] = None  # This task measures it, and so comes with it.
+
+    def check(self, items: Items, model: AnyEmbedder) -> None:  # noqa: B027
+        """Refuse, before training, data that has no such answer."""
+
+    @abstractmethod
+    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+        """Return the table. Its `attrs` say how good it is, and go into the metrics."""
+
+    @abstractmethod
+    def remark(self, facts: Json, metrics: Json) -> str:
+        """Put those `attrs` into words, for the terminal and the report."""
+
+
+def search_remark(facts: Json) -> str:
+    if facts["search_recall"] is None:
+        return "by an exact search"
+    return f"by a search that finds {facts['search_recall']:.1%} of the exact answers"

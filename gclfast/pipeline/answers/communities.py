@@ -1,0 +1,29 @@
+"""The community of each item."""
+
+from typing import TYPE_CHECKING
+
+from gclfast.pipeline.answers.base import Answer
+from gclfast.runtime.typing import Json
+from gclfast.training.embedder import AnyEmbedder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from gclfast.answers.embeddings import Embeddings
+
+
+class Communities(Answer):
+    file = "communities.csv"
+
+    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+        communities = embeddings.communities()
+        frame = communities.reset_index()
+        if embeddings.items.names is not None:
+            frame["name"] = embeddings.items.names
+        frame.attrs = communities.attrs
+        return frame
+
+    def remark(self, facts: Json, metrics: Json) -> str:
+        if facts["modularity"] is None:
+            return f"{facts['count']:,} found"
+        return f"{facts['count']:,} found, modularity {facts['modularity']:.1f}%"

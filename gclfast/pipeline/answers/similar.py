@@ -1,0 +1,22 @@
+"""The most similar others of each item."""
+
+from typing import TYPE_CHECKING
+
+from gclfast.pipeline.answers.base import Answer, search_remark
+from gclfast.runtime.typing import Json
+from gclfast.training.embedder import AnyEmbedder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from gclfast.answers.embeddings import Embeddings
+
+
+class Similar(Answer):
+    file, is_top_list = "similar.csv", True
+
+    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+        return embeddings.similar(k=top)
+
+    def remark(self, facts: Json, metrics: Json) -> str:
+        return search_remark(facts)

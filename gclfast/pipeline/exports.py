@@ -1,0 +1,145 @@
+"""Writes embeddings and answers as npz, CSV and Parquet."""
+
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gclfast.errors import InputError, option, require_choice
+from gclfast.runtime.atomic import require_writable
+from gclfast.runtime.memory import require_memory
+from gclfast.runtime.results import FACTORS
+
+if TYPE_CHECKING:
+    import pyarrow
+    from pandas import DataFrame
+
+# Each format takes at least so many bytes for a value.
+FORMATS, USUAL_FORMATS = {"npz": 4, "csv": 8, "parquet": 4}, ("npz", "csv")
+_BATCH_ROWS, _ANSWER_BATCH_ROWS = 8192, 1 << 18
+_ID_BATCH_BYTES = 2**22
+# A spreadsheet runs a cell that starts with one of these, even after spaces. An id with
+# apostrophes before that also gets one more, so that `=a` and `'=a` stay two ids.
+_FORMULA = r"^('*(?:[\t\r\n]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]))"
+_SIGNED = r"^[-+]\d+([.,]\d+)?$"
+
+
+def checked_formats(names: Sequence[str]) -> list[str]:
+    names = [names] if isinstance(names, str) else names
+    for name in names:
+        require_choice(f"Each of {option('formats')}", name, FORMATS)
+    return [*dict.fromkeys(names)]
+
+
+def require_room(
+    folder: Path, ids: np.ndarray, width: int, formats: Sequence[str], other_bytes: int = 0
+) -> None:
+    """Refuse embeddings that could not be written."""
+    if "npz" in formats:
+        require_storable(ids)
+    value_bytes = sum(FORMATS[name] for name in formats)
+    require_writable(folder, value_bytes * len(ids) * width + other_bytes)
+
+
+def require_storable(ids: np.ndarray) -> None:
+    """Refuse ids that embeddings.npz could not give back. NumPy pads them all to the longest."""
+    if padded := next((name for name in ids if name.endswith("\0")), None):
+        raise InputError(
+            f"The id {padded[-30:]!r} ends in a NUL character, which embeddings.npz would take for "
+            "padding. Remove it from the ids."
+        )
+    longest = str(max(ids, key=len))
+    subject = (
+        f"The id that starts {longest[:30]!r} has {len(longest):,} characters, and embeddings.npz "
+        f"pads all {len(ids):,} ids to that length. Opening it"
+    )
+    require_memory(4 * len(longest) * len(ids), subject, "Shorten the id.")
+
+
+def write_embeddings(
+    folder: Path,
+    ids: np.ndarray,
+    embeddings: np.ndarray,
+    factors: np.ndarray | None = None,
+    formats: Sequence[str] = USUAL_FORMATS,
+) -> None:
+    """`factors` are each graph's factor probabilities."""
+    arrays = {"embeddings": embeddings}
+    if factors is not None:
+        arrays["factor_probabilities"] = factors
+        write_csv(folder / FACTORS, _batches(ids, "p", factors))
+    if "npz" in formats:
+        with zipfile.ZipFile(folder / "embeddings.npz", "w") as archive:
+            _write_ids(archive, ids)
+            for name, values in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, values)
+    if "csv" in formats:
+        write_csv(folder / "embeddings.csv", _batches(ids, "z", embeddings))
+    if "parquet" in formats:
+        _write_parquet(folder / "embeddings.parquet", _batches(ids, "z", embeddings))
+
+
+def _write_ids(archive: zipfile.ZipFile, ids: np.ndarray) -> None:
+    """Pad the ids a batch at a time and compress them, so that one long id costs little."""
+    dtype = np.dtype((str, max(map(len, ids)) or 1))
+    header = {"descr": dtype.str, "fortran_order": False, "shape": ids.shape}
+    entry, rows = zipfile.ZipInfo("ids.npy"), 1 + _ID_BATCH_BYTES // dtype.itemsize
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    with archive.open(entry, "w", force_zip64=True) as member:
+        np.lib.format.write_array_header_1_0(member, header)
+        for first in range(0, len(ids), rows):
+            member.write(ids[first : first + rows].astype(dtype).tobytes())
+
+
+def _batches(ids: np.ndarray, letter: str, values: np.ndarray) -> Iterator["pyarrow.Table"]:
+    import pyarrow
+
+    names = ["id", *(f"{letter}{column}" for column in range(values.shape[1]))]
+    for first in range(0, len(ids), _BATCH_ROWS):
+        rows = slice(first, first + _BATCH_ROWS)
+        texts = pyarrow.array(ids[rows].tolist(), pyarrow.string())
+        yield pyarrow.table([texts, *values[rows].T.copy()], names=names)
+
+
+def write_csv(path: Path, batches: Iterable["pyarrow.Table"]) -> None:
+    """Quote all text, and keep a spreadsheet from running it. A label may be a negative number."""
+    import pyarrow
+    from pyarrow import compute, csv
+
+    def inert(name: str, cells: pyarrow.Array) -> pyarrow.Array:
+        if cells.type not in (pyarrow.string(), pyarrow.large_string()):
+            return cells
+        escaped = compute.replace_substring_regex(cells, _FORMULA, r"'\1")
+        if name != "label":
+            return escaped
+        return compute.if_else(compute.match_substring_regex(cells, _SIGNED), cells, escaped)
+
+    with open(path, "wb") as file:
+        for number, batch in enumerate(batches):
+            names = batch.column_names
+            file.write(b"" if number else ",".join(names).encode() + b"\n")
+            table = pyarrow.table([*map(inert, names, batch.columns)], names=names)
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+def write_frame(path: Path, frame: "DataFrame") -> None:
+    import pyarrow
+
+    starts = range(0, max(len(frame), 1), _ANSWER_BATCH_ROWS)
+    parts = (frame.iloc[first : first + _ANSWER_BATCH_ROWS] for first in starts)
+    write_csv(path, (pyarrow.Table.from_pandas(part, preserve_index=False) for part in parts))
+
+
+def _write_parquet(path: Path, batches: Iterator["pyarrow.Table"]) -> None:
+    from pyarrow import parquet
+
+    first = next(batches)
+    # Dictionaries and compression gain nothing on floats that all differ.
+    options = {"use_dictionary": False, "compression": {"id": "snappy"}}
+    with open(path, "wb") as file, parquet.ParquetWriter(file, first.schema, **options) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch)

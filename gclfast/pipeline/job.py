@@ -1,0 +1,177 @@
+"""The steps of a run: check, train with each seed, score, answer, and collect the metrics."""
+
+import statistics
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from gclfast.data.collection import Collection
+from gclfast.data.graph import Graph
+from gclfast.data.items import Items
+from gclfast.pipeline.fitting import watched_fit
+from gclfast.pipeline.outcome import Training
+from gclfast.pipeline.request import Request
+from gclfast.pipeline.result import Result
+from gclfast.pipeline.scoring import Scorer, Section
+from gclfast.runtime.alerts import listing_warnings
+from gclfast.runtime.memory import peak_memory_mb
+from gclfast.runtime.progress import progress
+from gclfast.runtime.typing import Json, Matrix
+from gclfast.training.checkpoints import Checkpoints
+from gclfast.training.embedder import AnyEmbedder
+from gclfast.training.history import rising_loss_note
+from gclfast.training.spectrum import spectrum_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def _common_metrics(name: str, data: Graph | Collection, model: AnyEmbedder) -> Json:
+    metrics: Json = {"dataset": name}
+    if data.notes:
+        metrics["input_notes"] = [*data.notes]
+    if isinstance(data, Collection):
+        metrics["graphs"] = len(data)
+    return metrics | {
+        "nodes": data.node_count,
+        "edges": data.edge_count,
+        "features": model.schema.feature_count,
+        "preset": model.preset,
+        "backend": model.backend.name,
+        "device": str(model.backend.device),
+    }
+
+
+def _training_metrics(models: list[AnyEmbedder]) -> Json:
+    """Return the time of an epoch over all runs, and the other metrics of the first."""
+    first = models[0]
+    losses = [epoch.loss for epoch in first.history]
+    seconds = [epoch.seconds for model in models for epoch in model.history]
+    metrics = {
+        "epochs": first.config.epochs,
+        "epoch_seconds": statistics.median(seconds) if seconds else None,
+        "loss": losses[-1] if losses else None,
+        "loss_curve": losses,
+        "config": asdict(first.config) | {"beta": first.config.loss().beta},
+    }
+    if (device := first.backend.device).type == "cuda":
+        metrics["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 1e6
+    return metrics
+
+
+def _answered(
+    model: AnyEmbedder, items: Items, values: np.ndarray, request: Request
+) -> "tuple[dict[str, DataFrame], Json]":
+    """Return the answers, and the metrics that say how good they are."""
+    if not request.answers:
+        return {}, {}
+    from gclfast.answers.embeddings import Embeddings  # It loads pandas.
+
+    embeddings, wanted = Embeddings(values, items, model, verbose=True), request.wanted_answers
+    found = {name: wanted[name].find(embeddings, model, request.top) for name in wanted}
+    return found, {"answers": {name: frame.attrs for name, frame in found.items()}}
+
+
+def applied(
+    model: AnyEmbedder, data: Graph | Collection, request: Request, name: str, model_name: str
+) -> Result:
+    """Embed and answer with a model that is trained already. The names go into the metrics."""
+    items = Items.of(data)
+    request.require_answerable(items, model)
+    with listing_warnings() as warnings:
+        with progress("embedding"):
+            values = model.transform(data).cpu().numpy()
+        answers, quality = _answered(model, items, values, request)
+    factors = model.factor_table(data, values)
+    metrics = _common_metrics(name, data, model) | quality
+    metrics |= {"model": model_name, "peak_memory_mb": peak_memory_mb(), "warnings": warnings}
+    return Result(model, items, values, factors, answers, metrics, None)
+
+
+class Job:
+    """Trains copies of a model, with the seeds from its own on. Call `train`, and then `finish`.
+
+    Building a job refuses whatever can be refused before training.
+    """
+
+    def __init__(self, model: AnyEmbedder, data: Graph | Collection, request: Request) -> None:
+        self.model, self.warnings = model.for_this_machine()
+        self.data, self._request = data, request
+        self._seeds = range(model.config.seed, model.config.seed + request.runs)
+        self.scorer = Scorer(self.model, data, request)
+        needs = [task.check(data) for task in self.scorer.tasks.values()]
+        self._estimated_bytes = max([self.model.require_memory(data), *needs])
+        if request.answers:
+            request.require_answerable(self.items, self.model)
+        self._models: list[AnyEmbedder] = []
+        self._task_models: dict[str, list[AnyEmbedder]] = {}
+
+    @cached_property
+    def items(self) -> Items:
+        return Items.of(self.data)
+
+    def _copy(self, seed: int, warns: bool) -> AnyEmbedder:
+        model = self.model.with_params({"seed": seed, "verbose": False})
+        # The memory has been checked. A later look would count what is free to be reused.
+        model.checks_memory, model.warns = False, warns
+        return model
+
+    def train(self, checkpoints: Checkpoints | None = None) -> None:
+        self.train_on_all(checkpoints)
+        self.train_for_tasks()
+
+    def train_on_all(self, checkpoints: Checkpoints | None = None, warns: bool = False) -> None:
+        self._models = [self._copy(seed, warns) for seed in self._seeds]
+        for model in self._models:
+            watched_fit(model, self.data, checkpoints)
+
+    def train_for_tasks(self, warns: bool = False) -> None:
+        """Train the models of the tasks that hide some of the data. They have no checkpoints."""
+        for name, task in self.scorer.tasks.items():
+            for seed in self._seeds if task.hides_data else ():
+                task.prepare(self.data, seed)
+                model = self._copy(seed, warns)
+                watched_fit(model, task.visible(self.data), None, f" for {name}")
+                self._task_models.setdefault(name, []).append(model)
+
+    def score(self) -> tuple[dict[str, Section], "Matrix | None"]:
+        return self.scorer.score(self._models, self._task_models)
+
+    def finish(self, name: str, peak_elsewhere_mb: float = 0) -> Result:
+        """Score and answer in this process alone. Another rank may have had a higher peak."""
+        model, data = self._models[0], self.data
+        sections, values = self.score()
+        if values is None:
+            with progress("embedding"):
+                values = model.transform(data).cpu().numpy()
+        spectrum, description = spectrum_of(values), model.describe(data, values)
+        with listing_warnings() as about_answers:
+            answers, quality = _answered(model, self.items, values, self._request)
+
+        rising = (rising_loss_note(each.history) for each in self._models)
+        warnings = [*self.warnings, model.collapse_note(spectrum)]
+        warnings += [text for section in sections.values() for text in section.warnings]
+        warnings += [next(filter(None, rising), None), *about_answers]
+        metrics = _common_metrics(name, data, model) | description.metrics
+        metrics |= _training_metrics(self._models)
+        for section in sections.values():
+            metrics |= section.metrics
+        metrics |= quality | {
+            "effective_rank": spectrum.effective_rank,
+            "estimated_memory_mb": self._estimated_bytes / 1e6,
+            "peak_memory_mb": max(peak_memory_mb(), peak_elsewhere_mb),
+            "warnings": [text for text in warnings if text],
+        }
+        training = Training(
+            f"preset {model.preset}, {description.method}",
+            description.remarks,
+            [*sections.values()],
+            [] if self.scorer.tasks else self.scorer.obstacles,
+            [[epoch.loss for epoch in each.history] for each in self._models],
+        )
+        model.checks_memory = model.warns = True  # The user may go on with it.
+        factors = model.factor_table(data, values)
+        return Result(model, self.items, values, factors, answers, metrics, training)

@@ -1,0 +1,33 @@
+"""Holds all that a run has found. The summary, the report and the folder only show it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gclfast.data.items import Items
+from gclfast.pipeline.scoring import Section
+from gclfast.runtime.typing import Json
+from gclfast.training.embedder import AnyEmbedder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Training(NamedTuple):
+    method: str
+    remarks: list[str]
+    sections: list[Section]
+    unscored_because: list[str]
+    curves: list[list[float]]  # Each run has a loss for each epoch.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome:
+    model: AnyEmbedder
+    items: Items
+    values: np.ndarray
+    factors: np.ndarray | None  # These are each whole graph's factor probabilities.
+    answers: "dict[str, DataFrame]"
+    metrics: Json
+    training: Training | None  # It is None where a saved model was only applied.
