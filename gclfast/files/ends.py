@@ -58,8 +58,8 @@ def _by_evidence(table: Table, free: list[int]) -> tuple[int, int]:
     first, second, *rest = free
     linked = shared(first, second)
     # With only two columns, a number such as 250.01 may well be a code.
-    for position in () if linked else (first, second):
-        if is_real(position, _FRACTION if rest else r"^-?0[.,]\d*[1-9]|^-\d+[.,]\d"):
+    for position in (first, second):
+        if not linked and is_real(position, _FRACTION if rest else r"^-?0[.,]\d*[1-9]|^-\d+[.,]\d"):
             ask(f"{table.title(position)} holds real numbers")
     if doubtful := [k for k in (first, second) if rest and is_called(k, _NOT_ENDS)]:
         ask(f"{table.title(doubtful[0])} seems to describe the edges")

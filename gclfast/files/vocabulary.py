@@ -104,7 +104,10 @@ def end_positions(names: Sequence[str]) -> tuple[int, int] | None:
         return sources[0], targets[0]
     stems = [key[:-1] for key in keys if re.fullmatch(f"(?=..)(?:numeric)?{_SUFFIX}[1a]", key)]
     pairs = [(stem + one, stem + two) for stem in stems for one, two in ("12", "ab")]
-    for source, target in (*pairs, *_PAIRS, *[("start", "end")] * (len(keys) <= 3)):
+    pairs += _PAIRS
+    if len(keys) <= 3:
+        pairs.append(("start", "end"))
+    for source, target in pairs:
         if source in keys and target in keys:
             return keys.index(source), keys.index(target)
     return None

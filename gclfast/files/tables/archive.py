@@ -52,9 +52,8 @@ class Archive:
 
     def place(self, name: str, row: int) -> str:
         """Say where a row of `table` is, for a message."""
-        return (
-            f"{self.path / name}, line {np.concatenate([b.lines for b in self.blocks(name)])[row]}"
-        )
+        lines = np.concatenate([block.lines for block in self.blocks(name)])
+        return f"{self.path / name}, line {lines[row]}"
 
     def table(self, name: str, dtype: type[np.number], width: int | None = None) -> np.ndarray:
         """Read rows of equally many finite numbers. Blank lines are skipped."""
@@ -65,17 +64,15 @@ class Archive:
             ends, kept = np.cumsum(widths) - 1, np.ones(len(cells), bool)
             kept[ends] = matches(cells.take(ends), ".")
             cells, widths = cells.filter(kept), widths - ~kept[ends]
-            if (uneven := widths != (width := width or int(widths[0]))).any():
+            width = width or int(widths[0])
+            if (uneven := widths != width).any():
                 fault = f"has {widths[uneven][0]} values, where {width} are expected"
                 raise InputError(f"{self.path / name}, line {lines[uneven][0]} {fault}. {_FORM}")
             values = _floats(cells)
             if (bad := ~(abs(values) <= largest) | (whole & (values != values.round()))).any():
                 cell = int(bad.argmax())
-                kind = (
-                    "whole number of a possible size"
-                    if np.isfinite(values[cell])
-                    else "finite number"
-                )
+                finite = np.isfinite(values[cell])
+                kind = "whole number of a possible size" if finite else "finite number"
                 fault = f"line {lines[cell // width]}: {cells[cell].as_py()[:60]!r} is not a {kind}"
                 raise InputError(f"{self.path / name}, {fault}. {_FORM}")
             parts.append(values.astype(dtype))

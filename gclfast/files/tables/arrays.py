@@ -61,7 +61,8 @@ def _mat(path: Path, content: bytes, context: Context) -> Matrix:
 
     kinds = {name: (shape, kind) for name, shape, kind in whosmat(io.BytesIO(content))}
     name = chosen_part(path, list(kinds), context)
-    require_size(path, 8 * (sum if kinds[name][1] == "sparse" else math.prod)(kinds[name][0]))
+    shape, kind = kinds[name]
+    require_size(path, 8 * (sum(shape) if kind == "sparse" else math.prod(shape)))
     matrix = loadmat(io.BytesIO(content), variable_names=[name])[name]
     # The SuiteSparse collection keeps its matrix in the field A of a structure.
     return matrix["A"].item() if "A" in (matrix.dtype.names or ()) else matrix
@@ -92,7 +93,7 @@ def read_array(path: Path, content: bytes, context: Context) -> Array | None:
         raise InputError(f"{path} must hold a matrix of real numbers, and holds {found}.")
     if ids is not None and len(ids) != matrix.shape[0]:
         raise InputError(f"{path} has {len(ids):,} ids for {matrix.shape[0]:,} rows.")
-    return Array(matrix, ids, int(matlab is not None))
+    return Array(matrix, ids, first=1 if matlab else 0)
 
 
 def array_table(path: Path, matrix: np.ndarray, notes: list[str]) -> Table:

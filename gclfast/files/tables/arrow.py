@@ -41,16 +41,15 @@ def arrow_table(path: Path, data: pa.Table, notes: list[str]) -> Table:
     found, size = [], 0
     for name, column in zip(data.column_names, data.columns, strict=True):
         column = column.combine_chunks()
-        sizes = (
-            pc.unique(column.value_lengths()).drop_null()
-            if hasattr(column, "value_lengths")
-            else []
-        )
+        is_list = hasattr(column, "value_lengths")
+        sizes = pc.unique(column.value_lengths()).drop_null() if is_list else []
         if len(sizes) == 1:  # A vector in each row is one column for each of its elements.
             require_columns(path, width := sizes[0].as_py())
             found += [(f"{name}[{k}]", pc.list_element(column, k)) for k in range(width)]
-        else:  # pandas stores its index last.
-            found.insert(0 if name and is_row_index(name) else len(found), (name, column))
+        elif name and is_row_index(name):
+            found.insert(0, (name, column))  # pandas stores its index last.
+        else:
+            found.append((name, column))
     # An index of consecutive numbers is stored as a description, and not as a column.
     for index in (data.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in (None, *data.column_names):
@@ -60,7 +59,8 @@ def arrow_table(path: Path, data: pa.Table, notes: list[str]) -> Table:
     for position, column in enumerate(columns):
         if pa.types.is_dictionary(column.type):
             lengths = pc.binary_length(column.dictionary.cast(TEXT)).take(column.indices)
-            require_size(path, size := size + (pc.sum(lengths).as_py() or 0))
+            size += pc.sum(lengths).as_py() or 0
+            require_size(path, size)
             columns[position] = column.dictionary.cast(TEXT).take(column.indices)
     notes.append(f"{path.name}: {counted(len(data), 'row')} of {counted(len(names), 'column')}")
     return Table(path, names, columns, notes)

@@ -90,13 +90,12 @@ def _recoded(path: Path, content: bytes, encoding: str | None, notes: list[str])
 
     if encoding is None:
         found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
-        # Windows-1252 would garble the accents of a file that is partly UTF-8.
-        if found["encoding"] == "Windows-1252" and not re.search(rb"\xc3[\xa0-\xbf]", content):
-            remark = f"{path.name}: read as Windows-1252 (see {text_option('encoding')})"
-            notes += [] if content.isascii() else [remark]
-        elif found["encoding"] in ("Windows-1252", None):
-            found["encoding"] = "UTF-8"
-        encoding = str(found["encoding"])
+        encoding = found["encoding"] or "UTF-8"
+        # Windows-1252 would garble a file that is partly UTF-8, so decoding must fail on it.
+        if encoding == "Windows-1252" and re.search(rb"\xc3[\xa0-\xbf]", content):
+            encoding = "UTF-8"
+        if encoding == "Windows-1252" and not content.isascii():
+            notes.append(f"{path.name}: read as Windows-1252 (see {text_option('encoding')})")
     try:
         # Joined files have a byte-order mark at each seam.
         content = content.decode(encoding).removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()

@@ -24,10 +24,13 @@ class Context(NamedTuple):
 def chosen_part(path: Path, names: Sequence[str], context: Context) -> str:
     """Choose a sheet or an array: the one that is asked for, the only one, or the one so named."""
     wanted = context.form.sheet
-    keys = [name_key(wanted)] if wanted else [context.role, *["nodes"] * (context.role != "edges")]
+    keys = [context.role] if context.role == "edges" else [context.role, "nodes"]
+    if wanted:
+        keys = [name_key(wanted)]
     found = [name for key in keys for name in names if name_key(name) == key]
     if not found and (wanted or len(names) != 1):
         offer = f"{listed(names, 12)}. Name one with {text_option('sheet')}" if names else "nothing"
         raise InputError(f"{path} holds {offer}.")
-    context.notes.append(f"{path.name}: read {(found or names)[0]!r}")
-    return (found or names)[0]
+    chosen = found[0] if found else names[0]
+    context.notes.append(f"{path.name}: read {chosen!r}")
+    return chosen

@@ -24,6 +24,7 @@ MAX_LINE_BYTES, MAX_COLUMNS = 10_000_000, 200_000
 _SAMPLE_LINES, _BLOCK_CELLS, _REGULAR_FROM = 300, 1 << 16, 1 << 20
 # Python's engine would take quadratic time on a long ruled line, so only Arrow's runs this.
 _BLANK = r"^[\s,;\xa0]*$|^[-=_*+|:,;\s]*[-=_*]{3}[-=_*+|:,;\s]*$"
+_NOTHING = "(?!)"  # No text matches this pattern.
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
 
 
@@ -94,8 +95,9 @@ def find_separator(path: Path, lines: list[str]) -> str:
         widths = [len(split_line(line.rstrip(mark), mark)) for line in lines]
         full = [len(split_line(line, mark)) for line in lines]
         width = _usual_width(full or [1])
+        # R's header is one cell short, since it does not name the column of row names.
         even = [
-            short <= width <= long + (short == long == width - 1 > 1)
+            short <= width <= long or (short == long == width - 1 and width > 2)
             for short, long in zip(widths, full, strict=True)
         ]
         if width > 1 and ((start := even.index(True)) < len(lines) - 1 or len(lines) <= 2):
@@ -159,11 +161,10 @@ def _block(path: Path, rows: list[tuple[str, ...]], lines: list[int]) -> Rows:
 
 
 def read_rows(path: Path, text: bytes, separator: str) -> Rows:
-    require_cells(
-        path,
-        2 * text.count(b"\n")
-        + text.count(separator.encode()) // (1 + (separator == " " and b"  " in text)),
-    )
+    separators = text.count(separator.encode())
+    if separator == " " and b"  " in text:
+        separators //= 2  # A run of spaces is one separator.
+    require_cells(path, 2 * text.count(b"\n") + separators)
     cells, widths, lines = zip(*row_blocks(path, text, separator), strict=True)
     if not any(map(len, widths)):
         raise InputError(f"{path} has no rows, only comments or blank lines.")
@@ -194,10 +195,8 @@ def without_comments(text: bytes, start: bytes, separator: str) -> tuple[bytes, 
 
 def _regular(path: Path, text: bytes, separator: str) -> tuple[list[pa.Array], np.ndarray] | None:
     """Parse a narrow table at Arrow's speed, or return None if its text needs a closer look."""
-    width, mark = (
-        len(split_line("".join(sample_lines(text, "(?!)")[:1]), separator)),
-        re.escape(separator),
-    )
+    first_line = "".join(sample_lines(text, _NOTHING)[:1])
+    width, mark = len(split_line(first_line, separator)), re.escape(separator)
     padded = separator == " " and any(part in text for part in (b"\t", b"  ", b'"', b"\n "))
     if not 1 < width <= 64 or padded or text.startswith(b" "):
         return None
@@ -225,38 +224,46 @@ def _regular(path: Path, text: bytes, separator: str) -> tuple[list[pa.Array], n
     kept[~kept] = ~matches(doubtful, _BLANK)
     if not matches(columns[-1][:_SAMPLE_LINES], ".").any() or not kept.any():
         return None
-    return columns if kept.all() else [column.filter(kept) for column in columns], np.flatnonzero(
-        kept
-    ) + 1
+    if not kept.all():
+        columns = [column.filter(kept) for column in columns]
+    return columns, np.flatnonzero(kept) + 1
 
 
 def read_grid(path: Path, text: bytes, form: TextFormat, hashtags: bool) -> Grid:
     """Split the text. `hashtags` says that a cell is known to start with a comment mark."""
     require_short_lines(path, text)
-    skip = min(form.skip_rows or 0, len(text))
-    text = b"\n" * skip + text[sum(map(len, islice(io.BytesIO(text), skip))) :] if skip else text
-    separator, comments = form.separator, dict[int, str]()
+    if skip := min(form.skip_rows or 0, len(text)):
+        skipped_bytes = sum(map(len, islice(io.BytesIO(text), skip)))
+        text = b"\n" * skip + text[skipped_bytes:]
+    separator = form.separator
     if declared := re.match(rb'(?i)"?sep=([ -!#-~\t])"?[,;]*(?=\n)', text):
         separator, text = separator or declared[1].decode(), text[declared.end() :]
     if form.comment != "none" and (b" # " in text or b"\t# " in text):
         text = re.sub(rb"(?m)^([-+\d., \t;|]*\d)[ \t]+# [^\n]*", rb"\1", text)
-    marks = {None: "[#%]|// ", "none": "(?!)"}.get(form.comment) or re.escape(form.comment or "")
-    loose = r"[#%](?![^\s#%])|// " if form.comment is None else marks
+    if form.comment is None:
+        # The loose marks leave a hashtag such as #cy alone.
+        marks, loose = "[#%]|// ", r"[#%](?![^\s#%])|// "
+    else:
+        marks = loose = _NOTHING if form.comment == "none" else re.escape(form.comment)
     sample = sample_lines(text, rf"\s*({marks})")
     sample = sample if len(sample) > 1 else sample_lines(text, rf"\s*({loose})")
     separator = separator or find_separator(path, sample)
-    later = rb"%s *[#%%][^\s#%%]" % re.escape(separator.encode())
     if form.comment is None and not hashtags and (b"#" in text or b"%" in text):
-        hashtags = bool(
-            re.search(rb"(?m)^[^\n%s]+%s" % (re.escape(separator.encode()), later), text)
-        )
+        mark = re.escape(separator.encode())
+        in_later_cell = rb"(?m)^[^\n%s]+%s *[#%%][^\s#%%]" % (mark, mark)
+        hashtags = re.search(in_later_cell, text) is not None
     text, comments = without_comments(text, (loose if hashtags else marks).encode(), separator)
 
     quoted = bool(sample) and sample[0].startswith('"')
     if len(text) >= _REGULAR_FROM and (found := _regular(path, text, separator)):
         return Grid(*found, separator, [], comments, quoted)
+    columns, lines, above = _aligned(path, read_rows(path, text, separator))
+    return Grid(columns, lines, separator, above, comments, quoted)
 
-    cells, widths, lines = read_rows(path, text, separator)
+
+def _aligned(path: Path, rows: Rows) -> tuple[list[pa.Array], np.ndarray, list[list[str]]]:
+    """Return the columns, their rows' line numbers, and the rows of other widths above them."""
+    cells, widths, lines = rows
     starts = np.cumsum(widths, dtype=np.int64) - widths
     filled = np.asarray(pc.not_equal(cells, ""))
     # Some writers end the rows with a separator but not the header, or the other way round.
@@ -281,4 +288,4 @@ def read_grid(path: Path, text: bytes, form: TextFormat, hashtags: bool) -> Grid
         )
     above = [cells.slice(starts[row], widths[row]).to_pylist() for row in range(first)]
     columns = [cells.take(starts[first:] + position) for position in range(width)]
-    return Grid(columns, lines[first:], separator, above, comments, quoted)
+    return columns, lines[first:], above

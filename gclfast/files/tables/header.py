@@ -27,6 +27,10 @@ def _shape(cell: str) -> str:
     return "a" if len(cell) == 1 and cell.isalpha() else re.sub(r"\d+", "0", cell)
 
 
+def _is_mostly_empty(row: Sequence[str]) -> bool:
+    return sum(1 for cell in row if cell) <= (2 if len(row) > 3 else 1)
+
+
 class _Top:
     """Weighs the evidence in a grid's first rows."""
 
@@ -40,9 +44,8 @@ class _Top:
         if not self._of_edges:
             return _count(row[0], [self._ids]) > 0
         ends = row[:2]
-        return any(
-            end and _count(end, self.columns[:2]) > in_grid * ends.count(end) for end in ends
-        )
+        own = ends if in_grid else ()
+        return any(end and _count(end, self.columns[:2]) > own.count(end) for end in ends)
 
     def _is_rare(self, row: Sequence[str]) -> bool:
         pairs = zip(row, self.columns, strict=False)
@@ -58,13 +61,15 @@ class _Top:
         if (ends := vocabulary.end_positions(row)) is None:
             return named
         sure = name_key(row[ends[0]]).startswith(("source", "src", "from"))
-        return sure or all(_count(row[k], [self.columns[k] for k in ends]) <= in_grid for k in ends)
+        columns, own = [self.columns[k] for k in ends], 1 if in_grid else 0
+        return sure or all(_count(row[k], columns) <= own for k in ends)
 
     def is_header(self, index: int) -> bool | None:
         """Return None if the row could be either a header or data."""
         row, rest = self.rows[index], self.rows[index + 1 :]
         # pandas and R leave the row index without a name.
-        if self.is_named(row) or (not row[0] and all(row[1:]) and len(row) > 1 + self._of_edges):
+        indexed = not row[0] and all(row[1:]) and len(row) > (2 if self._of_edges else 1)
+        if self.is_named(row) or indexed:
             return True
         below = [
             [other[k] for other in rest if other[k].lower() not in vocabulary.MISSING]
@@ -119,8 +124,8 @@ class _Top:
                 headers.append(index)
             elif (headers and self._of_edges) or is_number(row[0]) or self.has_node(row):
                 break
-            elif count == index and is_word(row[0]):
-                count += sum(map(bool, row)) <= (2 if len(row) > 3 else 1)
+            elif count == index and is_word(row[0]) and _is_mostly_empty(row):
+                count += 1
         if headers:
             return headers[0 if self._of_edges else -1]
         titled = count and len(used) > 1 and (" " in self.rows[0][0] or self.is_header(count))
@@ -132,7 +137,9 @@ def _names_above(grid: Grid, top: _Top) -> tuple[Sequence[str] | None, int]:
     width, line = len(grid.columns), max((k for k in grid.comments if k < grid.lines[0]), default=0)
     if grid.above and grid.quoted and len(grid.above[-1]) == width - 1:
         return ["", *grid.above.pop()], 0
-    for separator in (grid.separator, " ") if line and not grid.above else ():
+    if not line or grid.above:
+        return None, 0
+    for separator in (grid.separator, " "):
         names = split_line(grid.comments[line].lstrip("#%/"), separator)
         if len(names) == width and top.is_named(names, in_grid=False):
             return names, line
@@ -141,8 +148,9 @@ def _names_above(grid: Grid, top: _Top) -> tuple[Sequence[str] | None, int]:
 
 def _require_sure_comments(path: Path, grid: Grid, top: _Top, header_line: int) -> None:
     """Refuse to skip a line such as `#cy,bob`, unless the other ids are numbers."""
-    numeric = len(top.rows) > 1 and all(is_number(row[0]) for row in top.rows[1:])
-    for line, text in () if numeric else grid.comments.items():
+    if len(top.rows) > 1 and all(is_number(row[0]) for row in top.rows[1:]):
+        return
+    for line, text in grid.comments.items():
         cells = split_line(text[1:], grid.separator) if re.match(r"[#%][^\s#%]", text) else []
         if (
             len(cells) == len(grid.columns)
@@ -164,8 +172,9 @@ def _extra_rows(columns: list[pa.Array], names: Sequence[str], ids: pa.Array | N
         rows = pc.indices_nonzero(same).to_pylist()
     word, *rest = [column[-1].as_py() for column in columns] if len(columns[0]) > 2 else [""]
     if re.fullmatch(r"(?i)(grand )?totals?:?|sum", word) and not any(map(is_word, rest)):
-        once = _count(word, columns[:2] if ids is None else [columns[0], ids]) == 1
-        rows += [len(columns[0]) - 1] * once
+        id_columns = columns[:2] if ids is None else [columns[0], ids]
+        if _count(word, id_columns) == 1:
+            rows.append(len(columns[0]) - 1)
     return rows
 
 
@@ -196,7 +205,7 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
         doubt = f"{listed(top.rows[start])} could be column names or a row of data"
         raise InputError(f"{path}, line {grid.lines[start]}: {doubt}. Pass {remedy}.")
 
-    first = start + bool(header)
+    first = start + 1 if header else start
     columns, lines = [column[first:] for column in grid.columns], grid.lines[first:]
     # Skipped text is only counted: it may be private, and the notes go into the report.
     skipped = {"comment line": len(grid.comments), "title line": len(grid.above) + start}
@@ -204,11 +213,9 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
         skipped["totals or repeated header line"] = len(extra)
         kept = np.delete(np.arange(len(lines)), extra)
         columns, lines = [column.take(kept) for column in columns], lines[kept]
-    # A first column keeps its empty name, which marks it as a row index.
-    titles = [
-        name or (str(k + 1) if k or not names else "")
-        for k, name in enumerate(names or [""] * width)
-    ]
+    titles = [name or str(k + 1) for k, name in enumerate(names or [""] * width)]
+    if names:
+        titles[0] = names[0]  # An empty name marks the first column as a row index.
     table = Table(
         path, titles, columns, context.notes, bool(names), lines, grid.separator, form.decimal
     )

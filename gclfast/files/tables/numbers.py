@@ -29,7 +29,8 @@ class NotNumeric(InputError):
 def _evident_marks(cells: pa.Array) -> set[str]:
     """Return the decimal marks without which some cell would not be a number."""
     point, comma = (matches(cells, pattern) for pattern in _NUMBERS.values())
-    return {mark for mark, only in ((".", point > comma), (",", comma > point)) if only.any()}
+    needs = {".": point & ~comma, ",": comma & ~point}
+    return {mark for mark in needs if needs[mark].any()}
 
 
 class Numbers:
@@ -94,6 +95,7 @@ class Numbers:
             row = int(valid.argmin())
             cell = f"{table.text(position)[row].as_py()[:60]!r} in {table.title(position)}"
             raise NotNumeric(f"{table.place(row)}: {cell} is not a number")
-        cells = pc.replace_substring_regex(cells, f"{_GROUPING}|[{'.,'.replace(mark, '')}]", "")
+        thousands = "," if mark == "." else "."
+        cells = pc.replace_substring_regex(cells, f"{_GROUPING}|[{thousands}]", "")
         cells = pc.if_else(missing, "nan", pc.replace_substring(cells, ",", "."))
         return np.asarray(cells.cast(pa.float64()))

@@ -43,7 +43,7 @@ def categories(cells: pa.Array) -> tuple[list[str], np.ndarray, list[str]]:
     for value in sorted(values):
         if value.strip().lower() not in missing:
             spellings.setdefault(vocabulary.category_key(value), []).append(value)
-    keys = sorted(spellings, key=lambda key: (len(key) * numeric, key))
+    keys = sorted(spellings, key=lambda key: (len(key) if numeric else 0, key))
     positions = {value: index for index, key in enumerate(keys) for value in spellings[key]}
     codes = np.array([positions.get(value, -1) for value in values], np.int64)
     merged = [value for key in keys if len(spellings[key]) > 1 for value in spellings[key]]
