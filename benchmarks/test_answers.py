@@ -89,7 +89,8 @@ def test_quality(record, name):
             graph = gclfast.Graph.from_adjacency(visible, None)
         else:
             known = np.random.default_rng(seed).permutation(len(truth)) < len(truth) / 10
-            graph = replace(whole, adjacency=visible, labels=np.where(known, truth, -1), split=None)
+            labels = np.where(known, truth, -1)
+            graph = replace(whole.without_edges(hidden), labels=labels, split=None)
         model = gclfast.NodeEmbedder(preset="best", seed=seed, device="cpu").fit(graph)
         result = model.embed(graph)
         scores = {} if truth is None else label_scores(result, graph, truth, model)

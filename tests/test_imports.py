@@ -8,11 +8,12 @@ PACKAGE = Path(__file__).parents[1] / "gclfast"
 LAYERS = [
     "errors version",
     "runtime",
+    "data",
+    "files",
     "ops reference",
     "backend",
     "statistics loss",
-    "data",
-    "files",
+    "features",
     "datasets training",
     "evaluation",
     "answers",
@@ -74,6 +75,13 @@ def test_parts_import_only_from_lower_layers():
     graph = _imports(PACKAGE)
     assert {module.split(".")[0] for module in graph} == set(HEIGHTS)
     assert _upward(graph) == []
+
+
+def test_the_containers_and_the_readers_load_no_kernels():
+    imported = _imports(PACKAGE)
+    readers = [module for module in imported if module.split(".")[0] in ("data", "files")]
+    parts = {other.split(".")[0] for module in readers for other in imported[module]}
+    assert parts == {"errors", "runtime", "data", "files"}
 
 
 def test_no_modules_import_each_other():

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from gclfast.commands.launch import disband, on_ranks, own_device
 from gclfast.commands.output import show
@@ -24,7 +25,7 @@ from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import LocalWork, Ranks
 from gclfast.runtime.results import DESCRIPTION, REPORT, WEIGHTS
 from gclfast.runtime.typing import Json
-from gclfast.training.checkpoints import Checkpoints, Origin
+from gclfast.training.checkpoints import Checkpoints, Origin, training_digest
 from gclfast.training.embedder import AnyEmbedder
 from gclfast.training.presets import resolved_preset
 
@@ -88,8 +89,9 @@ def _train(words: Sequence[str] | None, ranks: Ranks) -> None:
     output, checkpoints = flags.output, None
     if output is not None:
         origin = Origin(job.model.noun, job.model.preset, reading)
+        digest = partial(training_digest, job.data)
         checkpoints = Checkpoints(
-            output.folder, origin, job.data.digest, flags.checkpoint_every, flags.resume
+            output.folder, origin, digest, flags.checkpoint_every, flags.resume
         )
     with checkpointed(checkpoints, job.model.config.seed):
         job.train(checkpoints)

@@ -8,8 +8,10 @@ from gclfast.errors import InputError
 from gclfast.runtime.typing import SparseMatrix
 
 
-def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> SparseMatrix:
-    """Return the symmetric float32 matrix of these edges, without repeats and self-loops."""
+def checked_edges(
+    edges: np.ndarray, weights: np.ndarray | None, nodes: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return copies of a caller's ends as int32, and of the weights as float32 unless all are 1."""
     if edges.ndim != 2 or edges.shape[0] != 2 or (edges.size and edges.dtype.kind not in "iu"):
         raise InputError(
             f"edge_index must hold integers in shape (2, edges), got {edges.dtype} in shape "
@@ -18,18 +20,35 @@ def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: i
     if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
         stray = edges.min() if edges.min() < 0 else edges.max()
         raise InputError(f"An edge names node {stray}, but the nodes are 0 to {nodes - 1}.")
-    edges = edges.astype(np.int32, copy=False)
+    ends = edges.astype(np.int32)
     if weights is None:
-        # The entries are booleans, so a repeated edge adds up to one edge.
-        return mirrored(np.minimum(*edges), np.maximum(*edges), edges[0] != edges[1], nodes)
+        return ends, None
     count, largest = edges.shape[1], np.finfo(np.float32).max
     if weights.shape != (count,) or not ((weights >= 0) & (weights <= largest)).all():
         raise InputError(
             f"edge_weight must hold {count} finite numbers of at least 0, one for each edge."
         )
-    pairs, weights = heaviest_edges(edges, weights, nodes)
     require_above_underflow("The edges' weights", weights)
-    return mirrored(pairs[0], pairs[1], weights.astype(np.float32), nodes)
+    return ends, None if (weights == 1).all() else weights.astype(np.float32)
+
+
+def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: int) -> SparseMatrix:
+    """Return the symmetric float32 matrix of these edges, without repeats and self-loops."""
+    ends, weights = checked_edges(edges, weights, nodes)
+    if weights is None:
+        return unweighted(ends, nodes)
+    pairs, weights = heaviest_edges(ends, weights, nodes)
+    return mirrored(pairs[0], pairs[1], weights, nodes)
+
+
+def unweighted(ends: np.ndarray, nodes: int) -> SparseMatrix:
+    # The entries are booleans, so a repeated edge adds up to one edge.
+    return mirrored(np.minimum(*ends), np.maximum(*ends), ends[0] != ends[1], nodes)
+
+
+def pair_keys(ends: np.ndarray, nodes: int) -> np.ndarray:
+    """Return a number for each edge, which is the same for both directions."""
+    return np.minimum(*ends).astype(np.int64) * nodes + np.maximum(*ends)
 
 
 def mirrored(low: np.ndarray, high: np.ndarray, values: np.ndarray, nodes: int) -> SparseMatrix:
@@ -45,7 +64,7 @@ def heaviest_edges(
     edges: np.ndarray, weights: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each pair of different nodes once, with its largest weight that is not NaN."""
-    keys = np.minimum(*edges).astype(np.int64) * nodes + np.maximum(*edges)
+    keys = pair_keys(edges, nodes)
     order = np.argsort(keys)
     keys = keys[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from gclfast.runtime.typing import SparseMatrix
+from gclfast.runtime.typing import Matrix, SparseMatrix
 
 
 def array_checksum(*arrays: np.ndarray) -> str:
@@ -18,3 +18,13 @@ def array_checksum(*arrays: np.ndarray) -> str:
 def adjacency_checksum(adjacency: SparseMatrix) -> str:
     indices = adjacency.indptr.astype("<i8"), adjacency.indices.astype("<i4", copy=False)
     return array_checksum(*indices, adjacency.data.astype("<f4", copy=False))
+
+
+def graph_checksum(adjacency: SparseMatrix, features: "Matrix | None") -> str:
+    edges = adjacency_checksum(adjacency)
+    if features is None:
+        return edges
+    if isinstance(features, np.ndarray):
+        return edges + array_checksum(features)
+    indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
+    return edges + array_checksum(*indices, features.data)

@@ -251,7 +251,7 @@ def _pyg_parts(number: int, data: object) -> _Parts:
             f"Graph {number} is a {type(data).__name__} without an edge_index. Each graph must be "
             "a networkx graph, or a torch_geometric Data with its edges there or in adj_t or adj."
         )
-    found = pyg.edges_of(data, f"graph {number}") or pyg.Edges(np.empty((2, 0), np.int64))
+    found = pyg.edges_of(data, f"graph {number}") or pyg.EdgeArrays(np.empty((2, 0), np.int64))
     edges = dense(found.pairs)
     if edges.size and (edges.ndim != 2 or len(edges) != 2 or edges.dtype.kind not in "iu"):
         raise InputError(

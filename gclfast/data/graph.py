@@ -1,4 +1,4 @@
-"""Holds one graph in the form that the trainer takes, and builds that form from arrays."""
+"""Holds one graph as the user gave it, and builds it from arrays, networkx or PyG."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,24 +8,24 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gclfast.data import networkx, pyg
-from gclfast.data.adjacency import undirected_adjacency
-from gclfast.data.checksums import adjacency_checksum, array_checksum
+from gclfast.data.checksums import graph_checksum
+from gclfast.data.columns import NodeTable
+from gclfast.data.edges import Edges
 from gclfast.data.labels import UNLABELLED as UNLABELLED
 from gclfast.data.labels import are_measurements
-from gclfast.data.limits import MAX_NODES, require_node_count
-from gclfast.data.matrices import as_array, by_index, dense, require_above_underflow, summed
+from gclfast.data.limits import require_node_count
+from gclfast.data.matrices import as_array, by_index, dense, summed
 from gclfast.data.schema import Schema
-from gclfast.data.structure import structural_features
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
-from gclfast.runtime.arrays import column_names, is_pandas
+from gclfast.runtime.arrays import are_named, is_pandas
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-# Above this share of non-zeros the dense product is the faster one.
-DENSE_ABOVE = 0.2
+# A model builds this many features for a graph that has none.
+STRUCTURAL_COLUMNS = 128
 
 
 class Split(NamedTuple):
@@ -38,48 +38,62 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Graph:
-    """An undirected graph with node features. Build one with a `from_` method.
+    """A graph as it was given. Build one with `read_graph` or a `from_` method.
 
-    All but `from_adjacency` keep no reference to the caller's arrays.
+    It keeps no reference to the caller's arrays. Nothing in it is scaled: a model does that.
 
     Attributes:
-        adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
-        features: A float32 row for each node. They are a CSR matrix if they are mostly zero.
+        edges: The edges' `ends`, `weights` and other `columns`, with their direction and repeats.
+        table: The columns or the matrix that describe the nodes, if there are any.
         labels: Each node's class, or -1 if the node has none.
         split: The indices of the training, validation and test nodes.
         ids: Each node's id, as a string. None stands for "0" to "N-1".
         class_names: The name of each class.
-        schema: How the features were made. It is None if they are as the caller gave them.
+        schema: How the tables were read. It is None if the graph was made of arrays.
         notes: Lines that say how the files were understood.
-        feature_names: The columns' names, if the features came from a data frame.
         splits: All the splits, if the data has several. `split` is then None.
-        prepared_by: The schema that scaled these features before they went through `to_pyg`.
         names: Each node's readable name, or "" if it has none.
         targets: Real-valued labels, or NaN where a node has none. Answers go by these.
-        given_sides: The sides of a bipartite graph whose ids do not show them.
+        sides: In a bipartite graph, 0 for a source and 1 for a target.
+        adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
+        features: A float32 row for each node, with a 0/1 column for each category and with the
+            gaps filled. They are a CSR matrix if they are mostly zero, and None if there are none.
+        feature_names: The columns' names, if the features came from a table.
     """
 
-    adjacency: SparseMatrix
-    features: Matrix
+    edges: Edges
+    table: NodeTable | None = None
     labels: np.ndarray | None = None
     split: Split | None = None
     ids: np.ndarray | None = None
     class_names: tuple[str, ...] | None = None
     schema: Schema | None = None
     notes: tuple[str, ...] = ()
-    feature_names: tuple[str, ...] | None = None
     splits: tuple[Split, ...] = ()
-    prepared_by: Schema | None = None
     names: np.ndarray | None = None
     targets: np.ndarray | None = None
-    given_sides: np.ndarray | None = None
+    sides: np.ndarray | None = None
 
     def __repr__(self) -> str:
-        sizes = f"nodes={self.node_count}, edges={self.edge_count}"
-        sizes += f", features={self.feature_count if self.has_features else None}"
+        parts = [f"nodes={self.node_count}", f"edges={self.edge_count}"]
+        parts.append(f"features={self.feature_count if self.has_features else None}")
         if self.labels is not None:
-            sizes += f", labelled={np.count_nonzero(self.labels != UNLABELLED)}"
-        return f"Graph({sizes}{', weighted=True' * self.is_weighted})"
+            parts.append(f"labelled={np.count_nonzero(self.labels != UNLABELLED)}")
+        if self.is_weighted:
+            parts.append("weighted=True")
+        return f"Graph({', '.join(parts)})"
+
+    @property
+    def adjacency(self) -> SparseMatrix:
+        return self.edges.adjacency
+
+    @property
+    def features(self) -> "Matrix | None":
+        return None if self.table is None else self.table.matrix
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return None if self.schema is None else self.schema.names or None
 
     @property
     def is_weighted(self) -> bool:
@@ -87,15 +101,8 @@ class Graph:
 
     @property
     def has_features(self) -> bool:
-        """This is false if the features were built from the edges."""
-        return self.schema is None or self.schema.graph_digest is None
-
-    @property
-    def sides(self) -> np.ndarray | None:
-        """In a graph that was read as bipartite, this is 0 for a source and 1 for a target."""
-        if self.schema is None or not self.schema.bipartite:
-            return self.given_sides
-        return np.array([name.startswith("target:") for name in self.node_ids], np.int8)
+        """Without features, a model builds its own from the edges."""
+        return self.table is not None
 
     @property
     def node_ids(self) -> np.ndarray:
@@ -103,7 +110,7 @@ class Graph:
 
     @property
     def node_count(self) -> int:
-        return self.features.shape[0]
+        return self.edges.node_count
 
     @property
     def edge_count(self) -> int:
@@ -111,17 +118,27 @@ class Graph:
 
     @property
     def feature_count(self) -> int:
-        return self.features.shape[1]
+        return STRUCTURAL_COLUMNS if self.table is None else self.table.width
 
     def digest(self) -> str:
-        """Return a checksum of everything that training reads."""
-        edges, features = adjacency_checksum(self.adjacency), self.features
-        if self.schema is not None and self.schema.graph_digest is not None:
-            return edges
-        if isinstance(features, np.ndarray):
-            return edges + array_checksum(features)
-        indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
-        return edges + array_checksum(*indices, features.data)
+        """Return a checksum of `adjacency` and `features`."""
+        return graph_checksum(self.adjacency, self.features)
+
+    def without_edges(self, pairs: np.ndarray) -> "Graph":
+        """Return the graph without any edge between these pairs of nodes, in shape (2, pairs)."""
+        return replace(self, edges=self.edges.without(pairs))
+
+    @classmethod
+    def _of(cls, edges: Edges, table: NodeTable | None, labels: ArrayLike | None = None) -> "Graph":
+        nodes, schema = edges.node_count, None
+        if table is not None and len(table) != nodes:
+            raise InputError(f"{nodes} nodes need {nodes} rows of features, got {len(table)}.")
+        if table is not None and table.columns:
+            names = tuple(column.name for column in table.columns)
+            categorical = tuple(column.name for column in table.columns if column.categorical)
+            # Columns that share a name can be found only by their order.
+            schema = Schema(names, are_named(names) and len({*names}) == len(names), categorical)
+        return cls(edges, table, _own_labels(labels, nodes), schema=schema)
 
     @classmethod
     def from_arrays(
@@ -133,22 +150,17 @@ class Graph:
         weights: np.ndarray | None = None,
     ) -> "Graph":
         """Take edges of shape (2, E). Direction, order, repeats and self-loops do not matter."""
-        matrix = _own_features(features)
-        nodes = matrix.shape[0]
+        table = NodeTable.of(features)
         weights = None if weights is None else as_array("edge_weight", weights)
-        adjacency = undirected_adjacency(as_array("edge_index", edges), weights, nodes)
-        split = None if split is None else Split(*map(np.array, split))
-        names = column_names(features)
-        return cls(adjacency, matrix, _own_labels(labels, nodes), split, feature_names=names)
+        graph = cls._of(
+            Edges.checked(as_array("edge_index", edges), weights, len(table)), table, labels
+        )
+        return graph if split is None else replace(graph, split=Split(*map(np.array, split)))
 
     @classmethod
     def from_adjacency(cls, adjacency: SparseMatrix, features: "Matrix | None") -> "Graph":
-        """Take a result of `undirected_adjacency`. Missing features are built from the edges."""
-        if features is not None:
-            return cls(adjacency, _checked_features(features))
-        features = _checked_features(structural_features(adjacency))
-        schema = Schema(features.shape[1], graph_digest=adjacency_checksum(adjacency))
-        return cls(adjacency, features, schema=schema)
+        """Take a symmetric matrix, such as another graph's `adjacency`, and each edge once."""
+        return cls.from_scipy(sparse.triu(adjacency), features)
 
     @classmethod
     def from_scipy(
@@ -171,16 +183,8 @@ class Graph:
         entries = summed(adjacency).tocoo()
         if entries.dtype.kind not in "biuf" or not (entries.data >= 0).all():
             raise InputError("The adjacency's entries are weights: real numbers of at least 0.")
-        matrix = undirected_adjacency(np.stack([entries.row, entries.col]), entries.data, nodes)
-        if features is None:
-            graph = cls.from_adjacency(matrix, None)
-        else:
-            graph = cls(matrix, _own_features(features), feature_names=column_names(features))
-        if graph.node_count != nodes:
-            raise InputError(
-                f"{nodes} nodes need {nodes} rows of features, got {graph.node_count}."
-            )
-        return replace(graph, labels=_own_labels(labels, nodes))
+        edges = Edges.checked(np.stack([entries.row, entries.col]), entries.data, nodes)
+        return cls._of(edges, None if features is None else NodeTable.of(features), labels)
 
     @classmethod
     def from_networkx(
@@ -199,35 +203,35 @@ class Graph:
             features = networkx.features_of(source, "the graph")
         if features is None:
             networkx.warn_of_unused_vectors(source)
-        adjacency = undirected_adjacency(networkx.pairs_of(source), weights, len(ids))
+        edges = Edges.checked(networkx.pairs_of(source), weights, len(ids))
         labels, names = networkx.classes_of(source)
-        graph, sides = cls.from_scipy(adjacency, features, labels), networkx.sides_of(source)
-        return replace(graph, ids=ids, class_names=names, given_sides=sides)
+        table = None if features is None else NodeTable.of(features)
+        graph = cls._of(replace(edges, directed=source.is_directed()), table, labels)
+        return replace(graph, ids=ids, class_names=names, sides=networkx.sides_of(source))
 
     def to_pyg(self) -> "Data":
         """Return a copy as a PyG `Data`, with both directions of each edge.
 
-        It has `x` as the model reads it, `edge_weight`, `y`, the split's masks and `ids`, where the
-        graph has these. Features that were built from the edges are left out. Its attribute
-        `gclfast` says how `x` was made, so that a model does not scale it twice.
+        It has `features` as `x`, `edge_weight`, `y`, the split's masks and `ids`, where the graph
+        has these. Nothing is scaled. If `x` came from a table, `header` names its columns.
 
         Example:
             >>> gclfast.load_dataset("karate").to_pyg().edge_index.shape
             torch.Size([2, 156])
         """
-        data = pyg.as_data(self.adjacency, dense(self.features) if self.has_features else None)
+        data = pyg.as_data(self.adjacency, None if self.features is None else dense(self.features))
         if self.labels is not None:
             words = self.labels.dtype.kind not in "biuf"
             labels = np.unique(self.labels, return_inverse=True)[1] if words else self.labels
             data.y = pyg.as_tensor(labels)
         if self.targets is not None:
             data.y = pyg.as_tensor(self.targets)
-        if splits := self.splits or [self.split] * (self.split is not None):
-            pyg.set_masks(data, splits)
+        if self.splits or self.split is not None:
+            pyg.set_masks(data, self.splits or [self.split])
         if self.ids is not None:
             data.ids = self.ids.tolist()
-        if self.has_features and (self.schema or self.feature_names):
-            data.gclfast = pyg.Origin(self.schema, self.feature_names)
+        if self.table is not None and self.table.columns:
+            data.header = pyg.Header.of(self.table.columns)
         return data
 
     @classmethod
@@ -243,16 +247,12 @@ class Graph:
                 f"Expected a torch_geometric Data, a networkx graph or a scipy sparse adjacency, "
                 f"but this {type(data).__name__} has no edge_index, adj_t or adj."
             )
-        x = pyg.features_of(data, edges, "x")
-        if x is None:
-            nodes = edges.nodes or getattr(data, "num_nodes", None)
-            nodes = nodes or int(edges.pairs.max(initial=0)) + 1
-            require_node_count(nodes, "The graph has")
-            adjacency = undirected_adjacency(edges.pairs, edges.weights, nodes)
-            graph = cls.from_adjacency(adjacency, None)
-        else:
-            graph = cls.from_arrays(edges.pairs, x, weights=edges.weights)
-            graph = replace(graph, feature_names=column_names(getattr(data, "x", None)))
+        table = pyg.table_of(data, edges)
+        nodes = edges.nodes if table is None else len(table)
+        nodes = nodes or getattr(data, "num_nodes", None) or int(edges.pairs.max(initial=0)) + 1
+        require_node_count(nodes, "The graph has")
+        checked = Edges.checked(edges.pairs, edges.weights, nodes)
+        graph = cls._of(replace(checked, columns=pyg.edge_columns(data, edges)), table)
         if edges.weights is None and (name := pyg.weights_name(data, edges)):
             remedy = f"set data.edge_weight = data.{name}.flatten()"
             if edges.nodes is not None:
@@ -270,9 +270,6 @@ class Graph:
         y = pyg.numbers_of(data)
         if y is not None and len(y) == graph.node_count and are_measurements(y):
             graph = replace(graph, targets=y)
-        if x is not None and (origin := pyg.origin_of(data, graph.feature_count)):
-            names = graph.feature_names or origin.feature_names
-            graph = replace(graph, feature_names=names, prepared_by=origin.schema)
         splits = tuple(Split(*parts) for parts in pyg.splits_of(data, graph.node_count))
         if len(splits) == 1:
             return replace(graph, labels=labels, split=splits[0])
@@ -289,44 +286,3 @@ def _own_labels(labels: ArrayLike | None, nodes: int) -> np.ndarray | None:
     if array.shape != (nodes,):
         raise InputError(f"{nodes} nodes need {nodes} labels, got shape {array.shape}.")
     return array.copy()
-
-
-def _own_features(features: object) -> Matrix:
-    """Return checked features that share no memory with the caller's."""
-    given = as_array("features", by_index("features", features))
-    result = _checked_features(given)
-    if sparse.issparse(result) or sparse.issparse(given):
-        return result
-    return result.copy() if np.may_share_memory(result, given) else result
-
-
-def _checked_features(features: Matrix) -> Matrix:
-    if features.ndim != 2 or 0 in features.shape:
-        raise InputError(
-            f"Node features must have shape (nodes, features), with at least one of each; got "
-            f"{features.shape}."
-        )
-    if features.dtype.kind not in "biuf":
-        raise InputError(f"Node features must be real numbers, got {features.dtype}.")
-    if max(features.shape) > MAX_NODES:
-        raise InputError(f"At most {MAX_NODES:,} nodes or features fit, got {features.shape}.")
-    if isinstance(features, np.ndarray):
-        values, filled = features, np.count_nonzero(features)
-    else:
-        features = summed(features)
-        values, filled = features.data, features.nnz
-    require_above_underflow("The node features", values)
-    with np.errstate(over="ignore"):
-        if filled > DENSE_ABOVE * features.shape[0] * features.shape[1]:
-            result = np.require(dense(features), np.float32, ["C", "W", "A"])
-            rows = np.flatnonzero(~np.isfinite(result).all(axis=1))
-        else:
-            result = sparse.csr_array(features, dtype=np.float32)
-            entries = np.flatnonzero(~np.isfinite(result.data))
-            rows = np.searchsorted(result.indptr, entries, side="right") - 1
-    if len(rows):
-        raise InputError(
-            f"The features of node {rows[0]} hold NaN, infinity or a number beyond float32. "
-            "Replace or rescale such values."
-        )
-    return result

@@ -6,9 +6,13 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from gclfast.data.limits import MAX_NODES
 from gclfast.errors import InputError
 from gclfast.runtime.arrays import as_dense, is_pandas
 from gclfast.runtime.typing import Matrix, SparseMatrix
+
+# Above this share of non-zeros the dense product is the faster one.
+DENSE_ABOVE = 0.2
 
 
 def as_array(name: str, values: object) -> Matrix:
@@ -71,3 +75,49 @@ def require_above_underflow(name: str, values: np.ndarray) -> None:
                 f"{name} are at most {largest:.1e}, which is too small for float32. Multiply "
                 "them by a constant."
             )
+
+
+def checked_features(features: Matrix) -> Matrix:
+    """Return finite float32 features, as a CSR matrix if they are mostly zero."""
+    if features.ndim != 2 or 0 in features.shape:
+        raise InputError(
+            f"Node features must have shape (nodes, features), with at least one of each; got "
+            f"{features.shape}."
+        )
+    if features.dtype.kind not in "biuf":
+        raise InputError(f"Node features must be real numbers, got {features.dtype}.")
+    if max(features.shape) > MAX_NODES:
+        raise InputError(f"At most {MAX_NODES:,} nodes or features fit, got {features.shape}.")
+    if isinstance(features, np.ndarray):
+        values, filled = features, np.count_nonzero(features)
+    else:
+        features = summed(features)
+        values, filled = features.data, features.nnz
+    require_above_underflow("The node features", values)
+    with np.errstate(over="ignore"):
+        if filled > DENSE_ABOVE * features.shape[0] * features.shape[1]:
+            result = np.require(dense(features), np.float32, ["C", "W", "A"])
+            rows = np.flatnonzero(~np.isfinite(result).all(axis=1))
+        else:
+            result = sparse.csr_array(features, dtype=np.float32)
+            entries = np.flatnonzero(~np.isfinite(result.data))
+            rows = np.searchsorted(result.indptr, entries, side="right") - 1
+    if len(rows):
+        raise InputError(
+            f"The features of node {rows[0]} hold NaN, infinity or a number beyond float32. "
+            "Replace or rescale such values."
+        )
+    return result
+
+
+def one_hot(codes: np.ndarray, count: int) -> SparseMatrix:
+    """Return a row for each code, with a 1 in that column. A negative code gives only zeros."""
+    rows = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(codes), count))
+
+
+def side_by_side(blocks: list[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.csr_array(sparse.hstack([sparse.csc_array(block) for block in blocks]))
+    # Stacking the transposes writes each column in one piece.
+    return np.vstack([block.T for block in blocks]).T

@@ -11,12 +11,12 @@ import torch
 from scipy import sparse
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, SubsetRandomSampler
 
+from gclfast.data.columns import Column, NodeTable
 from gclfast.data.labels import UNLABELLED
-from gclfast.data.matrices import as_array, by_index, summed
-from gclfast.data.schema import Schema
+from gclfast.data.matrices import as_array, by_index, dense, summed
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
-from gclfast.runtime.arrays import is_pandas
+from gclfast.runtime.arrays import column_names, is_pandas
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
@@ -24,7 +24,7 @@ EDGE_FORMS = ("edge_index", "adj_t", "adj")
 _WEIGHT_NAMES = ("edge_weight", "edge_attr", "weight", "weights", "edge_weights")
 
 
-class Edges(NamedTuple):
+class EdgeArrays(NamedTuple):
     pairs: np.ndarray  # The shape should be (2, E), but is not yet checked.
     weights: np.ndarray | None = None  # None means that all weights are 1.
     nodes: int | None = None  # Only a matrix gives the number of nodes. Padding is not counted.
@@ -32,29 +32,59 @@ class Edges(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Origin:
-    """`to_pyg` leaves this in a `Data`. It is no tuple, which PyG would take apart in a batch."""
+class Header:
+    """Names the columns of an `x`. It is no tuple, which PyG would take apart in a batch."""
 
-    schema: Schema | None
-    feature_names: tuple[str, ...] | None
+    names: tuple[str, ...]
+    categories: tuple[tuple[str, ...] | None, ...]  # Each category is one 0/1 column of `x`.
 
     def __repr__(self) -> str:
-        return "Origin(...)"
+        return f"[{len(self.names)}]"
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> "Header":
+        return cls(tuple(c.name for c in columns), tuple(c.words for c in columns))
+
+    def table(self, x: NodeTable) -> NodeTable:
+        """Return the table that `x` was made from, unless `x` now has another width."""
+        widths = [1 if words is None else len(words) for words in self.categories]
+        if sum(widths) != x.width:
+            return x
+        blocks, columns = np.split(dense(x.matrix), np.cumsum(widths)[:-1], axis=1), []
+        for name, words, block in zip(self.names, self.categories, blocks, strict=True):
+            if words is None:
+                columns.append(Column(name, block[:, 0].astype(np.float64)))
+            else:
+                # Each row has at most one 1, so this is its place, or else -1.
+                codes = (block != 0) @ np.arange(1, len(words) + 1) - 1
+                columns.append(Column(name, codes, words, categorical=True))
+        return NodeTable(tuple(columns))
 
 
-def origin_of(data: object, feature_count: int) -> Origin | None:
-    """Return how `x` was made, unless it has been replaced by one of another width."""
-    found = getattr(data, "gclfast", None)
-    origin, *others = found if isinstance(found, list) and found else [found]
-    if not isinstance(origin, Origin):
+def table_of(data: object, edges: EdgeArrays) -> NodeTable | None:
+    """Return the nodes' `x`, with the columns of a data frame or of `to_pyg`'s header."""
+    if (given := getattr(data, "x", None)) is None:
         return None
-    if any(other != origin for other in others):
+    if column_names(given) is not None:
+        frame = in_node_order(data, "x", given)
+        frame = frame.reset_index(drop=True) if is_pandas(frame) else frame
+        return NodeTable.of(_unpadded(frame, edges, "x"))
+    table, found = NodeTable.of(features_of(data, edges, "x")), getattr(data, "header", None)
+    header, *others = found if isinstance(found, list) and found else [found]
+    if not isinstance(header, Header):
+        return table
+    if any(other != header for other in others):
         raise InputError(
-            "The graphs of this Batch were scaled each in its own way. Read them all with one "
-            "schema, as in read_graph(..., schema=first.schema)."
+            "The graphs of this Batch differ in their columns or categories. Embed each alone."
         )
-    width = origin.schema.feature_count if origin.schema else len(origin.feature_names or ())
-    return origin if width == feature_count else None
+    return header.table(table)
+
+
+def edge_columns(data: object, edges: EdgeArrays) -> dict[str, np.ndarray]:
+    """Return copies of the edges' relations and times, under PyG's names for them."""
+    found = {name: _optional(getattr(data, name, None)) for name in ("edge_type", "edge_time")}
+    shape = edges.pairs.shape[1:] if edges.nodes is None else None
+    return {name: v.copy() for name, v in found.items() if v is not None and v.shape == shape}
 
 
 def require_homogeneous(data: object, subject: str) -> None:
@@ -100,7 +130,7 @@ def set_masks(data: Any, splits: Sequence[Any]) -> None:
         data[name] = torch.from_numpy(masks).squeeze(1)
 
 
-def edges_of(data: object, owner: str) -> Edges | None:
+def edges_of(data: object, owner: str) -> EdgeArrays | None:
     """Read `edge_index` with `edge_weight`, or else the matrix `adj_t` or `adj`."""
     form = next((name for name in EDGE_FORMS if getattr(data, name, None) is not None), None)
     if form is None:
@@ -108,12 +138,14 @@ def edges_of(data: object, owner: str) -> Edges | None:
     if form == "edge_index":
         weights = getattr(data, "edge_weight", None)
         pairs = as_array(f"The edge_index of {owner}", getattr(data, form))
-        return Edges(pairs, None if weights is None else as_array("edge_weight", weights))
+        return EdgeArrays(pairs, None if weights is None else as_array("edge_weight", weights))
     entries = _entries(f"The {form} of {owner}", getattr(data, form))
     pairs = np.stack([entries.row, entries.col])
     size = entries.shape[0]
     nodes = _unpadded_count(data, pairs, size) if form == "adj" else size
-    return Edges(pairs, None if (entries.data == 1).all() else entries.data, nodes, size - nodes)
+    return EdgeArrays(
+        pairs, None if (entries.data == 1).all() else entries.data, nodes, size - nodes
+    )
 
 
 def _entries(name: str, matrix: Any) -> sparse.coo_array:
@@ -158,12 +190,15 @@ def in_node_order(data: object, name: str, values: Any) -> Any:
     return by_index(name, values, ids_of(data, len(values))) if is_pandas(values) else values
 
 
-def features_of(data: object, edges: Edges, name: str) -> "Matrix | None":
+def features_of(data: object, edges: EdgeArrays, name: str) -> "Matrix | None":
     """Return `x` without the rows that pad it, or None."""
     if (given := getattr(data, "x", None)) is None:
         return None
-    x = as_array(name, in_node_order(data, name, given))
-    if edges.nodes is None or x.ndim == 0 or x.shape[0] == edges.nodes:
+    return _unpadded(as_array(name, in_node_order(data, name, given)), edges, name)
+
+
+def _unpadded(x: Any, edges: EdgeArrays, name: str) -> Any:
+    if edges.nodes is None or not x.shape or x.shape[0] == edges.nodes:
         return x
     if x.shape[0] != edges.nodes + edges.padding:
         raise InputError(f"{name} has {x.shape[0]} rows, but there are {edges.nodes} nodes.")
@@ -179,7 +214,7 @@ def _optional(values: object) -> np.ndarray | None:
     return array if isinstance(array, np.ndarray) else None
 
 
-def weights_name(data: object, edges: Edges) -> str | None:
+def weights_name(data: object, edges: EdgeArrays) -> str | None:
     """Return the name of an attribute that has one number for each edge, unless all are 1."""
     count = edges.pairs.shape[-1]
     for name in _WEIGHT_NAMES:

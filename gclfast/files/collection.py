@@ -5,11 +5,12 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from gclfast.data.collection import Collection
+from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
 from gclfast.files import graph_tables, molecules
 from gclfast.files.graph_labels import (
@@ -46,14 +47,6 @@ from gclfast.files.vocabulary import (
 _KEY_COLUMNS, _END_COLUMNS = ("graph_column", "smiles_column"), ("source_column", "target_column")
 
 
-class Saved(Protocol):
-    """This is the part of a model's `schema` that says how its tables were read."""
-
-    @property
-    def read_with(self) -> tuple[tuple[str, str], ...]: ...
-    def names_of(self, part: str) -> tuple[str, ...]: ...
-
-
 @shows_options("collection")
 def read_collection(
     path: Source,
@@ -61,7 +54,7 @@ def read_collection(
     labels: "Source | None" = None,
     *,
     formats: Mapping[str, TextFormat] | None = None,
-    schema: Saved | None = None,
+    schema: Schema | None = None,
     **options: object,
 ) -> Collection:
     """Read many graphs, as `gclfast train --graphs` does. Each keyword is also its flag.
@@ -95,7 +88,9 @@ def read_collection(
     given = ReadOptions.from_keywords("collection", options)
     if features is None:
         _refuse(given, ("categorical", "drop_columns"), f"needs {option('features')}")
-    saved = {k: v for k, v in (schema.read_with if schema else ()) if getattr(given, k) is None}
+    saved = {
+        k: v for k, v in (schema.read_with if schema else {}).items() if getattr(given, k) is None
+    }
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
     expected += given.named_columns()
     about: list[About] = []
@@ -211,7 +206,7 @@ def _from_smiles(
 class _EdgeTables(NamedTuple):
     edges: graph_tables.Edges
     nodes: graph_tables.Nodes | None
-    model: graph_tables.ModelColumns
+    model: Schema | None
 
     @classmethod
     def of(
@@ -220,25 +215,24 @@ class _EdgeTables(NamedTuple):
         source: "Source | None",
         context: Context,
         choices: ReadOptions,
-        schema: Saved | None,
+        schema: Schema | None,
     ) -> "_EdgeTables":
         graph = table.require(choices.graph_column or "", "graph_column")
         edges = graph_tables.Edges.of(table, graph, choices)
-        model = (schema.names_of("labels"), schema.names_of("attributes")) if schema else ((), ())
+        names = () if schema is None else schema.names or ()
         if source is not None:
             ids = pa.concat_arrays([table.ids(k).unique() for k in (graph, *edges.ends)])
-            context = context._replace(ids=ids, expected=[*context.expected, *model[0], *model[1]])
-            return cls(
-                edges, graph_tables.Nodes.of(table_from(source, context), edges, choices), model
-            )
-        if tuple(model[0]) == molecules.ATOM_LABELS:
+            context = context._replace(ids=ids, expected=[*context.expected, *names])
+            nodes = graph_tables.Nodes.of(table_from(source, context), edges, choices)
+            return cls(edges, nodes, schema)
+        if names == molecules.ATOM_LABELS:
             raise InputError(f"The model was trained on SMILES, and {table.path} holds edges.")
-        if any(model):
+        if names:
             raise InputError(
-                f"The model was trained on the node features {listed([*model[0], *model[1]])}. "
-                f"Pass them with {option('features')}."
+                f"The model was trained on the node features {listed(names)}. Pass them with "
+                f"{option('features')}."
             )
-        return cls(edges, None, model)
+        return cls(edges, None, schema)
 
     def about(self) -> list[About]:
         table, graph, _ = self.edges

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +9,12 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from scipy import sparse
 
-from gclfast.data.adjacency import heaviest_edges, mirrored, undirected_adjacency
-from gclfast.data.checksums import adjacency_checksum
+from gclfast.data.columns import NodeTable
+from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
 from gclfast.data.limits import require_node_count
 from gclfast.data.networkx import features_of, is_networkx
-from gclfast.data.schema import Schema, fitted_scaling
+from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.edges import edge_weights, read_edges
@@ -27,7 +26,6 @@ from gclfast.files.splits import NO_SPLIT, read_split
 from gclfast.files.tables.sources import Source
 from gclfast.files.tables.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
-from gclfast.runtime.typing import Matrix, SparseMatrix
 
 if TYPE_CHECKING:
     import networkx
@@ -55,7 +53,8 @@ def read_graph(
         features: A table of nodes, .npy, .npz or JSON. Without it, the edges give the features.
         labels: A table of ids and classes.
         formats: How the text of "edges", "features" or "labels" is written, if that is in doubt.
-        schema: A trained model's `schema`, to prepare the features as they were in training.
+        schema: A trained model's `schema`, to read the files with the options and the columns
+            of its training files.
 
     Returns:
         A graph whose `ids` are in sorted order, and whose `notes` say what was understood.
@@ -74,11 +73,12 @@ def read_graph(
     forms = formats_by_table(formats, TABLES)
     given = ReadOptions.from_keywords("graph", options)
     _require_files(given, features, labels, schema)
-    choices = given if schema is None else _with_saved_choices(given, schema)
+    choices = given if schema is None else given.with_remembered(schema.read_with)
     notes: list[str] = []
     edge_list = read_edges(edges, forms["edges"], choices, notes)
     usual = "weight" if is_networkx(edges) and "weight" in edge_list.values.names else None
     weights = edge_weights(edge_list, choices.weight_column or usual)
+    others = _other_columns(edge_list, choices.weight_column or usual)
     edge_list.values.columns.clear()
     pa.default_memory_pool().release_unused()
     if not edge_list.bipartite and any(form.side for form in forms.values()):
@@ -110,21 +110,22 @@ def read_graph(
         if (wanted := getattr(given, keyword)) is not None:
             files.require_column(keyword, wanted)
 
-    graph = _joined(edge_list, weights, rows, schema)
+    graph = _joined(edge_list, weights, others, rows, training=schema is None)
     if choices.name_column is not None:
         graph = replace(graph, names=files.names(pa.array(graph.ids, TEXT)))
-    if schema is None:
-        assert graph.schema is not None
-        kept = choices.remembered("graph")
-        kept["name_column"] = files.name_column
-        kept["bipartite"] = edge_list.bipartite or choices.bipartite
-        if edge_list.bipartite and edge_list.values.named:
-            # The sides must not swap if a later file has its columns in another order.
-            names = [edge_list.values.names[position] for position in edge_list.ends]
-            kept |= zip(("source_column", "target_column"), names, strict=False)
-        graph = replace(
-            graph, schema=replace(graph.schema, feature_side=files.sides.get("features"), **kept)
-        )
+    kept = choices.remembered("graph")
+    kept["name_column"] = files.name_column
+    kept["bipartite"] = edge_list.bipartite or choices.bipartite
+    if edge_list.bipartite and edge_list.values.named:
+        # The sides must not swap if a later file has its columns in another order.
+        names = [edge_list.values.names[position] for position in edge_list.ends]
+        kept |= zip(("source_column", "target_column"), names, strict=False)
+    found_schema = replace(
+        Schema(()) if rows is None else rows.schema,
+        read_with={name: value for name, value in kept.items() if value is not None},
+        feature_side=files.sides.get("features"),
+    )
+    graph = replace(graph, schema=found_schema)
     if source is not None:
         ids = pa.array(graph.ids, TEXT)
         found = read_labels(source, ids, choices.label_kind)
@@ -148,44 +149,16 @@ def _require_files(
             )
     if schema is not None and choices.categorical:
         raise InputError(f"The model fixes the categories. Leave out {option('categorical')}.")
-    if schema is not None and schema.graph_digest is None and features is None:
-        names = f" ({listed([c.name for c in schema.columns or ()])})" if schema.named else ""
-        raise InputError(
-            f"The model was trained on {counted(schema.feature_count, 'feature')}{names}. Pass "
-            f"them with {option('features')}."
-        )
 
 
-def _with_saved_choices(choices: ReadOptions, schema: Schema) -> ReadOptions:
-    names = choices.remembered("graph")
-    return choices.with_remembered({name: getattr(schema, name) for name in names})
+def _other_columns(edges: EdgeList, weight_column: str | None) -> dict[str, pa.Array]:
+    table = edges.values
+    used = (*edges.ends, weight_column and table.find(weight_column))
+    return {name: table.columns[k] for k, name in enumerate(table.names) if k not in used}
 
 
-def _saved_unit(schema: Schema | None) -> float | None:
-    if schema is None:
-        return None
-    # A model that was trained on arrays took their weights as they were.
-    return schema.weight_unit or (1.0 if schema.scale is None else None)
-
-
-def _scaled_weights(
-    path: Path, weights: np.ndarray, unit: float | None
-) -> tuple[np.ndarray, float]:
-    """Divide by the median, so that a node's own loop, of weight 1, is a typical edge."""
-    positive = weights[weights > 0]
-    if unit is None and len(positive) == 0:
-        raise InputError(f"{path}: no edge has a weight above 0. Check {option('weight_column')}.")
-    unit = unit or float(np.median(positive))
-    if len(positive) and not positive.max() / 1e30 < unit < positive.min() * 1e30:
-        raise InputError(f"{path}: the weights span over 30 orders of magnitude. Use logarithms.")
-    return np.where(np.isnan(weights), 1, weights / unit), unit
-
-
-def _describe_edges(
-    edges: EdgeList, weights: np.ndarray | None, adjacency: SparseMatrix, ids: pa.Array
-) -> None:
-    notes = edges.values.notes
-    loops = edges.pairs[0] == edges.pairs[1]
+def _describe_edges(edges: Edges, ids: pa.Array, notes: list[str]) -> None:
+    adjacency, weights, loops = edges.adjacency, edges.weights, edges.ends[0] == edges.ends[1]
     weightless = 0 if weights is None else int(((weights == 0) & ~loops).sum())
     repeats = len(loops) - int(loops.sum()) - weightless - adjacency.nnz // 2
     notes.append(f"{counted(len(ids), 'node')}, {counted(adjacency.nnz // 2, 'undirected edge')}")
@@ -204,75 +177,49 @@ def _describe_edges(
         )
 
 
-def _node_features(rows: FeatureRows, ids: pa.Array, schema: Schema, notes: list[str]) -> Matrix:
-    matrix = rows.matrix
-    assert matrix is not None
-    if gaps := int(np.isnan(matrix.data if sparse.issparse(matrix) else matrix).sum()):
-        filling = "the column's mean, or with 0 if it is mostly 0 or only 0 and 1"
+def _describe_gaps(table: NodeTable, ids: pa.Array, notes: list[str]) -> None:
+    if isinstance(given := table.values, tuple):
+        numbers = [column.values for column in given if not (column.words or column.is_empty)]
+    else:
+        numbers = [given.data if sparse.issparse(given) else given]
+    if gaps := sum(int(np.isnan(values).sum()) for values in numbers):
         notes.append(
-            f"filled in {counted(gaps, 'missing value')} with {filling if schema.center else 0}"
+            f"filled in {counted(gaps, 'missing value')} with the column's mean, or with 0 if it "
+            "is mostly 0 or only 0 and 1"
         )
-    scaled, places = schema.scaled(matrix), positions_in(ids, rows.ids)
-    if len(absent := np.flatnonzero(places < 0)):
+    if table.rows is not None and len(absent := np.flatnonzero(table.rows < 0)):
         notes.append(
             f"{counted(len(absent), 'node')} without a row of features, such as "
             f"{examples(ids.take(absent))}: all their values count as missing"
         )
-        blank = sparse.csr_array((1, scaled.shape[1]), dtype=scaled.dtype)
-        if sparse.issparse(scaled):
-            scaled = sparse.csr_array(sparse.vstack([scaled, blank]))
-        else:
-            scaled = np.vstack([scaled, blank.toarray()])
-    return scaled[places]
 
 
 def _joined(
-    edges: EdgeList, weights: np.ndarray | None, rows: FeatureRows | None, saved: Schema | None
+    given: EdgeList,
+    weights: np.ndarray | None,
+    columns: dict[str, pa.Array],
+    rows: FeatureRows | None,
+    training: bool,
 ) -> Graph:
-    path, notes = edges.values.path, edges.values.notes
-    ids = edges.ids if rows is None else pc.unique(pa.concat_arrays([edges.ids, rows.ids]))
+    path, notes = given.values.path, given.values.notes
+    ids = given.ids if rows is None else pc.unique(pa.concat_arrays([given.ids, rows.ids]))
     require_node_count(len(ids), f"{path} and its features name")
     ids = ids.take(pc.sort_indices(ids))
-    pairs, unit = positions_in(edges.ids, ids)[edges.pairs], None
-    if weights is not None and len(weights):
-        # They are merged first, so that listing some edges twice does not move the median.
-        pairs, merged = heaviest_edges(pairs, weights, len(ids))
-        merged, unit = _scaled_weights(path, merged, _saved_unit(saved))
-        adjacency = mirrored(pairs[0], pairs[1], merged.astype(np.float32), len(ids))
-    else:
-        adjacency = undirected_adjacency(pairs, None, len(ids))
+    ends = positions_in(given.ids, ids)[given.pairs]
+    edges = Edges(len(ids), ends, weights if ends.size else None, given.directed, columns)
+    if training and edges.weights is not None and not (edges.weights > 0).any():
+        raise InputError(f"{path}: no edge has a weight above 0. Check {option('weight_column')}.")
     # A trained model can embed nodes that have no edges yet.
-    if adjacency.nnz == 0 and (saved is None or len(ids) == 0):
+    if edges.adjacency.nnz == 0 and (training or len(ids) == 0):
         raise InputError(f"{path} has no edge between two different nodes. Check the file.")
-    _describe_edges(edges, weights, adjacency, ids)
+    _describe_edges(edges, ids, notes)
     notes.extend(doubts_about(ids))
-
-    if rows is None or rows.matrix is None:
-        if saved is not None:
-            saved.require_graph(adjacency_checksum(adjacency))
-        graph = Graph.from_adjacency(adjacency, None)
+    table = None
+    if rows is None or rows.table is None:
         notes.append("no features were given, so they come from the edges")
-        assert graph.schema is not None
-        schema = graph.schema
     else:
-        if saved is not None:
-            saved.require_features(rows.matrix.shape[1])
-        schema = saved or replace(rows.schema, **fitted_scaling(rows.matrix))
-        graph = Graph.from_adjacency(adjacency, _node_features(rows, ids, schema, notes))
-        if saved is None:
-            _describe_scaling(schema, graph, notes)
-    schema = saved or replace(schema, weight_unit=unit)
-    return replace(graph, ids=np.array(ids.to_pylist(), dtype=object), schema=schema)
-
-
-def _describe_scaling(schema: Schema, graph: Graph, notes: list[str]) -> None:
-    centers, scales = np.array(schema.center), np.array(schema.scale)
-    if not abs(graph.features).sum():
-        raise InputError(
-            f"Every feature has the same value for all nodes. Leave out {option('features')}, and "
-            "they will be built from the edges."
-        )
-    if rescaled := int((((centers != 0) | (scales != 1)) & (scales != 0)).sum()):
-        notes.append(f"brought {counted(rescaled, 'feature')} to a common scale")
-    if constant := int((scales == 0).sum()):
-        notes.append(f"ignored {counted(constant, 'feature')} with one value for all nodes")
+        table = replace(rows.table, rows=positions_in(ids, rows.ids))
+        _describe_gaps(table, ids, notes)
+    names = np.array(ids.to_pylist(), dtype=object)
+    sides = np.asarray(pc.starts_with(ids, "target:"), np.int8) if given.bipartite else None
+    return Graph(edges, table, ids=names, sides=sides)

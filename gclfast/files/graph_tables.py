@@ -5,7 +5,6 @@ A node is known by its graph and its own id, so each graph may number its nodes 
 
 import hashlib
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from pyarrow import compute as pc
 
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
+from gclfast.data.columns import Column, require_usable
 from gclfast.data.limits import require_node_count
-from gclfast.data.schema import Column
+from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
 from gclfast.files import features
 from gclfast.files.edge_list import numbered
@@ -24,7 +24,7 @@ from gclfast.files.ends import end_columns
 from gclfast.files.ids import distinct_rows, doubts_about, require_overlap
 from gclfast.files.label_copies import RowLabels
 from gclfast.files.options import ReadOptions
-from gclfast.files.tables.table import TEXT, Table, categories, positions_in
+from gclfast.files.tables.table import TEXT, Table, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
     category_key,
@@ -36,8 +36,6 @@ from gclfast.files.vocabulary import (
 )
 
 _MISSING_CATEGORY, _FEW_VALUES = -(2**47), 30
-# These are the names of a model's node labels, and of its attributes.
-ModelColumns = tuple[Sequence[str], Sequence[str]]
 
 
 class Edges(NamedTuple):
@@ -128,9 +126,8 @@ def _category_number(value: str) -> int:
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=6).digest(), "big")
 
 
-def _node_labels(table: Table, position: int) -> np.ndarray:
-    names, codes, _ = categories(table.text(position))
-    return np.array([*map(_category_number, names), _MISSING_CATEGORY])[codes]
+def _node_labels(column: Column) -> np.ndarray:
+    return np.array([*map(_category_number, column.words or ()), _MISSING_CATEGORY])[column.values]
 
 
 def _is_text(table: Table, position: int) -> bool:
@@ -141,52 +138,46 @@ def _is_text(table: Table, position: int) -> bool:
     return 2 * len(words) > len(cells)
 
 
-def _plan(
-    nodes: Nodes,
+def _columns(
+    table: Table,
     taken: set[int],
     choices: ReadOptions,
-    model: ModelColumns,
+    model: Schema | None,
     labels: RowLabels | None,
-) -> features.Plan:
-    table = nodes.table
-    if any(model):
-        columns = [*(Column(name, ()) for name in model[0]), *map(Column, model[1])]
-        return features.plan_by_name(table, columns, "Add what is missing; cells may be empty.")
+) -> list[Column]:
+    if model is not None and model.names:
+        return features.read_columns(table, taken, choices, model, None)
     skipped = taken | features.named_positions(table, choices.drop_columns, "drop_columns")
     texts = [k for k in range(len(table.names)) if k not in skipped and _is_text(table, k)]
-    categorical = (*choices.categorical, *(table.names[k] for k in texts))
-    return features.plan_for(table, taken, replace(choices, categorical=categorical), None, labels)
+    choices = replace(choices, categorical=(*choices.categorical, *(table.names[k] for k in texts)))
+    columns = features.read_columns(table, taken, choices, None, labels)
+    return [column for column in columns if column.categorical or not column.is_empty]
 
 
 def _with_features(
-    collection: Collection,
-    nodes: Nodes,
-    keys: np.ndarray,
-    plan: features.Plan,
-    training: bool,
+    collection: Collection, nodes: Nodes, keys: np.ndarray, columns: list[Column], training: bool
 ) -> Collection:
     """`keys` sort the table's rows into the order of the collection's nodes."""
-    table, coded = nodes.table, [(k, column) for k, column in plan if column.categories is not None]
-    numeric, values = features.table_matrix(table, [p for p in plan if p not in coded], training)
-    used = [position for position, _ in (*coded, *numeric)]
+    require_usable(columns)
+    table, coded = nodes.table, [column for column in columns if column.categorical]
+    numeric = [column for column in columns if not column.categorical]
     named = pc.binary_join_element_wise(nodes.graphs, nodes.ids, pa.scalar(" / ", TEXT))
-    distinct_rows(table, named, used)
+    distinct_rows(table, named, [column.position for column in columns])
     rows = np.unique(keys, return_index=True)[1]
-    labels = np.stack([_node_labels(table, k)[rows] for k, _ in coded], 1) if coded else None
     for title, part in (("categories", coded), ("numbers", numeric)):
         if part:
-            table.note(f"{title} from {table.listed([position for position, _ in part])}")
-    for (position, _), column in zip(numeric, () if values is None else values.T, strict=True):
-        if gaps := int(np.isnan(column).sum()):
-            table.note(f"filled in {counted(gaps, 'missing value')} of {table.title(position)}")
-        elif training and not (column % 1).any() and len(np.unique(column)) <= _FEW_VALUES:
-            flag = option("categorical", table.names[position])
-            table.note(f"if {table.title(position)} holds kinds of node, pass {flag}")
+            table.note(f"{title} from {table.listed([column.position for column in part])}")
+    for column in numeric:
+        title, values = table.title(column.position), column.values
+        if gaps := int(np.isnan(values).sum()):
+            table.note(f"filled in {counted(gaps, 'missing value')} of {title}")
+        elif training and not (values % 1).any() and len(np.unique(values)) <= _FEW_VALUES:
+            table.note(f"if {title} holds kinds of node, pass {option('categorical', column.name)}")
     return replace(
         collection,
-        node_labels=labels,
-        node_attributes=None if values is None else values[rows],
-        feature_names=tuple(table.names[position] for position in used) or None,
+        node_labels=np.stack([_node_labels(c)[rows] for c in coded], 1) if coded else None,
+        node_attributes=np.stack([c.values[rows] for c in numeric], 1) if numeric else None,
+        feature_names=tuple(column.name for column in (*coded, *numeric)) or None,
     )
 
 
@@ -202,7 +193,7 @@ def joined(
     nodes: Nodes | None,
     taken: set[int],
     choices: ReadOptions,
-    model: ModelColumns,
+    model: Schema | None,
     labels: RowLabels | None,
 ) -> Collection:
     """Build the collection. The `taken` columns of the nodes' table are no features."""
@@ -235,5 +226,5 @@ def joined(
             f"has no row in {nodes.table.path}. Give each node a row, whose other cells may be "
             f"empty, or check {option('id_column')}."
         )
-    plan = _plan(nodes, taken | nodes.keys, choices, model, labels)
-    return _with_features(collection, nodes, described, plan, not any(model))
+    found = _columns(nodes.table, taken | nodes.keys, choices, model, labels)
+    return _with_features(collection, nodes, described, found, training=model is None)

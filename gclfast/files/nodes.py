@@ -1,5 +1,6 @@
 """Reads the features file and the labels file, each as rows with ids."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from scipy import sparse
 
+from gclfast.data.columns import NodeTable
 from gclfast.data.limits import require_feature_count, require_node_count
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option, worded
@@ -27,13 +29,12 @@ from gclfast.files.tables.sources import Source, frame_table, read_table
 from gclfast.files.tables.table import TEXT, Table, matches, positions_in
 from gclfast.files.tables.text import read_text, text_table
 from gclfast.files.vocabulary import counted, listed, name_key
-from gclfast.runtime.typing import Matrix
 
 
 class FeatureRows(NamedTuple):
     ids: pa.Array  # Each id stands once.
-    matrix: "Matrix | None"  # It is unscaled, or None if the file has only ids and labels.
-    schema: Schema  # This is what is known before scaling.
+    table: NodeTable | None  # It is None if the file has only ids and labels.
+    schema: Schema
     labels: LabelSource | None = None
 
 
@@ -59,7 +60,7 @@ class NodeFiles:
         choices, schema, edges = self._choices, self._schema, self._edges
         names = [choices.id_column, choices.label_column, choices.split_column, choices.name_column]
         if schema is not None and schema.named and role == "features":
-            names += [column.name for column in schema.columns or ()]
+            names += schema.names or ()
         if edges.bipartite and edges.values.named:
             names += [edges.values.names[position] for position in edges.ends]
         return Context(role, form, self._notes, names, self._known)
@@ -248,11 +249,8 @@ class NodeFiles:
             if index_lists.is_json(path, content):
                 if self._choices.row_ids is not None:
                     raise InputError(f"{path} has its own ids. Leave out {option('row_ids')}.")
-                known = self._schema.feature_count if self._schema else None
-                if self._schema is not None and self._schema.columns is None:
-                    known = self._schema.table_width or known
-                array = index_lists.read_index_lists(path, content, known, self._notes)
-                return self._from_array(path, array, labels, context)
+                array = index_lists.read_index_lists(path, content, self._notes)
+                return self._from_array(path, array, labels, context, open_ended=True)
             table = text_table(path, content, context)
         del content
         return self._from_table(table, labels, context)
@@ -265,7 +263,12 @@ class NodeFiles:
         return self._joinable(str(path), array.ids, context)
 
     def _from_array(
-        self, path: Path, array: Array, labels: LabelSource | None, context: Context
+        self,
+        path: Path,
+        array: Array,
+        labels: LabelSource | None,
+        context: Context,
+        open_ended: bool = False,
     ) -> FeatureRows:
         matrix, (rows, width) = array.matrix, array.matrix.shape
         if self._choices.categorical or self._choices.drop_columns:
@@ -283,14 +286,15 @@ class NodeFiles:
         self._notes.append(f"{path.name}: {counted(rows, 'row')} of {counted(width, 'feature')}")
         if self._schema is not None and self._schema.named:
             self._notes.append(f"{path.name}: columns are matched to the model's by order")
-        schema = self._schema or Schema(width)
-        if (known := self._row_labels(labels, ids)) and (copies := label_copies(matrix, known)):
-            shown = listed([position + 1 for position in copies])
-            self._notes.append(f"{path.name}: left out column {shown} as a copy of the labels")
-            schema = Schema(width - len(copies), table_width=width, unused_positions=tuple(copies))
-        if not (kept := schema.kept_positions(width)):
-            return FeatureRows(ids, None, Schema(1))
-        return FeatureRows(ids, matrix if len(kept) == width else matrix[:, kept], schema)
+        known = self._row_labels(labels, ids)
+        if not (known and (copies := label_copies(matrix, known))):
+            return FeatureRows(ids, NodeTable(matrix, open_ended=open_ended), Schema())
+        shown = listed([position + 1 for position in copies])
+        self._notes.append(f"{path.name}: left out column {shown} as a copy of the labels")
+        if len(copies) == width:
+            return FeatureRows(ids, None, Schema(()))
+        table = NodeTable(matrix[:, np.delete(np.arange(width), copies)])
+        return FeatureRows(ids, table, Schema(table_width=width, unused_positions=tuple(copies)))
 
     def _from_table(
         self, table: Table, labels: LabelSource | None, context: Context
@@ -301,12 +305,12 @@ class NodeFiles:
         else:
             ids = self._row_ids(table.path, len(table), context)
         taken: set[int | None] = {position}
-        named, saved = self._take_names(table, ids), self._schema and self._schema.columns
+        named, saved = self._take_names(table, ids), self._schema and self._schema.names
         if self._schema is None and choices.name_column is not None:
             # A mistyped name would otherwise be reported as text among the features.
             self.require_column("name_column", choices.name_column, table)
         # A column that the user has also made a feature stays one.
-        wanted_too = [*choices.categorical, *(column.name for column in saved or ())]
+        wanted_too = [*choices.categorical, *(saved or ())]
         if named is not None and table.names[named] not in wanted_too:
             taken.add(named)
         wanted = choices.label_column
@@ -324,20 +328,26 @@ class NodeFiles:
             taken.add(split)
         known = self._row_labels(labels, ids)
         excluded = {k for k in taken if k is not None}
-        plan = features.plan_for(table, excluded, choices, self._schema, known)
-        plan, matrix = features.table_matrix(table, plan, self._schema is None)
-        used = [place for place, _ in plan]
+        columns = features.read_columns(table, excluded, choices, self._schema, known)
+        used = [column.position for column in columns]
         if len(rows := joining.distinct_rows(table, ids, used)) < len(ids):
-            ids, matrix = ids.take(rows), None if matrix is None else matrix[rows]
+            ids, columns = ids.take(rows), [replace(c, values=c.values[rows]) for c in columns]
+        for column in columns:
+            if column.categorical and self._schema is None:
+                table.note(f"{table.title(column.position)} becomes {column.width:,} 0/1 features")
         unused = sorted(set(range(len(table.names))) - {position, *used})
-        for title, places in (("features from", used), ("no features from", unused)):
+        empty = {column.position for column in columns if column.is_empty and not self._schema}
+        filled = [place for place in used if place not in empty]
+        for title, places in (("features", filled), ("no features", sorted([*unused, *empty]))):
             if places:
-                table.note(f"{title} the column{'s' * (len(places) > 1)} {table.listed(places)}")
-        if matrix is None:
-            return FeatureRows(ids, None, Schema(1), labels)
-        columns = tuple(column for _, column in plan)
-        schema = Schema(matrix.shape[1], columns, table.named, len(table.names), tuple(unused))
-        return FeatureRows(ids, matrix, schema, labels)
+                noun = "column" if len(places) == 1 else "columns"
+                table.note(f"{title} from the {noun} {table.listed(places)}")
+        if not filled:
+            return FeatureRows(ids, None, Schema(()), labels)
+        names = tuple(column.name for column in columns)
+        categorical = tuple(column.name for column in columns if column.categorical)
+        schema = Schema(names, table.named, categorical, len(table.names), tuple(unused))
+        return FeatureRows(ids, NodeTable(tuple(columns)), schema, labels)
 
 
 def _namesakes_of_labels(table: Table, labels: LabelSource) -> set[int | None]:

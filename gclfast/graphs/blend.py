@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from gclfast.data.collection import Collection
 from gclfast.errors import InputError, option
+from gclfast.features.collection import Encoding
 from gclfast.graphs import patterns, structure
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.encoding import Encoding
 from gclfast.runtime.counter_rng import derive_key, sample
 from gclfast.runtime.typing import Matrix
 

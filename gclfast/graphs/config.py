@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
 from gclfast.errors import InputError, option, require_choice
+from gclfast.features.collection import SOURCES
 from gclfast.graphs.augment import AUGMENTATIONS, Rates
-from gclfast.graphs.encoding import SOURCES
 from gclfast.graphs.loss import Loss
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS

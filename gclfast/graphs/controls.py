@@ -4,9 +4,9 @@ import numpy as np
 
 from gclfast.backend.protocol import Backend
 from gclfast.data.collection import Collection
+from gclfast.features.collection import Encoding
 from gclfast.graphs.blend import Inputs, pattern_components
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.encoding import Encoding
 
 
 def control_rows(

@@ -12,11 +12,11 @@ from gclfast.data.collection import Collection
 from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, option, worded
+from gclfast.features.collection import Encoding
 from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig
 from gclfast.graphs.controls import control_rows
 from gclfast.graphs.encoder import Encoder
-from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.factors import factor_correlations
 from gclfast.graphs.footprint import require_memory_to_embed, require_memory_to_fit, weight_bytes
 from gclfast.graphs.loss import log_factor_probabilities, unit_factors

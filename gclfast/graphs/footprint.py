@@ -11,11 +11,11 @@ import torch
 
 from gclfast.backend.protocol import Backend
 from gclfast.data.collection import Collection
+from gclfast.features.collection import Encoding
 from gclfast.graphs.augment import augmented
 from gclfast.graphs.batches import Batch, shuffled_batches
 from gclfast.graphs.blend import FITTED_GRAPHS, block_widths
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.patterns import COLUMNS
 from gclfast.graphs.views import Viewer
 from gclfast.runtime.counter_rng import derive_key

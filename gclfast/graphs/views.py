@@ -11,9 +11,9 @@ from torch import Tensor
 
 from gclfast.backend.protocol import Backend
 from gclfast.data.collection import Collection
+from gclfast.features.collection import Encoding
 from gclfast.graphs.batches import Batch
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.encoding import Encoding
 from gclfast.graphs.sharing import Coloring, by_color, feature_coloring, refinements
 from gclfast.ops.dispatch import kernels_for
 from gclfast.runtime.transfer import upload

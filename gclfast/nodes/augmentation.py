@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gclfast.backend.operands import Adjacency, DenseFeatures, Features
 from gclfast.data.adjacency import undirected_adjacency
-from gclfast.data.graph import DENSE_ABOVE, Graph
+from gclfast.data.matrices import DENSE_ABOVE
 from gclfast.errors import DivergedError, InputError
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.parts import Augmentation, described, passes_gradient, titled
 from gclfast.nodes.view import GraphTensors, View
 from gclfast.runtime.alerts import warn_caller
@@ -78,7 +79,7 @@ def _checked(title: str, result: object, shape: torch.Size) -> tuple[Tensor, Ten
     return x, edges.long()
 
 
-def _weights(graph: Graph, edge_index: Tensor) -> Tensor:
+def _weights(graph: PreparedGraph, edge_index: Tensor) -> Tensor:
     """Return each edge's weight in the graph. A new edge gets the median one."""
     # scipy cannot index with an array that a tensor owns.
     rows, columns = edge_index.cpu().numpy().copy()
@@ -88,7 +89,7 @@ def _weights(graph: Graph, edge_index: Tensor) -> Tensor:
     return torch.from_numpy(weights).to(edge_index.device)
 
 
-def augmented(view: View, function: Augmentation, graph: Graph) -> View:
+def augmented(view: View, function: Augmentation, graph: PreparedGraph) -> View:
     title, (x, edge_index, edge_weight) = titled("augment", function), view.tensors()
     # The scaling may have appended a column, which the function does not expect.
     x, appended = x[:, : graph.feature_count].contiguous(), x[:, graph.feature_count :]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gclfast.backend.operands import Features
-from gclfast.data.structure import random_signs
+from gclfast.features.structure import random_signs
 from gclfast.runtime.gradients import backward_from
 
 COMPONENTS, _ITERATIONS = 256, 3

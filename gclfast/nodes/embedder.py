@@ -13,10 +13,9 @@ from torch import Tensor, nn
 
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
-from gclfast.data.schema import Schema
-from gclfast.data.structure import spectral_features
-from gclfast.data.units import as_in_training, for_training
 from gclfast.errors import DivergedError, InputError
+from gclfast.features.nodes import Features, prepared
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.collapse import collapse_note
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
@@ -27,7 +26,7 @@ from gclfast.nodes.footprint import (
     require_memory_to_fit,
     weight_bytes,
 )
-from gclfast.nodes.inputs import FeatureInput, GraphInput, as_graph, in_model_columns
+from gclfast.nodes.inputs import FeatureInput, GraphInput, as_graph
 from gclfast.nodes.module_encoder import require_suited
 from gclfast.nodes.parts import Augmentation, LossFunction, Parts, titled
 from gclfast.nodes.precision import effective_precision, float32_note
@@ -88,9 +87,9 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
     """
 
     noun, as_data = "node", staticmethod(as_graph)
-    _kind, _config_type = ModelKind("node-embedder", Schema), NodeConfig
+    _kind, _config_type = ModelKind("node-embedder", Features), NodeConfig
     best_settings = preset_settings(None, "best", {})
-    schema: Schema
+    schema: Features
 
     def __init__(
         self,
@@ -178,7 +177,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
 
     def control(self, name: str, data: Graph) -> Matrix:
         if name == "raw_features":
-            return data.features
+            return prepared(data).features
         return smoothed_features(data, self.backend, self.config.seed)
 
     def describe(self, data: Graph, embeddings: np.ndarray) -> Description:
@@ -199,7 +198,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
             return self.with_params({"precision": "float32"}), [note]
         return self, []
 
-    def _new_encoder(self, schema: Schema) -> Encoder:
+    def _new_encoder(self, schema: Features) -> Encoder:
         module = self.parts.copied().encoder
         return new_encoder(schema.feature_count, self._config_for(schema), module)
 
@@ -207,8 +206,11 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         return collapse_note(spectrum, self.config, self.schema.feature_count, self._part_names)
 
     def require_memory(self, data: Graph) -> float:
+        return self._require_memory_for(self._prepared(data, self._fitted_features(data)))
+
+    def _require_memory_for(self, graph: PreparedGraph) -> float:
         # What a user's own encoder allocates is not known.
-        sizes = Sizes.of(data)
+        sizes = Sizes.of(graph)
         if {"encoder", "augment"} & {*self.parts.given}:
             dense = require_memory_for_tensors(sizes, self.backend)
             if self.parts.encoder is not None:
@@ -216,23 +218,26 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         return require_memory_to_fit(sizes, self.config, self.backend, self.ranks.count)
 
     def weight_bytes(self, data: Graph) -> int:
-        return weight_bytes(Sizes.of(data), self.config)
+        graph = self._prepared(data, self._fitted_features(data))
+        return weight_bytes(Sizes.of(graph), self.config)
 
-    def _is_spectral(self, schema: Schema) -> bool:
-        """Without features, a blend starts from wider ones than the graph was given."""
+    def _is_spectral(self, schema: Features) -> bool:
+        """Without features, a blend starts from wider ones than the structural ones."""
         return self.config.readout == "blend" and schema.graph_digest is not None
 
-    def _config_for(self, schema: Schema) -> NodeConfig:
+    def _config_for(self, schema: Features) -> NodeConfig:
         if not self._is_spectral(schema):
             return self.config
         # Spectral features have unit rows already, and gain the most from smoothing.
         weight = 2 * self.config.smoothed_weight
         return replace(self.config, feature_scaling="none", smoothed_weight=weight)
 
-    def _with_inputs(self, graph: Graph, schema: Schema) -> Graph:
-        if not self._is_spectral(schema):
-            return graph
-        return replace(graph, features=spectral_features(graph.adjacency, self.config.seed))
+    def _fitted_features(self, graph: Graph) -> Features:
+        any_unit = self.config.feature_scaling != "none"
+        return Features.fit(graph, scale_arrays=self.preset != "paper", any_unit=any_unit)
+
+    def _prepared(self, graph: Graph, schema: Features) -> PreparedGraph:
+        return schema.prepare(graph, self.config.seed if self._is_spectral(schema) else None)
 
     @outside_inference_mode
     def fit(
@@ -247,8 +252,8 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
 
         Args:
             data: A PyG `Data`, a networkx graph, a scipy sparse adjacency, or a graph from
-                `load_dataset` or `read_graph`. Edges are taken as undirected. Very small features,
-                and weights far from 1, are multiplied by a constant that the model keeps.
+                `load_dataset` or `read_graph`. Edges are taken as undirected. The model learns
+                and keeps the scaling of the columns and of the weights.
             features: With an adjacency or a networkx graph, an array, a sparse matrix or a data
                 frame that has a row for each node. A graph without features gets structural ones,
                 which tie the model to that graph.
@@ -326,14 +331,15 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
 
     def _set_up(
         self, data: GraphInput, features: FeatureInput
-    ) -> LocalWork[tuple[Graph, Schema, Trainer]]:
+    ) -> LocalWork[tuple[PreparedGraph, Features, Trainer]]:
         self.require_parts()
-        graph, config = as_graph(data, features), self.config
-        if graph.node_count < 2:
+        given, config = as_graph(data, features), self.config
+        if given.node_count < 2:
             raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
-        graph, schema = for_training(graph, config.feature_scaling != "none")
+        schema = self._fitted_features(given)
+        graph = self._prepared(given, schema)
         if self.checks_memory:
-            self.require_memory(graph)
+            self._require_memory_for(graph)
         if config.epochs and (note := float32_note(self.backend, config.precision)):
             warn_caller(note, RuntimeWarning)
         common = {}
@@ -345,7 +351,6 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
                 "graph": f"{graph.node_count} nodes, {graph.edge_count} edges",
                 "graph's checksum": zlib.crc32(graph.digest().encode()),
             }
-        graph = self._with_inputs(graph, schema)
         trainer = Trainer(graph, self._config_for(schema), self.backend, self.ranks, self.parts)
         if config.width not in (NodeConfig.width, trainer.encoder.width):
             warn_caller(
@@ -369,7 +374,7 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
         from gclfast.answers.embeddings import Embeddings  # It loads pandas.
 
         self._trained()
-        graph = in_model_columns(data, features, self.schema)
+        graph = as_graph(data, features)
         values = self._embedded(graph).cpu().numpy()
         return Embeddings(values, Items.of(graph), self, self._verbose)
 
@@ -390,16 +395,14 @@ class NodeEmbedder(Embedder[NodeConfig, Encoder]):
             torch.Size([300, 16])
         """
         self._trained()
-        return self._embedded(in_model_columns(data, features, self.schema))
+        return self._embedded(as_graph(data, features))
 
     @torch.no_grad()
-    def _embedded(self, graph: Graph) -> Tensor:
-        encoder, graph = self._trained(), as_in_training(graph, self.schema)
+    def _embedded(self, data: Graph) -> Tensor:
+        encoder, graph = self._trained(), self._prepared(data, self.schema)
         if self.checks_memory and self.parts.encoder is None:
             require_memory_to_embed(Sizes.of(graph), self.config, self.backend)
         with self._reading(), progress("embedding", shown=self._verbose):
-            embeddings = encoder.embed(
-                encoder.whole_view(self.backend, self._with_inputs(graph, self.schema))
-            )
+            embeddings = encoder.embed(encoder.whole_view(self.backend, graph))
         require_finite(embeddings, len(self.history))
         return embeddings

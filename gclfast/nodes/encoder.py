@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.operands import Features
 from gclfast.backend.protocol import Backend
-from gclfast.data.graph import Graph
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.blend import Blend
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.scaling import SCALINGS
@@ -37,7 +37,7 @@ class Encoder(nn.Module, ABC):
         self.width = config.width
         self.blend = Blend(self.feature_count, config) if config.readout == "blend" else None
 
-    def prepare(self, backend: Backend, graph: Graph) -> None:
+    def prepare(self, backend: Backend, graph: PreparedGraph) -> None:
         """Measure what training needs of its graph, and move to the device."""
         if self.scaling is not None:
             self.scaling.fit(graph.features)
@@ -48,7 +48,7 @@ class Encoder(nn.Module, ABC):
             return backend.features(matrix)
         return self.scaling.features(backend, matrix)
 
-    def whole_view(self, backend: Backend, graph: Graph) -> View:
+    def whole_view(self, backend: Backend, graph: PreparedGraph) -> View:
         features = self.features(backend, graph.features)
         adjacency = backend.adjacency(graph.adjacency).normalized()
         layout = Layout(graph, self.width, backend.device)
@@ -79,7 +79,7 @@ class Encoder(nn.Module, ABC):
         return linear(values, self.projection)
 
     @torch.no_grad()
-    def calibrate(self, backend: Backend, graph: Graph) -> Tensor | None:
+    def calibrate(self, backend: Backend, graph: PreparedGraph) -> Tensor | None:
         """Fit the readout to the training graph. Return some embeddings, if that has made any."""
         if self.blend is None:
             return None

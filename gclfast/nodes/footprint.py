@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.protocol import Backend
-from gclfast.data.graph import Graph
-from gclfast.data.structure import SPECTRAL_COLUMNS
 from gclfast.errors import option
+from gclfast.features.prepared import PreparedGraph
+from gclfast.features.structure import SPECTRAL_COLUMNS
 from gclfast.nodes.components import COMPONENTS
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.landmarks import LANDMARKS
@@ -37,8 +36,8 @@ class Sizes(NamedTuple):
     given: bool = True  # This is false if the features are built from the edges.
 
     @classmethod
-    def of(cls, graph: Graph) -> "Sizes":
-        entries = None if isinstance(graph.features, np.ndarray) else graph.features.nnz
+    def of(cls, graph: PreparedGraph) -> "Sizes":
+        entries = getattr(graph.features, "nnz", None) if graph.has_features else None
         return cls(
             graph.node_count, graph.edge_count, graph.feature_count, entries, graph.has_features
         )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gclfast.backend.protocol import Backend
-from gclfast.data.graph import Graph
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
 from gclfast.nodes.sharding import SliceBuffers
@@ -90,7 +90,7 @@ class Gcn(Encoder):
         if "own" in readout:
             yield view.features.project(self.weights[0])
 
-    def calibrate(self, backend: Backend, graph: Graph) -> Tensor | None:
+    def calibrate(self, backend: Backend, graph: PreparedGraph) -> Tensor | None:
         """Record the blocks' means on the training graph, so that any graph is centred alike."""
         if len(self.readout) > 1:
             blocks = self.blocks(self.whole_view(backend, graph), self.readout)

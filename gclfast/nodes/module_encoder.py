@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from gclfast.backend.protocol import Backend
-from gclfast.data.graph import Graph
 from gclfast.errors import DivergedError, GclfastError, InputError, option
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
 from gclfast.nodes.parts import described, passes_gradient, titled
@@ -57,7 +57,7 @@ class ModuleEncoder(Encoder):
         self._frozen = [layer for layer in module.modules() if _is_frozen(layer)]
 
     @torch.no_grad()
-    def prepare(self, backend: Backend, graph: Graph) -> None:
+    def prepare(self, backend: Backend, graph: PreparedGraph) -> None:
         """Call the module once, which makes its lazy layers and shows its width."""
         super().prepare(backend, graph)
         try:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.operands import CenteredFeatures, Features
 from gclfast.backend.protocol import Backend
-from gclfast.data.schema import Schema, fitted_scaling
+from gclfast.data.scaling import Scaling, fitted_scaling
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Matrix
 
@@ -68,12 +68,11 @@ class UnitRows(FeatureScaling):
     def fit(self, matrix: Matrix) -> None:
         rows = matrix[sampled_rows(matrix.shape[0], _FITTED_ROWS)]
         scaling, rarity = fitted_scaling(rows), (1 + rows.shape[0]) / (1 + (rows != 0).sum(0))
-        self.mean.copy_(torch.tensor(scaling["center"], device="cpu"))
-        self.scale.copy_(torch.from_numpy(np.sqrt(1 + np.log(rarity)) * scaling["scale"]))
+        self.mean.copy_(torch.tensor(scaling.center, device="cpu"))
+        self.scale.copy_(torch.from_numpy(np.sqrt(1 + np.log(rarity)) * scaling.scale))
 
     def features(self, backend: Backend, matrix: Matrix) -> Features:
-        center, scale = tuple(self.mean.tolist()), tuple(self.scale.tolist())
-        rows = Schema(len(scale), center=center, scale=scale).scaled(matrix)
+        rows = Scaling(tuple(self.mean.tolist()), tuple(self.scale.tolist())).apply(matrix)
         ones = np.ones((rows.shape[0], 1), np.float32)
         if isinstance(rows, np.ndarray):
             rows = np.hstack([rows, ones])

@@ -13,8 +13,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from gclfast.data.graph import Graph
 from gclfast.errors import InputError
+from gclfast.features.prepared import PreparedGraph
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.operator import FirstOrderFunction
@@ -42,7 +42,7 @@ class Layout:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: PreparedGraph,
         width: int,
         device: torch.device,
         ranks: Ranks | None = None,

@@ -7,9 +7,8 @@ from torch import Tensor
 from gclfast.backend.operands import Adjacency
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Graph
-from gclfast.data.structure import spectral_features
-from gclfast.data.units import for_training
 from gclfast.evaluation.geometry import unit_rows_
+from gclfast.features.nodes import Features
 from gclfast.nodes.components import feature_axes
 from gclfast.nodes.scaling import UnitRows
 from gclfast.ops.buffers import by_slices_
@@ -31,9 +30,9 @@ def smooth_(adjacency: Adjacency, rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def smoothed_features(graph: Graph, backend: Backend, seed: int = 0) -> np.ndarray:
+def smoothed_features(data: Graph, backend: Backend, seed: int = 0) -> np.ndarray:
     """Return the features' principal components, smoothed, or else the spectral features."""
-    graph = for_training(graph, standardized=True)[0]
+    graph = Features.fit(data, scale_arrays=True).prepare(data, spectral_seed=seed)
     with without_autocast(backend.device):
         if graph.has_features:
             scaling = UnitRows(graph.feature_count)
@@ -42,6 +41,6 @@ def smoothed_features(graph: Graph, backend: Backend, seed: int = 0) -> np.ndarr
             rows = features.project(feature_axes(features, scaling.columns, seed, backend.device))
             rows -= rows.mean(0)
         else:
-            rows = torch.from_numpy(spectral_features(graph.adjacency, seed)).to(backend.device)
+            rows = torch.from_numpy(graph.features).to(backend.device)
         adjacency = backend.adjacency(graph.adjacency).normalized()
         return unit_rows_(smooth_(adjacency, rows)).cpu().numpy()

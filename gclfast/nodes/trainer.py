@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.operands import hidden_columns, sharing_work, without_columns
 from gclfast.backend.protocol import Backend
-from gclfast.data.graph import Graph
+from gclfast.features.prepared import PreparedGraph
 from gclfast.nodes.augmentation import augmented
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.encoder import Encoder
@@ -45,7 +45,7 @@ class Trainer:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: PreparedGraph,
         config: NodeConfig,
         backend: Backend,
         ranks: Ranks | None = None,

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from gclfast.data.collection import Collection
+from gclfast.data.graph import Graph
 from gclfast.errors import InputError, option
+from gclfast.features.nodes import prepared
 from gclfast.runtime.atomic import current
 from gclfast.runtime.results import ResultFolder, checkpoint_name
 from gclfast.runtime.typing import Json
@@ -26,6 +29,11 @@ class Origin(NamedTuple):
     kind: str  # It is "node" or "graph".
     preset: str
     reading: Json  # These keywords of the readers apply again when the run is resumed.
+
+
+def training_digest(data: Graph | Collection) -> str:
+    """Return the checksum that ties a checkpoint to its data. A graph's is taken after scaling."""
+    return prepared(data).digest() if isinstance(data, Graph) else data.digest()
 
 
 def _remedy() -> str:

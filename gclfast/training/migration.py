@@ -69,28 +69,47 @@ _GRAPH_SETTINGS: Json = {
     "encoder_width": None,
     "pattern_contrast": 0.0,
 }
-_NODE_FEATURES: Json = {
-    "columns": None,
-    "named": False,
-    "table_width": None,
-    "unused_positions": [],
-    "center": None,
-    "scale": None,
-    "graph_digest": None,
-    "id_column": None,
-    "source_column": None,
-    "target_column": None,
-    "weight_column": None,
-    "weight_unit": None,
-    "edge_format": None,
-    "bipartite": None,
-    "feature_side": None,
-    "name_column": None,
-    "label_kind": None,
-}
-_GRAPH_FEATURES: Json = {"categories": [], "center": [], "scale": [], "names": [], "read_with": []}
+# A model of nodes kept these keywords of its reader beside its features.
+_NODE_READING = (
+    "id_column",
+    "source_column",
+    "target_column",
+    "weight_column",
+    "edge_format",
+    "bipartite",
+    "name_column",
+    "label_kind",
+)
 # With these keywords, today's readers give the data that a checkpoint of format 1 was trained on.
 _READING: Json = {"keep_label_copies": True}
+
+
+def _node_features(stored: Json) -> Json:
+    features = {k: v for k, v in stored.items() if k not in (*_NODE_READING, "columns")}
+    features["read_with"] = {k: stored[k] for k in _NODE_READING if stored.get(k) is not None}
+    if stored.get("graph_digest") is not None:
+        features["names"] = []
+    elif (columns := stored.get("columns")) is not None:
+        features["names"] = [column["name"] for column in columns]
+        features["categorical"] = [column["name"] for column in columns if column["categories"]]
+        features["kinds"] = [
+            {"kind": "categories", "categories": column["categories"]}
+            if column["categories"]
+            else {"kind": "numbers"}
+            for column in columns
+        ]
+    return features
+
+
+def _collection_features(stored: Json) -> Json:
+    names = stored.get("names", [])
+    labels = len(stored.get("categories", [])) if "labels" in stored["source"] else 0
+    return stored | {
+        "names": names or None,
+        "named": bool(names),
+        "categorical": names[:labels],
+        "read_with": dict(stored.get("read_with", [])),
+    }
 
 
 def migrated(record: Json, tensors: dict[str, Tensor]) -> tuple[Json, dict[str, Tensor]]:
@@ -107,7 +126,7 @@ def migrated(record: Json, tensors: dict[str, Tensor]) -> tuple[Json, dict[str, 
         kept = len(record["history"]) == settings["epochs"]
         return record | {"reading": _READING, "kept": kept}, tensors
     record["parts"] = record.get("parts", {})
-    record["features"] = (_NODE_FEATURES if of_nodes else _GRAPH_FEATURES) | record["features"]
+    record["features"] = (_node_features if of_nodes else _collection_features)(record["features"])
     added = {}
     if "predictor.mean" in tensors:
         added["embedding_mean"] = tensors["predictor.mean"]

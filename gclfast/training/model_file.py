@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from gclfast.data.schema import Column
+from gclfast.data.schema import Schema
 from gclfast.errors import InputError, worded
+from gclfast.features.record import as_record, from_record, unknown_names
 from gclfast.runtime.atomic import current, write_json
 from gclfast.runtime.results import DESCRIPTION, WEIGHTS
 from gclfast.runtime.typing import Json
@@ -29,7 +30,7 @@ _REMEDY = "Copy the model's folder again, or train again."
 
 class ModelKind(NamedTuple):
     name: str
-    schema_type: type  # This is the dataclass that says how the features are made.
+    schema_type: type[Schema]  # This is the dataclass that says how the features are made.
 
 
 class SavedModel(NamedTuple):
@@ -44,25 +45,9 @@ class SavedModel(NamedTuple):
     embedding_mean: Tensor | None
 
 
-def _schema_record(schema: object) -> Json:
-    record = dict(vars(schema))
-    if record.get("columns") is not None:
-        record["columns"] = [column._asdict() for column in record["columns"]]
-    return record
-
-
-def _schema(record: Json, schema_type: type) -> object:
-    def frozen(value: object) -> Any:
-        if isinstance(value, dict):
-            return Column(value["name"], frozen(value["categories"]))
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    return schema_type(**{name: frozen(value) for name, value in record.items()})
-
-
 def write_model(folder: Path, model: SavedModel) -> None:
     """Write both files. `folder` should be a staging folder, so that they change together."""
-    features = _schema_record(model.schema)
+    features = as_record(model.schema)
     record = {"features_sha256": json_checksum(features), "config": model.settings}
     extras: Json = {"preset": model.preset, "parts": model.parts}
     tensors = dict(model.weights)
@@ -97,8 +82,8 @@ def _description(folder: Path) -> Json:
         raise InputError(f"{path} is damaged: it is not valid JSON. {_REMEDY}") from error
 
 
-def _require_known(path: Path, names: Json, owner: type) -> None:
-    if unknown := sorted(set(names).difference(field.name for field in fields(owner))):
+def _require_known(path: Path, unknown: list[str]) -> None:
+    if unknown:
         raise InputError(
             f"{path} has the setting {unknown[0]!r}, which this gclfast does not know. Upgrade "
             "gclfast, if a newer one saved the model."
@@ -111,8 +96,9 @@ def read_model(folder: Path, kind: ModelKind, config_type: type) -> SavedModel:
     weights, record, checksum = read_tensors(current(folder, WEIGHTS), _REMEDY)
     try:
         stored, weights = migrated(description | record, weights)
-        _require_known(path, description["config"] | stored["config"], config_type)
-        _require_known(path, stored["features"], kind.schema_type)
+        settings = set(description["config"] | stored["config"])
+        _require_known(path, sorted(settings.difference(f.name for f in fields(config_type))))
+        _require_known(path, unknown_names(stored["features"], kind.schema_type))
         if (
             description["weights_sha256"] != checksum
             or record["features_sha256"] != json_checksum(description["features"])
@@ -127,7 +113,7 @@ def read_model(folder: Path, kind: ModelKind, config_type: type) -> SavedModel:
             predictor = Predictor.taken_from(weights, record["predictor"])
         return SavedModel(
             settings=stored["config"],
-            schema=_schema(stored["features"], kind.schema_type),
+            schema=from_record(stored["features"], kind.schema_type),
             history=[Epoch(**epoch) for epoch in stored["history"]],
             embedding_mean=weights.pop(_MEAN, None),
             weights=weights,

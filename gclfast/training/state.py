@@ -15,8 +15,9 @@ class MisfitError(InputError):
 def live_state(modules: Mapping[str, nn.Module], optimizer: Adam) -> dict[str, Tensor]:
     parts = {name: modules[name].state_dict() for name in modules} | {"adam": optimizer.state()}
     state = {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
-    # A blend is fitted after the last step, and so decides none.
-    return {name: value for name, value in state.items() if not name.startswith("encoder.blend.")}
+    # The scaling follows from the data, and a blend is fitted after the last step.
+    fitted = ("encoder.scaling.", "encoder.blend.")
+    return {name: value for name, value in state.items() if not name.startswith(fitted)}
 
 
 def snapshot(state: dict[str, Tensor]) -> dict[str, Tensor]:

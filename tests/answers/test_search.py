@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ import gclfast
 from gclfast.answers import candidates, index, search
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
-from gclfast.data.schema import Schema
 from support.inputs import noise, random_graph
 
 
@@ -24,8 +25,8 @@ def two_sides(users, films, edges):
     )
     graph = Graph.from_arrays(pairs, np.ones((users + films, 1)))
     ids = [f"source:{k}" for k in range(users)] + [f"target:{k}" for k in range(films)]
-    schema = Schema(1, bipartite=True)
-    return Graph(graph.adjacency, graph.features, ids=np.array(ids, object), schema=schema)
+    sides = np.repeat(np.int8([0, 1]), [users, films])
+    return replace(graph, ids=np.array(ids, object), sides=sides)
 
 
 def cosines(result):

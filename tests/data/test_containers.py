@@ -238,7 +238,7 @@ def test_mixed_and_nullable_frames_are_features():
     assert Collection.from_pyg([Data(codes, EDGES)]).node_labels.T.tolist() == [[0, 1, 2] * 4]
     codes.loc[7, "atom"] = pd.NA
     with pytest.raises(InputError, match="node 7 hold NaN"):
-        Graph.from_scipy(ADJACENCY, codes)
+        NodeEmbedder().fit(ADJACENCY, codes)
 
 
 def test_labels_and_masks_are_found_by_their_index():

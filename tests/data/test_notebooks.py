@@ -97,7 +97,7 @@ def test_an_adjacency_frame_and_a_networkx_graph_are_read_as_edges():
 )
 def test_a_bad_frame_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
-        gclfast.read_graph(*arguments)
+        model().fit(gclfast.read_graph(*arguments))
 
 
 def people(kind=nx.Graph):
@@ -192,14 +192,15 @@ def test_a_model_does_not_scale_its_graphs_data_again(features):
     fitted = model().fit(graph)
     data = graph.to_pyg()
     for form in (data, Data(**data.to_dict()), Batch.from_data_list([data]), Graph.from_pyg(data)):
-        assert torch.equal(fitted.transform(form), fitted.transform(graph))
+        torch.testing.assert_close(fitted.transform(form), fitted.transform(graph))
 
 
 def test_data_keeps_what_a_model_needs_to_know_of_its_columns():
-    ages = NODES[["id", "age"]]
-    fitted = model().fit(gclfast.read_graph(EDGES, ages))
-    with pytest.raises(InputError, match="scaled by their own statistics"):
-        fitted.transform(gclfast.read_graph(EDGES, ages.assign(age=ages.age * 2)).to_pyg())
+    nodes = NODES[["id", "age", "town"]].assign(age=[30, 40, 50, 21])
+    fitted = model().fit(gclfast.read_graph(EDGES, nodes, categorical="town"))
+    later = nodes.assign(age=nodes.age * 2, town="Ely")[["id", "town", "age"]]
+    graph = gclfast.read_graph(EDGES, later, categorical="town")
+    assert torch.equal(fitted.transform(graph.to_pyg()), fitted.transform(graph))
     source, frame = nx.path_graph(3), pd.DataFrame({"a": [1.0, 2, 3], "b": [0.0, 5, 1]})
     expected = fitted.fit_transform(source, frame)
     swapped = Graph.from_networkx(source, frame[["b", "a"]]).to_pyg()

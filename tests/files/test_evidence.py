@@ -134,7 +134,7 @@ def test_a_matrix_with_names(corner, size):
         text = " ".join(f'"{name}"' for name in names) + "\n" + as_text(rows, " ")
     graph = read_graph(put("e", text), weight_column="weight")
     expected = PATH[:size, :size][::-1, ::-1]
-    np.testing.assert_allclose(dense(graph.adjacency), expected / np.median(expected[expected > 0]))
+    np.testing.assert_allclose(dense(graph.adjacency), expected)
 
 
 def test_a_bare_matrix_is_read_only_if_it_cannot_be_a_list():

@@ -13,6 +13,7 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from gclfast import GclfastError, TextFormat, read_graph
+from gclfast.features.nodes import Features, prepared
 from support.samples import assert_same_graph, community_files, dense, pairs_of, put
 
 BANNER = "%%MatrixMarket matrix coordinate"
@@ -40,7 +41,7 @@ def test_parquet(tables):
 def test_parquet_faults(tables):
     tables[1].assign(born=pd.Timestamp(0)).to_parquet("f")
     with pytest.raises(GclfastError, match="--drop-columns born"):
-        read_graph("edges.csv", "f")
+        Features.fit(read_graph("edges.csv", "f"))
     with pytest.raises(GclfastError, match="not valid Parquet"):
         read_graph(put("e", Path("f").read_bytes()[:-20]))
 
@@ -70,7 +71,7 @@ graph
 def test_gml_with_repeats_exponents_and_an_isolated_node():
     graph = read_graph(put("g", GML), weight_column="value")
     assert graph.ids.tolist() == ["5", "6", "7", "8"]
-    np.testing.assert_allclose(dense(graph.adjacency)[1], [0.5, 0, 1.5, 0], rtol=1e-6)
+    np.testing.assert_allclose(dense(prepared(graph).adjacency)[1], [0.5, 0, 1.5, 0], rtol=1e-6)
 
 
 def test_gml_nodes_join_on_an_attribute_once_it_is_named():
@@ -89,7 +90,7 @@ def test_matrix_market(symmetry, storage):
     put("m.gz", gzip.compress(Path("m.mtx").read_bytes()))
     graph = read_graph("m.gz", weight_column="weight")
     assert graph.ids.tolist() == ["1", "2", "3", "4"]
-    np.testing.assert_allclose(dense(graph.adjacency), matrix / 2)
+    np.testing.assert_allclose(dense(graph.adjacency), matrix)
 
 
 def test_matrix_market_numbers_an_array_from_1():
@@ -199,9 +200,12 @@ def test_json_lists_of_indices():
     put("f", json.dumps({"b": [3, 0, 3], "a": [], "c": [1]}).encode("utf-16"))
     graph = read_graph(put("e", "a,b\n"), "f")
     assert dense(graph.features).tolist() == [[0, 0, 0, 0], [1, 0, 0, 1], [0, 1, 0, 0]]
-    later = read_graph("e", put("f", '{"a": [1, 9], "b": [0]}'), schema=graph.schema)
+    fitted = Features.fit(graph)
+    with pytest.warns(UserWarning, match="beyond the model's"):
+        later = fitted.prepare(read_graph("e", put("f", '{"a": [1, 9], "b": [0]}')))
     assert dense(later.features).tolist() == [[0, 1, 0, 0], [1, 0, 0, 0]]
-    assert any("beyond the model's" in note for note in later.notes)
+    narrow = fitted.prepare(read_graph("e", put("f", '{"a": [1], "b": [0]}')))
+    assert narrow.digest() == later.digest()
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_whole_graphs_find_their_columns_by_name(dtype):
 
     arrays = GRAPH.features, -GRAPH.features
     expected = trained(*arrays).transform(graphs(*arrays))
-    assert "names" not in json.loads(Path("model/model.json").read_text())["features"]
+    assert json.loads(Path("model/model.json").read_text())["features"]["names"] is None
     model = trained(FRAME, -REORDERED)
     assert torch.equal(model.transform(graphs(REORDERED, -FRAME)), expected)
     with pytest.raises(InputError, match="lacks the column 'age'"):
@@ -148,7 +148,7 @@ def test_a_number_names_a_column_as_its_text_does():
     found = read_graph(*files, **numbers, weight_column=3, categorical=[2], drop_columns=3)
     expected = read_graph(*files, **texts, weight_column="3", categorical="2", drop_columns=["3"])
     assert_same_graph(found, expected)
-    assert fitted(found).schema == expected.schema
+    assert fitted(found).schema == fitted(expected).schema
     np.save("rows.npy", GRAPH.features)
     put("e", as_text(EDGES.T))
     assert_same_graph(*(read_graph("e", "rows.npy", row_ids=first) for first in (0, "0")))

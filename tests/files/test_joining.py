@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gclfast import GclfastError, read_graph
+from gclfast.features.nodes import Features, prepared
 from support.samples import as_text, assert_same_graph, community_rows, dense, put
 
 
@@ -22,7 +23,9 @@ def test_what_was_merged_and_ignored_is_counted():
     graph = read_graph("e", "f", put("l", "id,label\na,p\nb,q\nd,\nz,q\nghost,p\n"))
     assert graph.ids.tolist() == ["a", "b", "c", "d", "z"]
     assert graph.labels.tolist() == [0, 1, -1, -1, 1]
-    assert dense(graph.features).tolist() == [[-1, 0], [0, 0], [0, 0], [0, 0], [1, 0]]
+    assert dense(graph.features).tolist() == [[1, 5], [2, 5], [2, 5], [2, 5], [3, 5]]
+    assert dense(prepared(graph).features).tolist() == [[-1, 0], [0, 0], [0, 0], [0, 0], [1, 0]]
+    assert told(Features.fit(graph), "ignored 1 feature with one value")
     for words in (
         "edges from column 'from' to column 'to'",
         "ignored the edges' columns 'kind'",
@@ -33,7 +36,6 @@ def test_what_was_merged_and_ignored_is_counted():
         "merged 1 repeated row",
         "filled in 1 missing value",
         "2 nodes without a row of features",
-        "ignored 1 feature with one value",
         "ignored 1 row whose id is in no other file, such as 'ghost'",
         "2 classes on 3 nodes, 2 unlabelled",
         "one node each has the class 'p'",
@@ -79,14 +81,15 @@ def test_the_column_that_does_match_is_named():
 )
 def test_files_that_do_not_fit(features, labels, options, cause):
     with pytest.raises(GclfastError, match=cause):
-        read_graph("e", features and put("f", features), labels and put("l", labels), **options)
+        files = features and put("f", features), labels and put("l", labels)
+        Features.fit(read_graph("e", *files, **options))
 
 
 def test_a_text_column_offers_three_remedies_that_work():
     put("f", "id,x,city\na,1,Oslo\nb,0,Rome\nc,1,oslo\nd,0,\n")
     remedies = "--label-column city .* --categorical city .* --drop-columns city"
     with pytest.raises(GclfastError, match=f"line 2: 'Oslo' .*{remedies}"):
-        read_graph("e", "f")
+        Features.fit(read_graph("e", "f"))
     assert read_graph("e", "f", drop_columns=["CITY"]).feature_count == 1
     labelled = read_graph("e", "f", label_column="city")
     assert (labelled.feature_count, labelled.labels.tolist()) == (1, [0, 1, 0, -1])
@@ -97,13 +100,14 @@ def test_a_text_column_offers_three_remedies_that_work():
 @pytest.mark.parametrize("labels", ["f", "l"])
 def test_labels_never_reach_the_features(labels):
     put("f", "id,x,label\na,1,0\nb,0,1\nc,0,1\n"), put("l", "id,Label\na,0\nb,1\nc,1\n")
-    assert [column.name for column in read_graph("e", "f", labels).schema.columns] == ["x"]
+    assert read_graph("e", "f", labels).feature_names == ("x",)
     assert told(read_graph("e", "f"), "column 'label' is used as a feature")
 
 
 def test_a_table_of_only_ids_and_labels_gets_structural_features():
     graph = read_graph("e", put("f", "id,club\na,p\nb,q\n"), label_column="club")
-    np.testing.assert_array_equal(graph.features, read_graph("e").features)
+    assert graph.features is None
+    np.testing.assert_array_equal(prepared(graph).features, prepared(read_graph("e")).features)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +129,7 @@ def test_labels(cells, names, classes):
 def test_a_columns_scale_and_offset_make_no_difference(factor, offset):
     def features(values):
         put("f", as_text([("id", "x"), *zip("abcd", values, strict=True)]))
-        return read_graph("e", "f").features
+        return prepared(read_graph("e", "f")).features
 
     values = np.array([1.0, 2, 4, 9])
     np.testing.assert_allclose(features(values * factor + offset), features(values), atol=1e-4)
@@ -133,7 +137,7 @@ def test_a_columns_scale_and_offset_make_no_difference(factor, offset):
 
 def test_mostly_zero_columns_keep_their_zeros():
     graph = read_graph("e", put("f", "id,x\na,0\nb,500\nc,0\nd,0\n"))
-    assert dense(graph.features).ravel().tolist() == [0, 1, 0, 0]
+    assert dense(prepared(graph).features).ravel().tolist() == [0, 1, 0, 0]
 
 
 def test_weights():
@@ -141,7 +145,8 @@ def test_weights():
     graph = read_graph("e", weight_column="w")
     expected = np.zeros((5, 5))
     expected[[0, 1, 2, 0], [1, 2, 3, 2]] = 2, 0.5, 1, 1
-    np.testing.assert_allclose(dense(graph.adjacency), expected + expected.T)
+    np.testing.assert_allclose(dense(graph.adjacency), 200 * (expected + expected.T))
+    np.testing.assert_allclose(dense(prepared(graph).adjacency), expected + expected.T)
     assert told(graph, "keeping the largest") and told(graph, "median weight to 1 edge")
     assert set(read_graph("e").adjacency.data) == {1}
     with pytest.raises(GclfastError, match="line 2: the weight -1 is negative"):
@@ -150,9 +155,7 @@ def test_weights():
 
 def test_networkx_dictionaries_hold_weights():
     put("e", "1 2 {'weight': 1}\n2 3 {'kind': 'a b', 'weight': 3.0}\n")
-    np.testing.assert_allclose(
-        dense(read_graph("e", weight_column="3").adjacency)[1], [0.5, 0, 1.5]
-    )
+    np.testing.assert_allclose(dense(read_graph("e", weight_column="3").adjacency)[1], [1, 0, 3])
 
 
 def test_repeats_do_not_move_the_unit_of_weight():

@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 
 from gclfast import GraphEmbedder, NodeEmbedder, read_collection, read_graph
+from gclfast.features.nodes import Features
 from support.fixtures import command
 from support.samples import as_text, dense, put
 
@@ -26,7 +27,7 @@ SOME = IDS % 4 != 0
 
 
 def names(graph):
-    return [column.name for column in graph.schema.columns]
+    return list(graph.feature_names)
 
 
 def trained(graph):
@@ -151,7 +152,8 @@ def test_index_lists_keep_their_numbers():
     put("f.json", json.dumps({k: [int(TEAMS[k]), 3 + k % 5] for k in IDS}))
     graph = read_graph(EDGES, "f.json", WORDS)
     assert dense(graph.features).argmax(1).tolist() == (graph.ids.astype(int) % 5).tolist()
-    assert read_graph(EDGES, "f.json", schema=graph.schema).digest() == graph.digest()
+    fitted = Features.fit(graph)
+    assert fitted.prepare(read_graph(EDGES, "f.json")).digest() == fitted.prepare(graph).digest()
 
 
 @pytest.mark.parametrize(("labels", "copy"), [(TEAMS, WORDS), (CELSIUS, CELSIUS + 273.15)])

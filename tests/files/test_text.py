@@ -221,7 +221,7 @@ def values_read(cells, separator=";", **form):
     put("e", "from,to\na,b\nb,c\n")
     put("f", as_text([("id", "x"), *zip("abc", cells, strict=True)], separator))
     graph = read_graph("e", "f", formats={"features": TextFormat(**form)})
-    return dense(graph.features)[:, 0] / graph.schema.scale[0] + graph.schema.center[0]
+    return dense(graph.features)[:, 0]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from scipy import sparse
 from gclfast import GclfastError, NodeEmbedder, read_graph
 from gclfast.data.graph import Graph
 from gclfast.evaluation.splits import labelled_split
+from gclfast.features.nodes import prepared
 from support.samples import (
     QUICK,
     as_text,
@@ -93,7 +94,7 @@ def test_a_thousand_labelled_nodes_split_100_100_800():
     put("l", as_text((node, node % 4 if node < 1000 else "") for node in range(1200)))
     graph = read_graph("e", None, "l")
     data = SimpleNamespace(
-        x=graph.features,
+        x=prepared(graph).features,
         edge_index=np.array(graph.adjacency.nonzero()),
         y=torch.tensor(graph.labels),
     )
@@ -163,8 +164,8 @@ def test_structural_features_recover_communities():
 
 def test_structural_features_tell_separate_cliques_apart():
     graph = Graph.from_scipy(sparse.csr_array(np.kron(np.eye(3), np.ones((5, 5)))))
-    assert np.isfinite(graph.features).all()
-    features, labels = torch.from_numpy(graph.features), np.arange(15) // 5
+    features, labels = torch.from_numpy(prepared(graph).features), np.arange(15) // 5
+    assert features.isfinite().all() and features.shape[1] == graph.feature_count
     assert share_of_neighbors_in_the_same_class(features, labels) == 1
 
 

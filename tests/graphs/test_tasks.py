@@ -24,7 +24,7 @@ from gclfast.evaluation import ridge, svm
 from gclfast.evaluation.folds import labelled_folds
 from gclfast.evaluation.ranking import split_scores
 from gclfast.evaluation.task import Scoring
-from gclfast.graphs.encoding import Encoding
+from gclfast.features.collection import Encoding
 from gclfast.graphs.tasks import finetuning as finetune
 from gclfast.graphs.tasks.classes import Classes
 from support.collections import rings

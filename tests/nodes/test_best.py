@@ -11,9 +11,9 @@ from torch.nn import functional
 
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
-from gclfast.data.structure import spectral_features
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
+from gclfast.features.structure import spectral_features
 from gclfast.nodes import blend
 from gclfast.nodes.smoothing import smoothed_features
 

@@ -69,7 +69,7 @@ def test_links_of_a_bipartite_graph_are_ranked_across_its_sides():
     network = nx.bipartite.random_graph(30, 30, 0.2, seed=0)
     graph = Graph.from_scipy(nx.to_scipy_sparse_array(network), None)
     ids = np.array([f"{'source' if k < 30 else 'target'}:{k}" for k in network])
-    task = prepared("links", replace(graph, ids=ids, schema=replace(graph.schema, bipartite=True)))
+    task = prepared("links", replace(graph, ids=ids, sides=np.repeat([0, 1], 30)))
     rows = np.random.default_rng(0).normal(size=(60, 4)).astype("f")
     similar = cosines(rows)
     expected = by_definition(lambda *e: similar[e], lambda u, v: (u < 30) != (v < 30), network)
@@ -89,7 +89,7 @@ def test_nothing_that_is_scored_on_links_sees_a_hidden_edge(monkeypatch):
             not graph.adjacency[tuple(hidden)].any()
             and graph.edge_count + hidden.shape[1] == GRAPH.edge_count
         )
-        np.testing.assert_array_equal(graph.features, Graph.from_adjacency(visible, None).features)
+        assert graph.digest() == Graph.from_adjacency(visible, None).digest()
 
 
 def test_cluster_scores_follow_their_definitions():

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import gclfast
+from gclfast.features.nodes import prepared
 
 QUICK = ["--width", "8", "--epochs", "3"]
 
@@ -65,6 +66,7 @@ def assert_same_graph(found, expected):
     assert found.ids.tolist() == expected.ids.tolist()
     assert found.class_names == expected.class_names
     np.testing.assert_array_equal(found.labels, expected.labels)
+    found, expected = prepared(found), prepared(expected)
     np.testing.assert_array_equal(dense(found.adjacency), dense(expected.adjacency))
     np.testing.assert_array_equal(dense(found.features), dense(expected.features))
 

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from gclfast import GclfastError, NodeEmbedder, read_graph
+from gclfast.features.nodes import Features
 from support.inputs import random_graph
 from support.samples import QUICK, as_text, community_files, community_rows, embeddings_in, put
 
@@ -105,11 +106,11 @@ def test_nodes_without_any_edges_can_be_embedded(command, trained):
 
 def test_python_inputs_are_scaled_like_the_files(trained):
     model = NodeEmbedder.load("run")
-    with pytest.raises(GclfastError, match=r"schema=model\.schema"):
-        model.transform(read_graph("edges.csv", put("f", as_text(community_rows(seed=1)[1]))))
+    with pytest.raises(GclfastError, match='Pass weight_column="weight"'):
+        model.transform(read_graph("edges.csv", "features.csv"))
     graph = read_graph("edges.csv", "features.csv", schema=model.schema)
     raw = np.array([row[1:] for row in sorted(community_rows()[1][1:])])
-    found = model.transform(graph.adjacency * model.schema.weight_unit, raw)
+    found = model.transform(graph.adjacency, raw)
     np.testing.assert_allclose(found.cpu(), trained, atol=1e-5)
 
 
@@ -125,10 +126,10 @@ def test_a_model_trained_on_arrays_reads_files_unscaled():
 
 def test_categories_keep_their_columns_and_unseen_ones_are_mentioned():
     put("e", "a,b\nb,c\n")
-    schema = read_graph("e", put("f", "id,k\na,x\nb,y\nc,z\n"), categorical=["k"]).schema
-    graph = read_graph("e", put("f", "id,k\na,z\nb,new\nc,y\n"), schema=schema)
-    assert graph.features.tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 0]]
-    assert any("'new' in column 'k' did not occur" in note for note in graph.notes)
+    fitted = Features.fit(read_graph("e", put("f", "id,k\na,x\nb,y\nc,z\n"), categorical=["k"]))
+    graph = read_graph("e", put("f", "id,k\na,z\nb,new\nc,y\n"), schema=fitted)
+    with pytest.warns(UserWarning, match="'new' in column 'k' did not occur"):
+        assert fitted.prepare(graph).features.tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 0]]
 
 
 def test_a_table_without_a_header_may_keep_or_lose_its_labels():

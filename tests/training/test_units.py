@@ -1,6 +1,5 @@
 """Training does not depend on the units of the features and of the weights."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -127,14 +126,6 @@ def test_a_rescaled_fit_resumes_exactly():
     assert torch.equal(resumed.transform(*data), whole.transform(*data))
 
 
-def test_light_edges_beside_a_fixed_schema_warn():
-    graph = Graph.from_scipy(*in_unit_sizes(1))
-    schema = NodeEmbedder(preset="paper", width=4, epochs=0).fit(graph).schema
-    with pytest.warns(UserWarning, match="median edge has the weight 0.001"):
-        light = replace(graph, adjacency=graph.adjacency * 0.001, schema=schema)
-        NodeEmbedder(preset="paper", width=4, epochs=0).fit(light)
-
-
 @pytest.mark.parametrize(("size", "weight"), [(1e-60, 1), (1, 1e-60)])
 def test_what_float32_would_turn_into_zeros_is_refused(size, weight):
     adjacency, features = in_unit_sizes(1)
@@ -144,7 +135,7 @@ def test_what_float32_would_turn_into_zeros_is_refused(size, weight):
 
 def test_cora_in_thousandths_reaches_coras_accuracy(data_root):
     cora = gclfast.load_dataset("cora", data_root)
-    small = replace(cora, adjacency=cora.adjacency * 0.001, features=cora.features * 0.001)
+    small = Graph.from_scipy(cora.adjacency * 0.001, cora.features * 0.001)
     model = NodeEmbedder(preset="paper", width=128, device="cpu").fit(small)
     assert model.history[-1].loss < model.history[0].loss - 0.2
     z = model.transform(small).numpy()

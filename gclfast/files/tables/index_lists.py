@@ -35,8 +35,8 @@ def _index(path: Path, node: str, value: object) -> int:
     return value
 
 
-def read_index_lists(path: Path, text: bytes, known: int | None, notes: list[str]) -> Array:
-    """Return a 0/1 matrix. The lists do not say how wide it is, unless a model has `known` that."""
+def read_index_lists(path: Path, text: bytes, notes: list[str]) -> Array:
+    """Return a 0/1 matrix. It is as wide as the largest index needs."""
     require_memory(30 * len(text), f"Parsing {path}", "Save the features with scipy's save_npz.")
     with parsed_as("JSON", path):
         pairs = json.loads(text, object_pairs_hook=tuple)
@@ -63,10 +63,4 @@ def read_index_lists(path: Path, text: bytes, known: int | None, notes: list[str
     columns = np.fromiter(chain.from_iterable(lists), np.int64)
     offsets = np.cumsum([0, *map(len, lists)])
     matrix = sparse.csr_array((np.ones(len(columns)), columns, offsets), (len(lists), width))
-    if known is not None:
-        if beyond := int((columns >= known).sum()):
-            notes.append(
-                f"{path.name}: ignored {beyond:,} uses of indices beyond the model's {known - 1:,}"
-            )
-        matrix.resize((len(lists), known))
     return Array(matrix, ids, 0)

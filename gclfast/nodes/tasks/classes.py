@@ -15,6 +15,7 @@ from gclfast.evaluation.geometry import unit_rows_
 from gclfast.evaluation.probe import Scaling, linear_probe, probe_bytes
 from gclfast.evaluation.splits import labelled_split
 from gclfast.evaluation.task import Result, Score, Task, share_error, share_interval, skip_scoring
+from gclfast.features.nodes import prepared
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.footprint import Sizes, footprint
 from gclfast.nodes.tasks.remedies import against_smoothed
@@ -93,12 +94,13 @@ class Classes(Task[Graph, NodeConfig]):
         config, device = self.config, self.backend.device
         split = max(self._splits, key=lambda split: len(split.train))
         on_cpu, classes = device.type == "cpu", len(np.unique(self._labels[split.train]))
+        graph = prepared(data)
         # The raw features are probed too. The size of a sparse matrix counts its entries.
-        width, features = config.embedding_width, data.features.size // data.node_count
+        width, features = config.embedding_width, graph.features.size // data.node_count
         _require_few_classes(self._labels, split, max(width, features), on_cpu)
         embedded = probe_bytes(split, classes, width, dense=True)
-        raw = probe_bytes(split, classes, data.feature_count, not sparse.issparse(data.features))
-        beside = footprint(Sizes.of(data), config, self.backend).scoring
+        raw = probe_bytes(split, classes, graph.feature_count, not sparse.issparse(graph.features))
+        beside = footprint(Sizes.of(graph), config, self.backend).scoring
         needed = resident_bytes() * on_cpu + max(beside + embedded, raw)
         require_estimate(needed, device, f"the probe of {classes:,} classes", _fewer_classes)
         return needed

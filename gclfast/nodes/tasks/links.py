@@ -1,7 +1,6 @@
 """Predicts edges that were hidden before anything saw the graph."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -57,15 +56,12 @@ class Links(Task[Graph, NodeConfig]):
         self._whole, self._sides = data.adjacency, data.sides
         self._bipartite = self._sides is not None
         self._visible, hidden = hide_edges(data.adjacency, seed)
-        self._hidden_count = hidden.shape[1]
+        self._hidden, self._hidden_count = hidden, hidden.shape[1]
         some = hidden[:, : _MOST_ENDS // 2]
         self._ends = np.hstack([some, some[::-1]])
 
     def visible(self, data: Graph) -> Graph:
-        if data.has_features:
-            return replace(data, adjacency=self._visible)
-        # The features were built from all the edges, and would give the hidden ones away.
-        return Graph.from_adjacency(self._visible, None)
+        return data.without_edges(self._hidden)
 
     def _scores(self, rows_of: Callable[[np.ndarray], np.ndarray]) -> list[Score]:
         """Rank each hidden edge among its node's others. Ties count as if broken at random."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gclfast.data.graph import Graph
+from gclfast.features.nodes import prepared
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.embedder import NodeEmbedder
 from gclfast.nodes.trainer import Trainer
@@ -66,6 +67,6 @@ def watch(
 
     model = NodeEmbedder(**asdict(config))
     model.warns = False  # Some figures are of a collapse.
-    look(Epoch(0, 0.0, 0.0), Trainer(graph, config, model.backend))
+    look(Epoch(0, 0.0, 0.0), Trainer(prepared(graph), config, model.backend))
     model.fit(graph, callback=look)
     return dict(series)

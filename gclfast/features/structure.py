@@ -1,6 +1,7 @@
 """Builds features for a graph that has none. Saved models recompute them, so they cannot change."""
 
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -8,17 +9,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from gclfast.backend.native import NativeBackend
+from gclfast.data.edges import Edges
+from gclfast.data.matrices import checked_features
 from gclfast.ops.buffers import BufferPool, by_slices_
 from gclfast.ops.cpu import HOST
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.counter_rng import derive_key, draws
-from gclfast.runtime.typing import SparseMatrix
+from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _SIGNALS, _SNAPSHOTS = 32, (4, 8, 16, 32)
 # On a large graph each step is bound by memory bandwidth, so fewer steps are taken.
 _LARGE_EDGES, _LARGE_SNAPSHOTS = 2_000_000, (4, 8, 12, 16)
 _VANISHED = 1e-9
 SPECTRAL_COLUMNS, _SPECTRAL_STEPS, _RIDGE = 512, (4, 4, 4, 4), 1e-6
+# A run fits and embeds one graph several times, so its features are kept as long as its edges live.
+_KEPT: WeakKeyDictionary[Edges, dict[str, Matrix]] = WeakKeyDictionary()
 
 
 def random_signs(rows: int, columns: int, seed: int) -> Tensor:
@@ -69,6 +74,13 @@ def structural_features(adjacency: SparseMatrix) -> np.ndarray:
                 signals *= lengths > _VANISHED**2
                 torch.div(signals, lengths + _VANISHED, out=features[:, snapshots.index(step)])
     return features.flatten(1).numpy()
+
+
+def kept_features(edges: Edges, adjacency: SparseMatrix, digest: str) -> Matrix:
+    """Return the structural features of these edges' `adjacency`, which has this checksum."""
+    if digest not in _KEPT.get(edges, {}):
+        _KEPT[edges] = {digest: checked_features(structural_features(adjacency))}
+    return _KEPT[edges][digest]
 
 
 def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:

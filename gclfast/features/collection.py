@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from gclfast.data.collection import Collection
-from gclfast.data.graph import Graph
-from gclfast.data.schema import Column, Schema, fitted_scaling
+from gclfast.data.matrices import checked_features, one_hot, side_by_side
+from gclfast.data.scaling import Scaling, fitted_scaling
+from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
+from gclfast.files.matching import by_name
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -37,36 +39,24 @@ def _nearest(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.searchsorted((known[:-1] + known[1:]) / 2, values)
 
 
-def _one_hot(codes: np.ndarray, present: np.ndarray, count: int) -> SparseMatrix:
-    arrays = present.astype(np.float32), codes, np.arange(len(codes) + 1)
-    return sparse.csr_array(arrays, shape=(len(codes), count))
-
-
 def _sums(collection: Collection, rows: Matrix) -> np.ndarray:
     count = collection.node_count
     sums = sparse.csr_array((np.ones(count), np.arange(count), collection.offsets)) @ rows
     return sums.toarray() if sparse.issparse(sums) else sums
 
 
-@dataclass(frozen=True)
-class Encoding:
+@dataclass(frozen=True, repr=False)
+class Encoding(Schema):
     """A 0/1 feature for each category that training saw, and then the scaled attributes."""
 
-    source: str  # It is one of SOURCES, but not "auto".
+    source: str = "degree"  # It is one of SOURCES, but not "auto".
     categories: tuple[tuple[int, ...], ...] = ()  # Each column of labels has some, or the degree.
     center: tuple[float, ...] = ()  # An attribute becomes (value - center) * scale.
     scale: tuple[float, ...] = ()
-    names: tuple[str, ...] = ()  # The columns have these if tables held them.
-    read_with: tuple[tuple[str, str], ...] = ()  # New tables are read with these keywords too.
 
     @property
     def feature_count(self) -> int:
         return sum(map(len, self.categories)) + len(self.scale) or 1
-
-    def names_of(self, part: str) -> tuple[str, ...]:
-        """Return the names of the "labels" or of the "attributes", if they have any."""
-        count = len(self.categories) if "labels" in self.source else 0
-        return self.names[:count] if part == "labels" else self.names[count:]
 
     @classmethod
     def fitted(cls, collection: Collection, source: str) -> "Encoding":
@@ -81,13 +71,20 @@ class Encoding:
             )
         columns = [_degrees(collection)] if source == "degree" else []
         columns += list(given["labels"].T) if "labels" in parts else []
-        scaling = fitted_scaling(given["attributes"]) if "attributes" in parts else {}
+        scaling = fitted_scaling(given["attributes"]) if "attributes" in parts else Scaling((), ())
         names = tuple(name for part in parts for name in _names(collection, part))
-        count = len(columns) + len(scaling.get("scale", ()))
-        if not len(set(names)) == len(names) == count:
+        if not len(set(names)) == len(names) == len(columns) + len(scaling.scale):
             names = ()
-        categories = tuple(tuple(np.unique(c).tolist()) for c in columns)
-        return cls(source, categories, names=names, read_with=collection.read_with, **scaling)
+        return cls(
+            names=names or None,
+            named=bool(names),
+            categorical=names[: len(columns)],
+            read_with=dict(collection.read_with),
+            source=source,
+            categories=tuple(tuple(np.unique(column).tolist()) for column in columns),
+            center=scaling.center,
+            scale=scaling.scale,
+        )
 
     def features(self, collection: Collection) -> Matrix:
         """Return a float32 row for each node: CSR if they are mostly zero, otherwise an array."""
@@ -96,15 +93,12 @@ class Encoding:
             blocks.append(np.ones((collection.node_count, 1), np.float32))
         if self.source == "degree":
             known = np.array(self.categories[0])
-            codes = _nearest(known, _degrees(collection))
-            blocks.append(_one_hot(codes, np.ones(len(codes)), len(known)))
+            blocks.append(one_hot(_nearest(known, _degrees(collection)), len(known)))
         if (labels := self.labels(collection)) is not None:
             blocks += self._label_blocks(labels)
         if "attributes" in self.source:
             blocks.append(self._attributes(collection))
-        if len(blocks) > 1:
-            blocks = [sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")]
-        return Graph.from_adjacency(collection.adjacency, blocks[0]).features
+        return checked_features(blocks[0] if len(blocks) == 1 else side_by_side(blocks))
 
     def labels(self, collection: Collection) -> np.ndarray | None:
         """Return the nodes' categories in the model's columns, if it reads any."""
@@ -120,17 +114,18 @@ class Encoding:
         )
 
     def _attributes(self, collection: Collection) -> Matrix:
-        schema = Schema(len(self.scale), center=self.center, scale=self.scale)
-        return schema.scaled(self._part(collection, "attributes"))
+        return Scaling(self.center, self.scale).apply(self._part(collection, "attributes"))
 
     def _part(self, collection: Collection, name: str) -> np.ndarray:
-        given, own = _given(collection), self.names_of(name)
+        given, names = _given(collection), _names(collection, name)
+        own = self.categorical if name == "labels" else (self.names or ())[len(self.categorical) :]
         columns = len(self.categories if name == "labels" else self.scale)
-        if own and (names := _names(collection, name)):
-            from gclfast.files.frames import in_model_order  # It loads pyarrow.
-
-            known = [Column(known_name) for known_name in own]
-            given[name] = in_model_order(given[name], names, known, are_named(own))
+        if (
+            own
+            and names
+            and (sorted(own) == sorted(names) or (are_named(own) and are_named(names)))
+        ):
+            given[name] = given[name][:, by_name(own, names, "The table of features")]
         if name not in given or given[name].shape[1] != columns:
             found = " and ".join(f"{x.shape[1]} of node {part}" for part, x in given.items())
             raise InputError(
@@ -144,7 +139,7 @@ class Encoding:
         blocks, unseen = [], np.zeros(len(labels), bool)
         for column, known in zip(labels.T, map(np.array, self.categories), strict=True):
             codes = np.searchsorted(known, column).clip(max=len(known) - 1)
-            blocks.append(_one_hot(codes, known[codes] == column, len(known)))
+            blocks.append(one_hot(np.where(known[codes] == column, codes, -1), len(known)))
             unseen |= known[codes] != column
         if unseen.any():
             warn_caller(

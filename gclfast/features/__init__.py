@@ -1,0 +1,1 @@
+"""Turns the data that a graph keeps into the inputs of a model."""
