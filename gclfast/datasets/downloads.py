@@ -1,9 +1,14 @@
 """Finds a data set's raw files, and downloads those that are missing."""
 
+import hashlib
+import json
 import os
+import shutil
 import sys
 import tempfile
+import urllib.request
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +16,8 @@ from gclfast.errors import InputError, worded
 
 Content = TypeVar("Content")
 _TIMEOUT_SECONDS = 30
+# These are the hashes of the files whose publisher's copy is known, by their names.
+SHA256 = json.loads(resources.files(__package__).joinpath("sha256.json").read_text())
 
 
 def cache_root() -> Path:
@@ -72,12 +79,19 @@ def _can_create(folder: Path) -> bool:
 
 
 def _fetch(url: str, target: Path) -> None:
-    import pooch  # Data that is already here does not pay for its import.
-
-    pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, target, None)
+    # torch.hub's downloader has no timeout.
+    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        with open(target, "wb") as copy:
+            shutil.copyfileobj(response, copy)
+        if missing := response.length:
+            raise OSError(f"it was cut short by {missing:,} bytes")
     with open(target, "rb") as file:
         if file.read(256).lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise OSError("the server sent an HTML page")
+    if expected := SHA256.get(target.name):
+        found = hashlib.sha256(target.read_bytes()).hexdigest()
+        if found != expected:
+            raise OSError(f"its SHA-256 is {found}, and the publisher's file has {expected}")
 
 
 def _cause(error: Exception) -> str:

@@ -38,9 +38,6 @@ class CpuKernels(Kernels):
     def stored_rows(self, x: Tensor, y: Tensor) -> int:
         return 0
 
-    def scratch_bytes(self, rows: int, width: int) -> int:
-        return 0
-
     @property
     def module(self) -> ModuleType:
         return native.cpu_module()

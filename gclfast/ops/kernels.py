@@ -72,10 +72,6 @@ class Kernels(ABC):
     def stored_rows(self, x: Tensor, y: Tensor) -> int:
         """Return n if the forward pass keeps the n x n pairs of these inputs, and otherwise 0."""
 
-    @abstractmethod
-    def scratch_bytes(self, rows: int, width: int) -> int:
-        """Return about how much memory a float32 loss holds in panels."""
-
     @property
     @abstractmethod
     def module(self) -> ModuleType:

@@ -99,14 +99,6 @@ def kept_columns(key: int, columns: int, hidden: int, device: torch.device) -> T
     return keep
 
 
-def thinning_pays(entries: int, columns: int, hidden: int) -> bool:
-    """Return whether copying the features without their hidden columns beats masking the weight.
-
-    A few hidden columns do not save enough time to be worth a large copy's memory.
-    """
-    return 4 * hidden >= columns or entries < 1000 * columns
-
-
 class SparseFeatures:
     """This is a CSR matrix of features. Its transpose is made if a backward pass needs it."""
 
@@ -121,7 +113,12 @@ class SparseFeatures:
         return cls(Csr.from_scipy(matrix, device), transpose, storage)
 
     def thins(self, hidden: int) -> bool:
-        return thinning_pays(len(self._matrix.columns), self._matrix.width, hidden)
+        """Return whether a copy without the hidden columns beats masking the weight.
+
+        A few hidden columns do not save enough time to be worth a large copy's memory.
+        """
+        entries, columns = len(self._matrix.columns), self._matrix.width
+        return 4 * hidden >= columns or entries < 1000 * columns
 
     def only(self, keep: Tensor) -> "SparseFeatures":
         """Return a copy with zeros in the columns that the boolean mask leaves out."""

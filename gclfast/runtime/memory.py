@@ -98,3 +98,10 @@ def require_estimate(
             f"Out of memory: {subject} needs about {needed_bytes / 1e9:,.1f} GB, and {place} "
             f"allows {limit / 1e9:,.1f} GB. {remedy()} {last_resort}"
         )
+
+
+def require_room(more_bytes: float, device: torch.device, subject: str, remedy: str) -> float:
+    """Return the peak with so many more bytes on a device, or refuse work that cannot have them."""
+    peak = more_bytes + (resident_bytes() if device.type == "cpu" else 0)
+    require_estimate(peak, device, subject, lambda: remedy)
+    return peak

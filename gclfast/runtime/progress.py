@@ -3,38 +3,38 @@
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
-# A step without a count appears only once it has taken the first of these.
-_QUIET_SECONDS, _LINE_SECONDS, _REDRAW_SECONDS = 2.0, 10.0, 0.5
+# A step without a count leaves a line only if it has taken the first of these.
+_QUIET_SECONDS, _LINE_SECONDS = 2.0, 10.0
 
 
-class Meter:
-    """The work counts here, and a thread shows that, so that time also runs between two counts."""
+class Meter(tqdm):
+    """The work sets `done`, which shows the progress with the `remark` that was set before."""
 
-    def __init__(self, done: int) -> None:
-        self.done, self.remark = done, ""
+    # By default tqdm starts a thread, and makes a semaphore that a quick exit would leak.
+    monitor_interval, _lock = 0, threading.RLock()
+    remark = ""
+
+    @property
+    def done(self) -> int:
+        return self.n
+
+    @done.setter
+    def done(self, count: int) -> None:
+        self.set_postfix_str(self.remark, refresh=False)
+        self.update(count - self.n)
 
 
-def _line(
-    title: str, meter: Meter, first: int, total: int | None, seconds: float, unit: str
-) -> str:
-    if total is None:
-        return f"{title}: {tqdm.format_interval(seconds)}"
-    return tqdm.format_meter(
-        meter.done,
-        total,
-        seconds,
-        prefix=title,
-        unit=unit,
-        postfix=meter.remark,
-        initial=first,
-        ncols=shutil.get_terminal_size().columns - 1 if sys.stderr.isatty() else 0,
-    )
+class _Log:
+    """Turns each redraw of a bar into a line of its own."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -42,30 +42,24 @@ def progress(
     title: str, total: int | None = None, unit: str = "it", *, done: int = 0, shown: bool = True
 ) -> Iterator[Meter]:
     """Show a block's progress on standard error. Without a `total`, that is only its time."""
-    meter, ended, started = Meter(done), threading.Event(), time.monotonic()
-    if not shown or total == 0:
-        yield meter
-        return
-    stream, redraws = sys.stderr, sys.stderr.isatty()
-
-    def show(last: bool = False) -> None:
-        seconds = time.monotonic() - started
-        if total is not None or seconds >= _QUIET_SECONDS:
-            line = _line(title, meter, done, total, seconds, unit)
-            stream.write("\r" * redraws + line + "\n" * (last or not redraws))
-            stream.flush()
-
-    def keep_showing() -> None:
-        wait = _REDRAW_SECONDS if redraws else _QUIET_SECONDS
-        while not ended.wait(wait):
-            show()
-            wait = _REDRAW_SECONDS if redraws else _LINE_SECONDS
-
-    thread = threading.Thread(target=keep_showing, daemon=True)
-    thread.start()
-    try:
-        yield meter
-    finally:
-        ended.set()
-        thread.join()
-        show(last=True)
+    if sys.stderr is not None and sys.stderr.isatty():
+        size = shutil.get_terminal_size()
+        style = {"file": sys.stderr, "ncols": size.columns - 1, "nrows": size.lines}
+    else:
+        style = {"file": _Log(), "ncols": 0, "delay": _LINE_SECONDS, "mininterval": _LINE_SECONDS}
+    with Meter(
+        desc=title,
+        total=total,
+        unit=unit,
+        initial=done,
+        disable=not shown or total == 0,
+        bar_format="{desc}: {elapsed}" if total is None else None,
+        position=0,
+        miniters=1,
+        **style,
+    ) as meter:
+        try:
+            yield meter
+        finally:
+            meter.delay = 0  # A step that ends before its first line still gets its last.
+            meter.leave = total is not None or meter.format_dict["elapsed"] >= _QUIET_SECONDS

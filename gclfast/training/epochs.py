@@ -49,7 +49,8 @@ def run_epochs(
 
 
 def advance(meter: Meter, epoch: Epoch) -> None:
-    meter.done, meter.remark = epoch.number, f"loss={epoch.loss:.4f}"
+    meter.remark = f"loss={epoch.loss:.4f}"
+    meter.done = epoch.number
 
 
 def require_finite(embeddings: Tensor, epochs: int) -> None:

@@ -1,4 +1,5 @@
 import collections
+import hashlib
 import io
 import pickle
 import shutil
@@ -8,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from gclfast.data.graph import Graph
-from gclfast.datasets import npz
+from gclfast.datasets import downloads, npz
 from gclfast.datasets.catalog import load_dataset
 from gclfast.datasets.downloads import cache_root
 from gclfast.errors import InputError
@@ -66,7 +67,7 @@ def test_planetoid_puts_test_rows_in_their_places(served, tmp_path):
     ("content", "cause"),
     [
         (None, "404"),
-        ((generated_npz()[:200], 5000), "IncompleteRead"),
+        ((generated_npz()[:200], 5000), "cut short by 4,800 bytes"),
         (b"\n<!DOCTYPE html><p>Sign in", "HTML page"),
         (generated_npz()[:200], "zip"),
     ],
@@ -79,6 +80,17 @@ def test_a_failed_download_explains_itself_and_leaves_nothing(served, tmp_path, 
     assert f"{npz.URL}/{PHOTO}" in str(failure.value)
     assert str(tmp_path / "Amazon/Photo/raw" / PHOTO) in str(failure.value)
     assert not list((tmp_path / "Amazon/Photo/raw").iterdir())
+
+
+def test_a_download_must_have_its_known_hash(served, tmp_path):
+    genuine = generated_npz()
+    downloads.SHA256[PHOTO] = hashlib.sha256(genuine).hexdigest()
+    served[PHOTO] = generated_npz(column=3)
+    with pytest.raises(InputError, match="SHA-256"):
+        load_dataset("photo", tmp_path)
+    assert not list((tmp_path / "Amazon/Photo/raw").iterdir())
+    served[PHOTO] = genuine
+    assert load_dataset("photo", tmp_path).node_count == 3
 
 
 def test_a_read_only_root_is_left_alone(served, tmp_path):
@@ -173,7 +185,7 @@ def test_karate_is_pygs_and_does_not_import_it():
     printed = run_python("""
         import sys
         from gclfast import train
-        train.main(["--epochs", "1"])
+        train.main(["--dataset", "karate", "--epochs", "1"])
         HEAVY = "torch_geometric", "sklearn", "pandas", "sympy"
         print([name for name in HEAVY if name in sys.modules])
     """)

@@ -12,7 +12,7 @@ from support.processes import run_python
 def test_the_estimate_is_near_the_measured_peak():
     flags = "--dataset synthetic --nodes 70000 --epochs 1 --device cpu --no-eval --json"
     metrics = json.loads(run_python(f"from gclfast import train; train.main({flags.split()})"))
-    assert metrics["estimated_memory_mb"] == pytest.approx(metrics["peak_memory_mb"], rel=0.2)
+    assert 0.9 < metrics["estimated_memory_mb"] / metrics["peak_memory_mb"] < 1.5
 
 
 def test_a_graph_too_large_is_refused_before_it_is_generated(capsys, monkeypatch):

@@ -1,6 +1,5 @@
 import io
 import sys
-import time
 
 import pytest
 
@@ -10,18 +9,26 @@ from gclfast.runtime.progress import progress
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_terminal_gets_redraws_and_a_log_gets_lines(terminal, monkeypatch):
-    for name in ("_QUIET_SECONDS", "_LINE_SECONDS", "_REDRAW_SECONDS"):
-        monkeypatch.setattr(module, name, 0.01)
+    monkeypatch.setattr(module, "_LINE_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
     stream.isatty = lambda: terminal
-    shown, deadline = "", time.monotonic() + 30
     with progress("work", 4, done=1) as meter:
-        while "1/4" not in shown and time.monotonic() < deadline:
-            shown = stream.getvalue()
-        meter.done = 4
+        meter.remark = "loss=1"
+        meter.done += 3
     shown = stream.getvalue()
-    assert "1/4" in shown and "4/4" in shown and shown.endswith("\n")
+    assert "1/4" in shown and "4/4" in shown and shown.endswith("loss=1]\n")
     assert ("\r" in shown, shown.count("\n") == 1) == (terminal, terminal)
+
+
+@pytest.mark.parametrize(("total", "start"), [(1000, "work: 100% 1000/1000"), (None, "work: 0")])
+def test_a_log_gets_one_line_for_many_quick_counts(total, start, capsys, monkeypatch):
+    monkeypatch.setattr(module, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(module, "_LINE_SECONDS", 600)
+    with progress("work", total) as meter:
+        for _ in range(1000):
+            meter.done += 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith(start)
 
 
 def test_a_short_step_without_a_count_says_nothing(capsys, monkeypatch):

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from gclfast.datasets import npz, ogb, planetoid
+from gclfast.datasets import downloads, npz, ogb, planetoid
 from gclfast.files import tu
 
 
@@ -28,6 +28,7 @@ def served(monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(downloads, "SHA256", {})  # The served files are generated.
         for module in (npz, ogb, planetoid, tu):
             monkeypatch.setattr(module, "URL", f"http://127.0.0.1:{server.server_port}/data")
         yield files

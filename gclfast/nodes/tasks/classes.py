@@ -17,7 +17,7 @@ from gclfast.evaluation.splits import labelled_split
 from gclfast.evaluation.task import Result, Score, Task, share_error, share_interval, skip_scoring
 from gclfast.features.nodes import prepared
 from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.footprint import Sizes, footprint
+from gclfast.nodes.footprint import Sizes, embedding_bytes
 from gclfast.nodes.tasks.remedies import against_smoothed
 from gclfast.runtime.memory import require_estimate, resident_bytes
 from gclfast.runtime.typing import Json, Matrix
@@ -100,7 +100,7 @@ class Classes(Task[Graph, NodeConfig]):
         _require_few_classes(self._labels, split, max(width, features), on_cpu)
         embedded = probe_bytes(split, classes, width, dense=True)
         raw = probe_bytes(split, classes, graph.feature_count, not sparse.issparse(graph.features))
-        beside = footprint(Sizes.of(graph), config, self.backend).scoring
+        beside = embedding_bytes(Sizes.of(graph), config)
         needed = resident_bytes() * on_cpu + max(beside + embedded, raw)
         require_estimate(needed, device, f"the probe of {classes:,} classes", _fewer_classes)
         return needed

@@ -36,9 +36,6 @@ class CudaKernels(minibatch.MinibatchKernels):
     def stored_rows(self, x: Tensor, y: Tensor) -> int:
         return x.shape[0] if minibatch.fits_pairs(x, y) else 0
 
-    def scratch_bytes(self, rows: int, width: int) -> int:
-        return 3 * 4 * min(panels.LARGEST_EDGE**2, rows * max(rows, 2 * width))
-
     @property
     def module(self) -> ModuleType:
         return native.cuda_module(self.device.index)
