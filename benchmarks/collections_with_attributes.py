@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-import gclfast
 from gclfast.data.collection import Collection, offsets_of
+from harness import dataset, sized
 
 
 def _collection(blocks, attributes, labels):
@@ -18,6 +18,7 @@ def digits():
     from sklearn.datasets import load_digits
 
     images, labels = load_digits(return_X_y=True)
+    images, labels = images[: sized(len(images))], labels[: sized(len(images))]
     places = np.stack(np.divmod(np.arange(64), 8), 1)
     touching = sparse.csr_array(abs(places[:, None] - places).max(2) == 1)
     inked = [np.flatnonzero(image >= 4) for image in images]
@@ -27,8 +28,8 @@ def digits():
 
 def neighborhoods(name="pubmed", count=1500):
     """A paper and its neighbours, with their words. The label is the paper's own."""
-    graph = gclfast.load_dataset(name)
-    centers = np.random.default_rng(0).permutation(graph.node_count)[:count]
+    graph = dataset(name)
+    centers = np.random.default_rng(0).permutation(graph.node_count)[: sized(count, 60)]
     groups = [np.r_[center, graph.adjacency[[center]].indices] for center in centers]
     features = sparse.csr_array(graph.features)
     blocks = [graph.adjacency[k][:, k] for k in groups]

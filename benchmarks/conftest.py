@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from gclfast.datasets.catalog import DATASETS
+from harness import TINY
 from page import as_markdown
 
 _tables = defaultdict(lambda: defaultdict(dict))  # By table, row and column.
@@ -14,6 +16,19 @@ _tables = defaultdict(lambda: defaultdict(dict))  # By table, row and column.
 
 def pytest_addoption(parser):
     parser.addoption("--figures", type=Path, help="write the figures to this JSON file")
+
+
+def pytest_collection_modifyitems(items):
+    """A tiny run keeps each benchmark's first case for each contender that needs no compiler."""
+    if not TINY:
+        return
+    kept = {}
+    for item in items:
+        case = item.callspec.params if hasattr(item, "callspec") else {}
+        contender = case.get("name") if case.get("name") not in DATASETS else None
+        if case.get("device") != "cuda" and contender not in ("compile", "keops"):
+            kept.setdefault((item.function, contender), item)
+    items[:] = kept.values()
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -52,6 +67,8 @@ def benchmark(benchmark, record):
 
 
 def pytest_terminal_summary(terminalreporter):
+    if TINY:
+        return
     for name, table in _tables.items():
         terminalreporter.section(name)
         terminalreporter.line(as_markdown(table))

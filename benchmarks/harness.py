@@ -1,6 +1,7 @@
 """Inputs and timing that the benchmarks share."""
 
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -19,10 +20,18 @@ from gclfast.nodes.trainer import Trainer
 
 PHYSICS_NODES = 34_493
 WITH_TF32 = ("eager, TF32", "compile, TF32")
+# CI sets this to check that the benchmarks still run. Their figures then mean nothing.
+TINY = bool(os.environ.get("TINY_BENCHMARKS"))
+
+
+def sized(full, tiny=200):
+    """The full size, or at most the tiny one if the benchmarks are only being checked."""
+    return min(full, tiny) if TINY else full
 
 
 def views(n, width, device="cpu", dtype=torch.float32):
     """Two generated, correlated views."""
+    n, width = sized(n), sized(width)
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(n, width, generator=generator, dtype=dtype)
     y = torch.randn(n, width, generator=generator, dtype=dtype).add_(x)
@@ -30,6 +39,10 @@ def views(n, width, device="cpu", dtype=torch.float32):
 
 
 def dataset(name):
+    if TINY and name in COLLECTIONS:
+        return gclfast.load_collection("synthetic-rings", graphs=60)
+    if TINY:
+        return gclfast.load_dataset("synthetic", nodes=200)
     try:
         return (gclfast.load_collection if name in COLLECTIONS else gclfast.load_dataset)(name)
     except gclfast.GclfastError as error:
@@ -71,7 +84,7 @@ def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
         finished()
     benchmark.group, benchmark.extra_info["contender"] = group, name
     rounds = 1
-    if seconds:
+    if seconds and not TINY:
         started = time.perf_counter()
         finished()
         rounds = max(3, min(3000, int(seconds / (time.perf_counter() - started))))

@@ -3,13 +3,15 @@
 import json
 
 from gclfast.datasets.downloads import data_root
-from harness import dataset, in_fresh_process
+from harness import TINY, dataset, in_fresh_process
 from support.processes import run_ranks
 
 
 def train(name, *flags, ranks=1):
     """The metrics of `gclfast train`, run in fresh processes."""
-    if name != "synthetic":
+    if TINY:
+        name, flags = "synthetic", (*flags, "--nodes", 200, "--epochs", 2, "--width", 32)
+    elif name != "synthetic":
         dataset(name)
     source = "--dataset", name, "--data-root", data_root(None).resolve()
     command = ["-m", "gclfast.train", *source, *flags, "--json"]

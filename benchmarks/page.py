@@ -124,6 +124,8 @@ def _measured(targets, arguments, variables):
 
 
 def main(arguments):
+    if os.environ.get("TINY_BENCHMARKS"):
+        sys.exit("error: the figures of a tiny run mean nothing. Unset TINY_BENCHMARKS.")
     stored = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
     tables = stored["tables"] if stored.get("machine") == _machine() else {}
     status, found = _measured(BENCHMARKS, arguments, {})

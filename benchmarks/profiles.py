@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from gclfast.ops import native
 from gclfast.ops.cpu import HOST, CpuKernels
+from harness import sized
 
 _CACHED_BYTES = 32e6  # Smaller operands may never reach the memory.
 # A shared host can run at half speed for seconds, so each limit is the best of all looks so far.
@@ -20,14 +21,14 @@ def peak_gflops(dtype=torch.float32):
     rates = _rates[native.active_isa(), dtype]
     for _ in range(10):
         started = time.perf_counter()
-        operations = HOST.run.peak_loop(in_double=dtype == torch.float64, steps=10_000_000)
+        operations = HOST.run.peak_loop(in_double=dtype == torch.float64, steps=sized(10_000_000))
         rates.append(operations / (time.perf_counter() - started) / 1e9)
     return max(rates)
 
 
 def bandwidth():
     """The best measured bytes a second, read and written, of a large copy or sum."""
-    source, target, rates = torch.ones(1 << 26), torch.ones(1 << 26), _rates["memory"]
+    source, target, rates = torch.ones(sized(1 << 26)), torch.ones(sized(1 << 26)), _rates["memory"]
     for work, passes in ((lambda: target.copy_(source), 2), (source.sum, 1)) * 5:
         started = time.perf_counter()
         work()
@@ -93,8 +94,8 @@ def _round(work):
 def profile(work, duration=6):
     """The fastest round in `duration` seconds, since the limits are the best seen too."""
     _look_at_limits(), work()
-    rounds, end = [], time.perf_counter() + duration
-    while time.perf_counter() < end:
+    rounds, end = [], time.perf_counter() + sized(duration, 0)
+    while not rounds or time.perf_counter() < end:
         rounds.append(_round(work))
     _look_at_limits()
     return min(rounds, key=lambda found: found[0])

@@ -8,7 +8,7 @@ import torch
 
 import gclfast
 from baselines import losses
-from harness import cases, in_fresh_process, measure, measure_loss, views, with_gradients
+from harness import cases, in_fresh_process, measure, measure_loss, sized, views, with_gradients
 
 each_contender = pytest.mark.parametrize("name", ["gclfast", "peer"])
 
@@ -36,7 +36,7 @@ def test_both_negatives(benchmark, device, name):
 
 @pytest.mark.parametrize("name", ["gclfast", "unweighted"])
 def test_weights(benchmark, name):
-    weights = torch.rand(8192) if name == "gclfast" else None
+    weights = torch.rand(sized(8192)) if name == "gclfast" else None
     function = partial(gclfast.distance_correlation, weights=weights)
     work = partial(with_gradients, function, *views(8192, 128))
     measure(

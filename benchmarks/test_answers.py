@@ -18,9 +18,9 @@ from gclfast.data.items import Items
 from gclfast.datasets.downloads import data_root
 from gclfast.nodes.smoothing import smoothed_features
 from gclfast.nodes.tasks.links import hide_edges
-from harness import dataset, in_fresh_process
+from harness import dataset, in_fresh_process, sized
 
-SEEDS = range(3)
+SEEDS = range(sized(3, 1))
 
 
 def propagated(adjacency, labels, known, truth):
@@ -106,10 +106,10 @@ def test_quality(record, name):
 @pytest.mark.parametrize("nodes", [100_000, 1_000_000])
 def test_all_four_at_scale(record, nodes, tmp_path):
     """The command reads generated files, in which a tenth of the nodes have a label."""
-    graph = gclfast.load_dataset("synthetic", nodes=nodes)
+    graph = gclfast.load_dataset("synthetic", nodes=sized(nodes))
     sparse.save_npz(tmp_path / "edges.npz", graph.adjacency, compressed=False)
     sparse.save_npz(tmp_path / "features.npz", graph.features, compressed=False)
-    rows = np.c_[np.arange(nodes), graph.labels][::10]
+    rows = np.c_[np.arange(graph.node_count), graph.labels][::10]
     np.savetxt(tmp_path / "labels.csv", rows, "%d", ",", header="id,label", comments="")
     del graph
     flags = (

@@ -10,7 +10,7 @@ from baselines.deepwalk import deepwalk
 from gclfast.evaluation.geometry import unit_rows_
 from gclfast.evaluation.probe import linear_probe
 from gclfast.evaluation.splits import labelled_split
-from harness import dataset, in_fresh_process, timed
+from harness import dataset, in_fresh_process, sized, timed
 
 
 def embedded(graph, settings):
@@ -57,8 +57,8 @@ print(time.perf_counter() - started, peak_memory_mb())
 """
 
 
-def test_growth_to_a_million_nodes(record):
-    for nodes in (100_000, 1_000_000):
-        seconds, peak = map(float, in_fresh_process("-c", GROWTH, nodes).split())
-        cells = {"time": seconds, "peak memory": f"{peak:,.0f} MB"}
-        record("best, scale", f"{nodes:,} generated nodes", cells)
+@pytest.mark.parametrize("nodes", [100_000, 1_000_000])
+def test_growth_to_a_million_nodes(record, nodes):
+    seconds, peak = map(float, in_fresh_process("-c", GROWTH, sized(nodes)).split())
+    cells = {"time": seconds, "peak memory": f"{peak:,.0f} MB"}
+    record("best, scale", f"{nodes:,} generated nodes", cells)

@@ -7,7 +7,7 @@ import pytest
 import gclfast
 from emulation import emulator
 from emulation.counting import counted, loss_counts
-from harness import PHYSICS_NODES, node_trainer
+from harness import PHYSICS_NODES, TINY, node_trainer
 
 _DCOR, _GAUSSIAN = gclfast.distance_correlation, partial(gclfast.hsic, kernel="gaussian")
 LOSSES = {
@@ -26,6 +26,8 @@ LOSSES = {
 
 @pytest.fixture(scope="module")
 def module(tmp_path_factory):
+    if TINY:
+        pytest.skip("building the emulator takes too long, and its own tests count launches")
     return emulator.load(emulator.build(tmp_path_factory.mktemp("emulation")))
 
 

@@ -9,7 +9,7 @@ from baselines.training import ExpertTorch, TextbookPyg
 from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.presets import preset_config
 from gclfast.nodes.trainer import Trainer
-from harness import cases, dataset, epochs_of, in_fresh_process, measure, tf32, timed
+from harness import cases, dataset, epochs_of, in_fresh_process, measure, sized, tf32, timed
 from jobs import train
 
 BASELINES = {"expert torch": ExpertTorch, "textbook PyG": TextbookPyg}
@@ -57,7 +57,9 @@ def test_first_run(record):
     for flags in (" --dataset karate", " --dataset karate --preset best"):
         commands[f"python -m gclfast.train{flags}"] = ["-m", "gclfast.train", *flags.split()]
     # They take turns, so that a slow spell of the machine falls on all of them.
-    rounds = [[timed(in_fresh_process, *c)[1] for c in commands.values()] for _ in range(9)]
+    rounds = [
+        [timed(in_fresh_process, *c)[1] for c in commands.values()] for _ in range(sized(9, 1))
+    ]
     for name, seconds in zip(commands, np.transpose(rounds), strict=True):
         ratio = np.median(seconds / np.array(rounds)[:, 0])
         cells = {"wall time": float(np.median(seconds)), "beside `import torch`": f"{ratio:.2f}x"}

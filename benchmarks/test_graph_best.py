@@ -19,7 +19,7 @@ from gclfast.evaluation.ridge import kernel_ridge_accuracy, ridge_r2
 from gclfast.evaluation.svm import svm_accuracy
 from gclfast.graphs.config import BLOCKS
 from gclfast.graphs.controls import control_rows
-from harness import dataset, in_fresh_process
+from harness import dataset, in_fresh_process, sized
 
 ALONE = {f"{block}_weight": 0 for block in BLOCKS if block != "encoder"}
 VARIANTS = {
@@ -41,7 +41,7 @@ def variants(collection, seed):
 
 def record_scores(record, row, collection, score, others=(), runs=2):
     scores = {}
-    for seed in range(runs):
+    for seed in range(sized(runs, 1)):
         for name, rows in (*variants(collection, seed), *others):
             scores.setdefault(name, []).append(score(rows, seed))
     record("graphs, learning", row, {name: f"{np.mean(v):.1f}" for name, v in scores.items()})
@@ -80,7 +80,6 @@ def test_esol(record):
 
 @pytest.mark.parametrize("make", [digits, neighborhoods])
 def test_attributes(record, make):
-    dataset("pubmed")
     graphs = make()
     record_scores(
         record, make.__name__, graphs, lambda z, s: svm_accuracy(z, graphs.labels, s, native=True)
@@ -115,7 +114,7 @@ def generated(nodes, giant):
 
 
 def growth(nodes, giant):
-    graphs, started = generated(nodes, giant), time.perf_counter()
+    graphs, started = generated(sized(nodes, 6000), giant), time.perf_counter()
     gclfast.GraphEmbedder(preset="best", epochs=0, device="cpu").fit_transform(graphs)
     seconds = time.perf_counter() - started
     print(graphs.edge_count, seconds, gclfast.runtime.memory.peak_memory_mb())

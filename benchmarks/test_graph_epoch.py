@@ -10,7 +10,7 @@ from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
 from gclfast.datasets.downloads import data_root
 from gclfast.graphs.trainer import Trainer
-from harness import dataset, epochs_of, in_fresh_process, measure
+from harness import TINY, dataset, epochs_of, in_fresh_process, measure
 
 
 def prepared(collection, device, **settings):
@@ -61,11 +61,12 @@ def test_time_per_edge(benchmark, record, size):
 
 
 def test_collab_peak_memory(record):
-    dataset("collab")
+    name = "synthetic-rings" if TINY else "collab"
+    dataset(name)
     code = (
         "import sys, gclfast, gclfast.runtime.memory as m;"
-        "gclfast.load_collection('collab', sys.argv[1]);"
+        "gclfast.load_collection(sys.argv[2], sys.argv[1]);"
         "print(m.peak_memory_mb())"
     )
-    peak = float(in_fresh_process("-c", code, data_root(None).resolve()))
+    peak = float(in_fresh_process("-c", code, data_root(None).resolve(), name))
     record("loading", "COLLAB, from its zip", {"peak memory": f"{peak:,.0f} MB"})

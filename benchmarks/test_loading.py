@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv
 
-from harness import in_fresh_process
+from harness import in_fresh_process, sized
 
-EDGES, NODES = 10_000_000, 1_000_000
+EDGES, NODES = sized(10_000_000, 2000), sized(1_000_000)
 READ = """
 import json, sys, time
 import gclfast

@@ -17,7 +17,8 @@ def test_mc_dcd(benchmark, device, name):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_tile_product(benchmark, dtype, name):
     left = views(PHYSICS_NODES, 1024, dtype=dtype)[0].detach()
-    right, out = left[:1024, :512].contiguous(), left.new_empty(PHYSICS_NODES, 512)
+    right = left[:1024, :512].contiguous()
+    out = left.new_empty(len(left), right.shape[1])
     work = {
         "gclfast": lambda: linear.product(left, right, out),
         "torch": lambda: torch.mm(left, right, out=out),

@@ -16,6 +16,7 @@ from harness import (
     in_fresh_process,
     measure,
     measure_loss,
+    sized,
     views,
     with_gradients,
 )
@@ -52,9 +53,9 @@ def test_info_nce(benchmark, device, rows, width, name):
 def test_degenerate_input(benchmark, device, width, name):
     x, y = (z.detach() for z in views(8192, width, device))
     if name == "two distinct rows":
-        x, y = (z[torch.arange(8192) % 2] for z in (x, y))
+        x, y = (z[torch.arange(len(z)) % 2] for z in (x, y))
     if name == "three clusters":
-        x, y = (z[torch.arange(8192) % 3] + 1e-3 * z for z in (x, y))
+        x, y = (z[torch.arange(len(z)) % 3] + 1e-3 * z for z in (x, y))
     work = partial(
         with_gradients, gclfast.distance_correlation, x.requires_grad_(), y.requires_grad_()
     )
@@ -62,14 +63,14 @@ def test_degenerate_input(benchmark, device, width, name):
 
 
 def test_interrupt_delay(record):
-    x, sent = views(500_000, 16)[0], []
+    x, sent = torch.randn(500_000, 16), []
 
     def interrupt():
         sent.append(time.perf_counter())
         signal.raise_signal(signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(2, interrupt).start()
+    threading.Timer(sized(2, 0.2), interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         gclfast.distance_correlation(x, x)
     signal.signal(signal.SIGINT, previous)

@@ -12,7 +12,7 @@ from torch_geometric.utils import dropout_edge, mask_feature
 import gclfast
 from baselines.losses import mc_dcd
 from gclfast.nodes.trainer import Trainer
-from harness import dataset, epochs_of
+from harness import dataset, epochs_of, sized
 from jobs import train
 
 
@@ -41,7 +41,7 @@ def in_trainer(graph, **settings):
 def median_seconds(contenders, rounds):
     """Take turns, so that a change in the host's speed falls on all alike."""
     times = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(sized(rounds, 1) + 1):
         for name, step in contenders.items():
             started = time.perf_counter()
             step()

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from gclfast.ops import native
-from harness import epochs_of, in_fresh_process, node_trainer
+from harness import epochs_of, in_fresh_process, node_trainer, sized
 from jobs import train
 
 
@@ -41,7 +41,7 @@ def test_memory_of_a_million_nodes_with_probes_and_files(record, tmp_path):
         "import sys; from gclfast import train; from gclfast.runtime import memory; "
         "sys.exit(train.main(sys.argv[1:]) or print(memory.peak_memory_mb()))"
     )
-    job = ["--dataset", "synthetic", "--nodes", 1_000_000, "--epochs", 1, "--device", "cpu"]
+    job = ["--dataset", "synthetic", "--nodes", sized(1_000_000), "--epochs", 1, "--device", "cpu"]
     peak = float(in_fresh_process("-c", code, *job, "--out", tmp_path).splitlines()[-1])
     written = sum(path.stat().st_size for path in tmp_path.iterdir())
     shutil.rmtree(tmp_path)
@@ -81,7 +81,7 @@ def test_bfloat16_on_physics(record, device):
     precisions = "float32", "bf16"
     times = {precision: [] for precision in precisions}
     epochs = {p: epochs_of(node_trainer("physics", device=device, precision=p)) for p in times}
-    for precision in precisions * 21:
+    for precision in precisions * sized(21, 1):
         started = time.perf_counter()
         epochs[precision]()
         times[precision].append(time.perf_counter() - started)

@@ -13,12 +13,12 @@ from gclfast.nodes.config import NodeConfig
 from gclfast.nodes.gcn import Gcn
 from gclfast.nodes.presets import preset_config
 from gclfast.nodes.smoothing import smoothed_features
-from harness import dataset, timed
+from harness import dataset, sized, timed
 from page import duration
 
 # Each is a round figure a little below the mean of MC-DCD in docs/results.md.
 TARGETS = {"cora": 82.0, "pubmed": 80.0, "physics": 95.0}
-EPOCHS, MOST_SECONDS = (0, 1, 2, 4, 8, 16, 32, 64), 100
+EPOCHS, MOST_SECONDS = (0, 1, 2, 4, 8, 16, 32, 64), sized(100, 0)
 
 
 def ours(graph, config):

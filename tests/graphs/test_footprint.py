@@ -74,6 +74,9 @@ def test_the_estimate_is_near_the_measured_peak():
 
 def test_too_many_classes_are_refused_before_training(command, monkeypatch):
     labels = np.concatenate([np.arange(20) % 2, np.arange(1001)])
-    monkeypatch.setattr(SOURCE, lambda *_, **__: paths([2] * len(labels), labels=labels))
+    # Equal graphs would not be scored at all.
+    attributes = np.arange(2.0 * len(labels))[:, None]
+    collection = paths([2] * len(labels), labels=labels, node_attributes=attributes)
+    monkeypatch.setattr(SOURCE, lambda *_, **__: collection)
     assert "have 1,001 classes" in command.refusal("train", "--graphs", "g")
     assert "epoch" not in command.stderr
