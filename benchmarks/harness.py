@@ -15,8 +15,8 @@ import torch
 
 import gclfast
 from gclfast.datasets.catalog import COLLECTIONS
-from gclfast.nodes.presets import preset_config
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.presets import preset_config
+from gclfast.models.nodes.trainer import NodeTrainer
 
 PHYSICS_NODES = 34_493
 WITH_TF32 = ("eager, TF32", "compile, TF32")
@@ -51,7 +51,7 @@ def dataset(name):
 
 def node_trainer(name, **settings):
     model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", settings)))
-    return Trainer(dataset(name), model.config, model.backend)
+    return NodeTrainer(dataset(name), model.config, model.backend)
 
 
 def epochs_of(trainer):

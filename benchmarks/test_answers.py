@@ -16,8 +16,8 @@ from gclfast.answers.communities import louvain, modularity
 from gclfast.answers.paths import Paths, adamic_adar
 from gclfast.data.items import Items
 from gclfast.datasets.downloads import data_root
-from gclfast.nodes.smoothing import smoothed_features
-from gclfast.nodes.tasks.links import hide_edges
+from gclfast.models.nodes.smoothing import smoothed_features
+from gclfast.scores.nodes.links import hide_edges
 from harness import dataset, in_fresh_process, sized
 
 SEEDS = range(sized(3, 1))

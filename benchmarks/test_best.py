@@ -7,9 +7,9 @@ import torch
 
 import gclfast
 from baselines.deepwalk import deepwalk
-from gclfast.evaluation.geometry import unit_rows_
-from gclfast.evaluation.probe import linear_probe
-from gclfast.evaluation.splits import labelled_split
+from gclfast.runtime.arithmetic import unit_rows_
+from gclfast.scores.nodes.probe import linear_probe
+from gclfast.scores.nodes.splits import labelled_split
 from harness import dataset, in_fresh_process, sized, timed
 
 

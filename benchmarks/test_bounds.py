@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import gclfast
-from gclfast.graphs.trainer import Trainer as GraphTrainer
+from gclfast.models.whole_graphs.trainer import GraphTrainer as GraphTrainer
 from harness import PHYSICS_NODES, dataset, epochs_of, node_trainer, views, with_gradients
 from profiles import bandwidth, beside_bounds, peak_gflops, profile
 

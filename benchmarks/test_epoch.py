@@ -6,9 +6,9 @@ import pytest
 
 import gclfast
 from baselines.training import ExpertTorch, TextbookPyg
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.presets import preset_config
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.presets import preset_config
+from gclfast.models.nodes.trainer import NodeTrainer
 from harness import cases, dataset, epochs_of, in_fresh_process, measure, sized, tf32, timed
 from jobs import train
 
@@ -22,12 +22,12 @@ def test_epoch(benchmark, device, graph, name):
     config = preset_config(graph, "paper", {"device": device, "backend": "native"})
     backend = gclfast.NodeEmbedder(**asdict(config)).backend
     if name == "gclfast":
-        measure(benchmark, group, name, epochs_of(Trainer(data, config, backend)), seconds=4)
+        measure(benchmark, group, name, epochs_of(NodeTrainer(data, config, backend)), seconds=4)
         return
     # The views are drawn differently, so the losses are compared without augmentation.
     beta = NodeConfig().loss().beta
     plain = replace(config, beta=beta, edge_drop=0.0, feature_mask=0.0)
-    trainer = Trainer(data, plain, backend)
+    trainer = NodeTrainer(data, plain, backend)
     kind, _, mode = name.partition(", ")
     baseline = BASELINES[kind](data, plain, list(trainer.encoder.weights), device)
     started = time.perf_counter()

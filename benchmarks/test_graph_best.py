@@ -15,10 +15,10 @@ from collections_with_attributes import digits, neighborhoods
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
 from gclfast.datasets.downloads import data_root
-from gclfast.evaluation.ridge import kernel_ridge_accuracy, ridge_r2
-from gclfast.evaluation.svm import svm_accuracy
-from gclfast.graphs.config import BLOCKS
-from gclfast.graphs.controls import control_rows
+from gclfast.models.whole_graphs.config import BLOCKS
+from gclfast.models.whole_graphs.controls import control_rows
+from gclfast.scores.whole_graphs.ridge import kernel_ridge_accuracy, ridge_r2
+from gclfast.scores.whole_graphs.svm import svm_accuracy
 from harness import dataset, in_fresh_process, sized
 
 ALONE = {f"{block}_weight": 0 for block in BLOCKS if block != "encoder"}

@@ -9,7 +9,7 @@ from baselines.dgcl import TextbookDgcl
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
 from gclfast.datasets.downloads import data_root
-from gclfast.graphs.trainer import Trainer
+from gclfast.models.whole_graphs.trainer import GraphTrainer
 from harness import TINY, dataset, epochs_of, in_fresh_process, measure
 
 
@@ -24,7 +24,7 @@ def prepared(collection, device, **settings):
 def test_nci1_epoch(benchmark, device, name):
     collection = dataset("nci1")
     config, viewer = prepared(collection, device)
-    trainer = Trainer(viewer, config)
+    trainer = GraphTrainer(viewer, config)
     epoch = epochs_of(trainer)
     if name != "gclfast":
         # The views are drawn differently, so the losses are compared without augmentation.
@@ -55,7 +55,7 @@ def test_time_per_edge(benchmark, record, size):
     edges = firsts + random.integers(size, size=(2, len(firsts)))
     collection = Collection(undirected_adjacency(edges, None, offsets[-1]), offsets)
     config, viewer = prepared(collection, "cpu")
-    row, epoch = f"{collection.edge_count:,} edges", epochs_of(Trainer(viewer, config))
+    row, epoch = f"{collection.edge_count:,} edges", epochs_of(GraphTrainer(viewer, config))
     seconds = measure(benchmark, f"edges: {row}", "step", epoch, seconds=1)
     record("edges", row, {"for each edge": f"{1e6 * seconds / collection.edge_count:.1f} µs"})
 

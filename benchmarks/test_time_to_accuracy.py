@@ -7,12 +7,12 @@ import torch
 
 import gclfast
 from baselines.training import ExpertTorch, TextbookPyg
-from gclfast.evaluation.probe import linear_probe
-from gclfast.evaluation.splits import labelled_split
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.gcn import Gcn
-from gclfast.nodes.presets import preset_config
-from gclfast.nodes.smoothing import smoothed_features
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.gcn import Gcn
+from gclfast.models.nodes.presets import preset_config
+from gclfast.models.nodes.smoothing import smoothed_features
+from gclfast.scores.nodes.probe import linear_probe
+from gclfast.scores.nodes.splits import labelled_split
 from harness import dataset, sized, timed
 from page import duration
 

@@ -39,16 +39,16 @@ if TYPE_CHECKING:
     from gclfast.data.collection import Collection
     from gclfast.data.graph import Graph
     from gclfast.datasets.catalog import load_collection, load_dataset
-    from gclfast.files.collection import read_collection
-    from gclfast.files.graph import read_graph
     from gclfast.files.options import TextFormat
-    from gclfast.graphs.config import GraphConfig
-    from gclfast.graphs.embedder import GraphEmbedder
-    from gclfast.nodes.config import NodeConfig
-    from gclfast.nodes.embedder import NodeEmbedder
+    from gclfast.files.read_collection import read_collection
+    from gclfast.files.read_graph import read_graph
+    from gclfast.models.history import Progress
+    from gclfast.models.nodes.config import NodeConfig
+    from gclfast.models.nodes.embedder import NodeEmbedder
+    from gclfast.models.whole_graphs.config import GraphConfig
+    from gclfast.models.whole_graphs.embedder import GraphEmbedder
     from gclfast.pipeline.api import evaluate, run
     from gclfast.pipeline.result import Result
-    from gclfast.training.history import Progress
 
 __all__ = [
     "CKA",
@@ -99,18 +99,18 @@ _LAZY = {
     "Collection": "gclfast.data.collection",
     "Embeddings": "gclfast.answers.embeddings",
     "Graph": "gclfast.data.graph",
-    "GraphConfig": "gclfast.graphs.config",
-    "GraphEmbedder": "gclfast.graphs.embedder",
-    "NodeConfig": "gclfast.nodes.config",
-    "NodeEmbedder": "gclfast.nodes.embedder",
-    "Progress": "gclfast.training.history",
+    "GraphConfig": "gclfast.models.whole_graphs.config",
+    "GraphEmbedder": "gclfast.models.whole_graphs.embedder",
+    "NodeConfig": "gclfast.models.nodes.config",
+    "NodeEmbedder": "gclfast.models.nodes.embedder",
+    "Progress": "gclfast.models.history",
     "Result": "gclfast.pipeline.result",
     "TextFormat": "gclfast.files.options",
     "evaluate": "gclfast.pipeline.api",
     "load_collection": "gclfast.datasets.catalog",
     "load_dataset": "gclfast.datasets.catalog",
-    "read_collection": "gclfast.files.collection",
-    "read_graph": "gclfast.files.graph",
+    "read_collection": "gclfast.files.read_collection",
+    "read_graph": "gclfast.files.read_graph",
     "run": "gclfast.pipeline.api",
 }
 

@@ -75,7 +75,7 @@ def naming_flags() -> Iterator[None]:
         _in_command = before
 
 
-def worded(*, python: str, command: str) -> str:
+def python_or_command(*, python: str, command: str) -> str:
     """Choose between two wordings, where a keyword and its flag do not match one to one."""
     return command if _in_command else python
 

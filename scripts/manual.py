@@ -14,8 +14,8 @@ import griffe2md
 
 import gclfast
 from gclfast.commands.flags import flag_of
-from gclfast.training.embedder import AnyEmbedder
-from gclfast.training.settings import keyword_of
+from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.settings import keyword_of
 
 # The classes' other methods lack a leading underscore only because other modules call them.
 METHODS = """

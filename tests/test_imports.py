@@ -14,10 +14,9 @@ LAYERS = [
     "backend",
     "statistics loss",
     "features",
-    "datasets training",
-    "evaluation",
-    "answers",
-    "nodes graphs",
+    "datasets answers",
+    "models",
+    "scores",
     "pipeline",
     "studies",
     "commands",
@@ -86,7 +85,7 @@ def test_the_containers_and_the_readers_load_no_kernels():
 
 def test_no_modules_import_each_other():
     graph = _imports(PACKAGE)
-    assert "nodes.trainer" in graph["nodes.embedder"]
+    assert "models.nodes.trainer" in graph["models.nodes.embedder"]
     assert _cycle(graph) == set()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import torch
 from gclfast.answers.communities import find_communities, modularity
 from gclfast.answers.ids import as_id, rows_of
 from gclfast.answers.labels import given_labels, learn
+from gclfast.answers.predictor import Predictor
 from gclfast.answers.search import Search, search_bytes
 from gclfast.data.items import Items
 from gclfast.data.labels import coded
@@ -18,12 +19,20 @@ from gclfast.errors import InputError, require_integer
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
-from gclfast.training.predictor import Predictor
 
 # If a model lacks its training mean, the rows' own stands in. That of a few rows would push them
 # apart: two rows would always be opposites.
 _FEWEST_FOR_A_MEAN = 30
+
+
+class Space(NamedTuple):
+    """What the answers need to know about the model that made the embeddings."""
+
+    checksum: str | int  # Embeddings can be compared only if they have the same.
+    seed: int = 0
+    mean: torch.Tensor | None = None  # Similarities are measured from this point.
+    predictor: Predictor | None = None
+    has_components: bool = False  # The columns are principal components.
 
 
 class Embeddings:
@@ -50,17 +59,14 @@ class Embeddings:
         self,
         values: np.ndarray,
         items: Items,
-        model: AnyEmbedder | None = None,
+        space: Space | None = None,
         verbose: bool = False,
     ) -> None:
         self.values, self.items, self.ids = values, items, pd.Index(items.ids, name="id")
-        self._verbose, self._seed = verbose, model.config.seed if model else 0
-        self._blended = model is not None and model.config.readout == "blend"
-        self._saved_predictor = model.predictor if model else None
-        self._mean = model.embedding_mean if model else None
-        if model and self._mean is None and len(values) < _FEWEST_FOR_A_MEAN:
-            self._mean = torch.zeros(values.shape[1], dtype=torch.float32, device="cpu")
-        self._space = model.weights_checksum() if model else values.shape[1]
+        self._space, self._verbose = space or Space(values.shape[1]), verbose
+        if space and space.mean is None and len(values) < _FEWEST_FOR_A_MEAN:
+            origin = torch.zeros(values.shape[1], dtype=torch.float32, device="cpu")
+            self._space = space._replace(mean=origin)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -82,7 +88,7 @@ class Embeddings:
 
     @cached_property
     def search(self) -> Search:
-        return Search(torch.from_numpy(self.values), self.items, self._verbose, self._mean)
+        return Search(torch.from_numpy(self.values), self.items, self._verbose, self._space.mean)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a copy, indexed by id, with the columns z0, z1 and so on."""
@@ -143,7 +149,7 @@ class Embeddings:
 
     @cached_property
     def _communities(self) -> np.ndarray:
-        return find_communities(self.search, self.items, self._seed, self._verbose)
+        return find_communities(self.search, self.items, self._space.seed, self._verbose)
 
     def communities(self) -> pd.Series:
         """Return each row's community. Their number is found, and 0 is the largest."""
@@ -176,12 +182,13 @@ class Embeddings:
         return self.items._replace(labels=classes, class_names=names, targets=targets, test=None)
 
     def _learn(self, items: Items) -> tuple[Predictor, Json]:
-        return learn(torch.from_numpy(self.values), items, self._verbose, self._blended, self._seed)
+        values, space = torch.from_numpy(self.values), self._space
+        return learn(values, items, self._verbose, space.has_components, space.seed)
 
     @cached_property
     def _learned(self) -> tuple[Predictor, Json]:
-        if self._saved_predictor is not None and len(given_labels(self.items)[0]) == 0:
-            return self._saved_predictor, {}
+        if self._space.predictor is not None and len(given_labels(self.items)[0]) == 0:
+            return self._space.predictor, {}
         return self._learn(self.items)
 
     @property
@@ -215,7 +222,7 @@ class Embeddings:
             if label_kind is not None:
                 raise InputError("label_kind describes a dict or a Series of labels. Pass one.")
             teacher = self if labels is None else labels
-            if teacher._space != self._space:
+            if teacher._space.checksum != self._space.checksum:
                 raise InputError("Those embeddings are of another model. Embed both with one.")
             predictor, quality = teacher._learned
         else:

@@ -10,14 +10,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from gclfast.answers.folds import Fold, groups_of, shuffled_folds, stratified_folds
+from gclfast.answers.predictor import Predictor
+from gclfast.answers.quality import class_quality, r_squared
 from gclfast.data.items import Items
-from gclfast.errors import InputError, option, worded
-from gclfast.evaluation.folds import Fold, groups_of, shuffled_folds, stratified_folds
-from gclfast.evaluation.task import share_interval
+from gclfast.errors import InputError, option, python_or_command
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.progress import Meter, progress
 from gclfast.runtime.typing import Json, Matrix
-from gclfast.training.predictor import Predictor
 
 # These are the weights of the L2 penalty for rows of length 1: for classes, and for a regression.
 _PENALTIES, _RIDGE_PENALTIES = (
@@ -91,7 +91,7 @@ def require_learnable(items: Items) -> None:
             f"Every labelled {items.noun} is in the split's test part. Mark some for training."
         )
     if len(rows) == 0:
-        remedy = worded(
+        remedy = python_or_command(
             python="Pass labels, by id. Classes in a y must be integers.",
             command="Pass --labels or --label-column.",
         )
@@ -227,37 +227,6 @@ def cross_validated_accuracy(x: Matrix, labels: np.ndarray, seed: int) -> float:
     return 100 * int((found.guesses == y[found.rows]).sum()) / len(found.rows)
 
 
-def _r2(truth: np.ndarray, guesses: np.ndarray) -> float | None:
-    spread = np.square(truth - truth.mean()).sum()
-    return float(1 - np.square(guesses - truth).sum() / spread) if spread else None
-
-
-def _class_quality(
-    classes: list[object], y: np.ndarray, truth: np.ndarray, guesses: np.ndarray, count: int
-) -> Json:
-    """Compare the guesses with the truth, which rests on `count` different items."""
-    given, tried, chosen, right = (
-        np.bincount(values, minlength=len(classes)).tolist()
-        for values in (y, truth, guesses, truth[truth == guesses])
-    )
-
-    def percent(part: int, whole: int) -> float | None:
-        return 100 * part / whole if whole and count else None
-
-    # Only the truth may have further classes, which the predictor never saw.
-    table = [
-        {"label": label, "given": n, "recall": percent(r, t), "precision": percent(r, c)}
-        for label, n, t, c, r in zip(classes, given, tried, chosen, right, strict=False)
-    ]
-    accuracy = percent(sum(right), len(truth))
-    return {
-        "accuracy": accuracy,
-        "accuracy_interval": None if accuracy is None else share_interval(accuracy, count),
-        "majority": 100 * tried[int(np.argmax(given))] / len(truth),
-        "classes": table,
-    }
-
-
 def _scaling(embeddings: Tensor, items: Items, components: bool) -> tuple[Tensor, Tensor]:
     """A graph's embedding is a sum over nodes, whose length says much. A node's says little."""
     if items.adjacency is not None:
@@ -313,5 +282,5 @@ def learn(
         if count <= plan.classes:
             count = 0  # If each class has one item, none is left to learn a held-out one from.
     if classes is None:
-        return predictor, quality | {"r2": _r2(truth, guesses)}
-    return predictor, quality | _class_quality(classes, y, truth, guesses, count)
+        return predictor, quality | {"r2": r_squared(truth, guesses)}
+    return predictor, quality | class_quality(classes, y, truth, guesses, count)

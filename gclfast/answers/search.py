@@ -11,8 +11,8 @@ from gclfast.answers.candidates import Candidates
 from gclfast.answers.index import products
 from gclfast.answers.paths import COSINE_WEIGHT, Paths
 from gclfast.data.items import Items
-from gclfast.evaluation.geometry import unit_rows_
 from gclfast.runtime.alerts import warn_caller
+from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.progress import progress
 
@@ -34,7 +34,7 @@ class Ranked(NamedTuple):
 
 def search_bytes(rows: int, width: int, count: int) -> int:
     """Estimate the memory for the unit rows, any index, and a frame of `count` for each row."""
-    index = (width + 2000) * (rows > EXACT_ROWS)
+    index = width + 2000 if rows > EXACT_ROWS else 0
     return rows * (4 * width + index + 80 * min(count, rows))
 
 

@@ -6,7 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.backend.operands import Adjacency, DenseFeatures, Features, SparseMap, with_self_loops
+from gclfast.backend.operands import (
+    Adjacency,
+    DenseFeatures,
+    FeatureMatrix,
+    SparseMap,
+    with_self_loops,
+)
 from gclfast.ops import batched, columns, covariance, dependence, few_rows, moments, native, sparse
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.info_nce import info_nce
@@ -47,7 +53,7 @@ class NativeBackend:
     def folds(self, rows: int, width: int) -> bool:
         return kernels_for(self.device).folds(rows, width)
 
-    def features(self, matrix: Matrix) -> Features:
+    def features(self, matrix: Matrix) -> FeatureMatrix:
         if isinstance(matrix, np.ndarray):
             values = torch.from_numpy(matrix).to(self.device, self._storage)
             return DenseFeatures(values, linear)

@@ -16,7 +16,7 @@ from gclfast.runtime.typing import SparseMatrix
 _SHARED_FROM_COLUMNS = 192
 
 
-class Features(Protocol):
+class FeatureMatrix(Protocol):
     def project(self, weight: Tensor) -> Tensor:
         """Return features @ weight."""
 
@@ -69,7 +69,7 @@ class DenseFeatures:
 class CenteredFeatures:
     """This stands for features minus a row. Subtracting it would make sparse features dense."""
 
-    def __init__(self, features: Features, mean: Tensor) -> None:
+    def __init__(self, features: FeatureMatrix, mean: Tensor) -> None:
         self.features, self.mean = features, mean
 
     def project(self, weight: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ class CenteredFeatures:
 class _MaskedWeights:
     """Zeroing the weight's rows is zeroing the feature columns, and is far less data."""
 
-    def __init__(self, features: Features, keep: Tensor) -> None:
+    def __init__(self, features: FeatureMatrix, keep: Tensor) -> None:
         self.features, self.keep = features, keep
 
     def project(self, weight: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ def hidden_columns(columns: int, rate: float) -> int:
     return int(columns * rate + 1e-9)
 
 
-def without_columns(features: Features, keep: Tensor, hidden: int) -> Features:
+def without_columns(features: FeatureMatrix, keep: Tensor, hidden: int) -> FeatureMatrix:
     """Return the features with zeros in the columns that a boolean mask does not keep.
 
     `hidden` is the number of those columns, so that the host need not ask a GPU for it.
@@ -129,7 +129,9 @@ class _OneOfTwo(_MaskedWeights):
         return own
 
 
-def sharing_work(first: Features, second: Features) -> tuple[Features, Features]:
+def sharing_work(
+    first: FeatureMatrix, second: FeatureMatrix
+) -> tuple[FeatureMatrix, FeatureMatrix]:
     """Let two results of `without_columns` share a product, if their features are dense.
 
     Each must then be projected once, and both by the same weight.

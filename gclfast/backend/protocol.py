@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from gclfast.backend.operands import Adjacency, Features, SparseMap
+from gclfast.backend.operands import Adjacency, FeatureMatrix, SparseMap
 from gclfast.runtime.arithmetic import ColumnSums
 from gclfast.runtime.ranks import Ranks, Shards
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -128,7 +128,7 @@ class Backend(Protocol):
     def linear_(self, x: Tensor, weight: Tensor, /) -> Tensor:
         """Multiply by a square weight without a gradient. This may overwrite x."""
 
-    def features(self, matrix: Matrix) -> Features: ...
+    def features(self, matrix: Matrix) -> FeatureMatrix: ...
 
     def adjacency(self, matrix: SparseMatrix, reused: bool = False) -> Adjacency:
         """Add self-loops. A matrix that is `reused` for many products may take longer to set up."""

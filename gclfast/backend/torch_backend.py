@@ -6,7 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.backend.operands import Adjacency, DenseFeatures, Features, SparseMap, with_self_loops
+from gclfast.backend.operands import (
+    Adjacency,
+    DenseFeatures,
+    FeatureMatrix,
+    SparseMap,
+    with_self_loops,
+)
 from gclfast.reference import batched, moments, pairwise, sparse
 from gclfast.reference.info_nce import info_nce
 from gclfast.reference.permutation import PermutedStatistic, row_squares
@@ -41,7 +47,7 @@ class TorchBackend:
     def folds(self, rows: int, width: int) -> bool:
         return False
 
-    def features(self, matrix: Matrix) -> Features:
+    def features(self, matrix: Matrix) -> FeatureMatrix:
         if isinstance(matrix, np.ndarray):
             return DenseFeatures(torch.from_numpy(matrix).to(self.device), product)
         return sparse.SparseFeatures.from_scipy(matrix, self.device)

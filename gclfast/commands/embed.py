@@ -17,15 +17,15 @@ from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
 from gclfast.errors import InputError
-from gclfast.graphs.embedder import GraphEmbedder
-from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.whole_graphs.embedder import GraphEmbedder
 from gclfast.pipeline.exports import require_room
 from gclfast.pipeline.job import applied
 from gclfast.pipeline.request import Request
 from gclfast.pipeline.result import result_files
 from gclfast.runtime.progress import progress
 from gclfast.runtime.results import DESCRIPTION
-from gclfast.training.embedder import AnyEmbedder
 
 _NODE_EXAMPLES = {
     "Embed a graph with the model that `gclfast train --out run` saved.": (

@@ -10,8 +10,8 @@ from typing import NoReturn
 from gclfast.commands.examples import ExamplesFirst
 from gclfast.datasets.catalog import COLLECTIONS
 from gclfast.errors import InputError
+from gclfast.models.settings import Config, defaults_of, keyword_of
 from gclfast.runtime.typing import Json
-from gclfast.training.settings import Config, defaults_of, keyword_of
 
 FlagGroup = argparse._ArgumentGroup
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from gclfast.commands.train_flags import TrainFlags
 from gclfast.errors import DivergedError, InputError
+from gclfast.models.checkpoints import Checkpoints, stored_run
 from gclfast.runtime.ranks import Ranks, on_all_ranks
 from gclfast.runtime.typing import Json
-from gclfast.training.checkpoints import Checkpoints, stored_run
 
 
 def resumed_run(flags: TrainFlags, ranks: Ranks) -> tuple[TrainFlags, Json]:

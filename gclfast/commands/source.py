@@ -173,8 +173,8 @@ class Source:
                 return load_collection(self.name, self.data_root)
             return load_dataset(self.name, self.data_root, nodes=self.nodes)
         # These load pyarrow, which a named data set does not need.
-        from gclfast.files.collection import read_collection
-        from gclfast.files.graph import read_graph
+        from gclfast.files.read_collection import read_collection
+        from gclfast.files.read_graph import read_graph
 
         read = read_collection if self.whole_graphs else read_graph
         files = self.path, self.features, self.labels

@@ -18,21 +18,21 @@ from gclfast.commands.flags import (
 )
 from gclfast.datasets.catalog import BENCHMARKS, COLLECTIONS, DATASETS, load_dataset
 from gclfast.errors import InputError, require_choice, require_integer
-from gclfast.graphs import presets as graph_presets
-from gclfast.graphs.config import GraphConfig
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.presets import preset_config
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.presets import preset_config
+from gclfast.models.presets import PRESETS
+from gclfast.models.whole_graphs import presets as graph_presets
+from gclfast.models.whole_graphs.config import GraphConfig
 from gclfast.runtime.atomic import require_writable, write_json
 from gclfast.runtime.results import ResultFolder
 from gclfast.runtime.typing import Json
-from gclfast.studies.graphs import tables as graph_tables
-from gclfast.studies.graphs.figures import FIGURES as GRAPH_FIGURES
-from gclfast.studies.graphs.trials import GraphTrials
 from gclfast.studies.nodes import dynamics, pictures, sensitivity, tables
 from gclfast.studies.nodes.search import run_search
 from gclfast.studies.nodes.trials import Trials
 from gclfast.studies.nodes.watching import Subject
-from gclfast.training.presets import PRESETS
+from gclfast.studies.whole_graphs import tables as graph_tables
+from gclfast.studies.whole_graphs.figures import FIGURES as GRAPH_FIGURES
+from gclfast.studies.whole_graphs.trials import GraphTrials
 
 FIGURES = {
     study.__name__: study

@@ -12,11 +12,14 @@ from gclfast.commands.train_flags import TrainFlags, parse
 from gclfast.datasets.catalog import EXAMPLE
 from gclfast.datasets.synthetic import synthetic_sizes
 from gclfast.errors import InputError
-from gclfast.graphs import presets as graph_presets
-from gclfast.graphs.embedder import GraphEmbedder
-from gclfast.nodes import presets as node_presets
-from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.footprint import Sizes, require_memory_to_fit
+from gclfast.models.checkpoints import Checkpoints, Origin, training_digest
+from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.nodes import presets as node_presets
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.footprint import Sizes, require_memory_to_fit
+from gclfast.models.presets import resolved_preset
+from gclfast.models.whole_graphs import presets as graph_presets
+from gclfast.models.whole_graphs.embedder import GraphEmbedder
 from gclfast.pipeline.exports import require_room
 from gclfast.pipeline.job import Job
 from gclfast.pipeline.result import Result, result_files
@@ -25,9 +28,6 @@ from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import LocalWork, Ranks
 from gclfast.runtime.results import DESCRIPTION, REPORT, WEIGHTS
 from gclfast.runtime.typing import Json
-from gclfast.training.checkpoints import Checkpoints, Origin, training_digest
-from gclfast.training.embedder import AnyEmbedder
-from gclfast.training.presets import resolved_preset
 
 
 def _model(flags: TrainFlags, ranks: Ranks) -> AnyEmbedder:

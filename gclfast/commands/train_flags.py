@@ -17,10 +17,10 @@ from gclfast.commands.output import Output
 from gclfast.commands.source import Source
 from gclfast.datasets.catalog import COLLECTIONS, EXAMPLE
 from gclfast.errors import InputError, require_integer
-from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.embedder import GraphEmbedder
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.whole_graphs.config import GraphConfig
+from gclfast.models.whole_graphs.embedder import GraphEmbedder
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.request import TASKS, Request
 from gclfast.runtime.typing import Json

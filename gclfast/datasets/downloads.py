@@ -12,7 +12,7 @@ from importlib import resources
 from pathlib import Path
 from typing import TypeVar
 
-from gclfast.errors import InputError, worded
+from gclfast.errors import InputError, python_or_command
 
 Content = TypeVar("Content")
 _TIMEOUT_SECONDS = 30
@@ -67,7 +67,7 @@ class RawFolder:
             raise InputError(
                 f"{path.name} is missing, and downloading it failed ({_cause(error)}). Fetch {url} "
                 f"by hand and put it at {self.path / path.name}, or name the folder that holds the "
-                f"data with {worded(python='root', command='--data-root')}."
+                f"data with {python_or_command(python='root', command='--data-root')}."
             ) from error
         return content
 

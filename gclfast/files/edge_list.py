@@ -9,7 +9,7 @@ from pyarrow import compute as pc
 from scipy import sparse
 
 from gclfast.data.limits import require_node_count
-from gclfast.errors import InputError, worded
+from gclfast.errors import InputError, python_or_command
 from gclfast.files.ids import numbered_ids, on_side
 from gclfast.files.tables.table import TEXT, Table, matches
 from gclfast.runtime.typing import Matrix
@@ -27,7 +27,7 @@ class EdgeList(NamedTuple):
 
 
 def ask_for_sides() -> str:
-    return worded(
+    return python_or_command(
         python="Pass bipartite=True if they are different nodes, or else bipartite=False.",
         command="Pass --bipartite if they are different nodes, or else --no-bipartite.",
     )

@@ -14,11 +14,13 @@ from gclfast.files.formats.networks import from_networkx
 from gclfast.files.formats.table import edges_in_table
 from gclfast.files.options import ReadOptions, TextFormat
 from gclfast.files.tables.context import Context
-from gclfast.files.tables.numbers import NotNumeric, Numbers
-from gclfast.files.tables.sources import Source, frame_table
+from gclfast.files.tables.numbers import NotNumeric, NumberParser
+from gclfast.files.tables.sources import TableSource, frame_table
 
 
-def _as_given(source: Source, form: TextFormat, options: ReadOptions, notes: list[str]) -> EdgeList:
+def _as_given(
+    source: TableSource, form: TextFormat, options: ReadOptions, notes: list[str]
+) -> EdgeList:
     if is_networkx(source):
         return from_networkx(Path("the graph"), source, options.id_column, notes)
     if (table := frame_table(source, "edges", notes, options.edge_format == "matrix")) is not None:
@@ -28,7 +30,7 @@ def _as_given(source: Source, form: TextFormat, options: ReadOptions, notes: lis
 
 
 def read_edges(
-    source: Source, form: TextFormat, options: ReadOptions, notes: list[str]
+    source: TableSource, form: TextFormat, options: ReadOptions, notes: list[str]
 ) -> EdgeList:
     edges = _as_given(source, form, options, notes)
     path = edges.values.path
@@ -58,7 +60,7 @@ def edge_weights(edges: EdgeList, name: str | None) -> np.ndarray | None:
     if position is None:
         return None
     try:
-        weights = Numbers(table, [position]).column(position)
+        weights = NumberParser(table, [position]).column(position)
     except NotNumeric as error:
         raise InputError(f"{error}. Correct it, or choose another {flag}.") from error
     if (weights < 0).any():

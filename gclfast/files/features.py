@@ -11,12 +11,12 @@ from pyarrow import compute as pc
 
 from gclfast.data.columns import Column
 from gclfast.data.schema import Schema
-from gclfast.errors import InputError, option, worded
+from gclfast.errors import InputError, option, python_or_command
 from gclfast.files.label_copies import RowLabels, label_copies
 from gclfast.files.matching import model_columns
 from gclfast.files.options import ReadOptions
 from gclfast.files.tables.delimited import require_cells, require_columns
-from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.table import TEXT, Table, categories, matches
 from gclfast.files.vocabulary import MISSING, label_position, listed
 
@@ -40,7 +40,7 @@ def _spread(table: Table, position: int) -> list[int]:
     if table.separator is None or not matches(cells[:1], _VECTOR).all():
         return [position]
     with suppress(NotNumeric):
-        Numbers(table, [position]).column(position)
+        NumberParser(table, [position]).column(position)
         return [position]
     require_cells(table.path, pc.sum(pc.count_substring_regex(cells, "[ ,]+")).as_py())
     lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[]() "), "[ ,]+")
@@ -53,7 +53,7 @@ def _spread(table: Table, position: int) -> list[int]:
     return list(range(known, len(table.names))) or [position]
 
 
-def _comparable(table: Table, numbers: Numbers, position: int) -> np.ndarray:
+def _comparable(table: Table, numbers: NumberParser, position: int) -> np.ndarray:
     """Return a column's numbers, or else a number for each of its categories. A gap is NaN."""
     with suppress(InputError):
         return numbers.column(position)
@@ -65,7 +65,7 @@ def _comparable(table: Table, numbers: Numbers, position: int) -> np.ndarray:
 
 
 def _without_label_copies(table: Table, free: list[int], labels: RowLabels) -> list[int]:
-    numbers, columns = Numbers(table, free), np.empty((len(free), len(table)))
+    numbers, columns = NumberParser(table, free), np.empty((len(free), len(table)))
     for place, position in enumerate(free):
         columns[place] = _comparable(table, numbers, position)
     if copies := [free[place] for place in label_copies(columns.T, labels)]:
@@ -115,7 +115,7 @@ def _text_column(table: Table, position: int, error: NotNumeric, training: bool)
     else:
         cells = table.text(position)
     coded = pc.dictionary_encode(pc.if_else(pc.equal(cells, ""), None, cells))
-    name = worded(python=name, command=shlex.quote(name))
+    name = python_or_command(python=name, command=shlex.quote(name))
     fault = f"{error}. Correct the cell"
     if training:
         fault += (
@@ -154,7 +154,7 @@ def read_columns(
     else:
         chosen = _for_model(table, free, model)
         coded = {k for k, name in zip(chosen, known, strict=False) if name in model.categorical}
-    numbers, columns = Numbers(table, [k for k in chosen if k not in coded]), []
+    numbers, columns = NumberParser(table, [k for k in chosen if k not in coded]), []
     for position in chosen:
         if position in coded:
             columns.append(_category_column(table, position))

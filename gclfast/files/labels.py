@@ -12,7 +12,7 @@ from gclfast.files.ids import distinct_rows, examples, near_misses
 from gclfast.files.label_copies import RowLabels
 from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.splits import split_position
-from gclfast.files.tables.numbers import Numbers
+from gclfast.files.tables.numbers import NumberParser
 from gclfast.files.tables.table import Table, categories, matches, positions_in
 from gclfast.files.vocabulary import counted, is_number, label_position, listed
 
@@ -87,7 +87,7 @@ def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
     if kind == "classes":
         return None
     try:
-        values = Numbers(source.table, [source.label]).column(source.label)
+        values = NumberParser(source.table, [source.label]).column(source.label)
     except InputError as error:
         cells = source.table.text(source.label)
         fractions = cells.filter(matches(cells, r"^[-+]?\d*[.,]\d+$")).unique()

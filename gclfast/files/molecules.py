@@ -17,7 +17,7 @@ from gclfast.files.ids import require_distinct
 from gclfast.files.options import ReadOptions
 from gclfast.files.tables.content import as_utf8, read_bytes
 from gclfast.files.tables.context import Context
-from gclfast.files.tables.sources import Source, read_table, table_from
+from gclfast.files.tables.sources import TableSource, read_table, table_from
 from gclfast.files.tables.table import TEXT, Table
 from gclfast.files.vocabulary import counted, first_named, name_key
 
@@ -26,7 +26,7 @@ ATOM_LABELS = ("element", "degree", "hydrogens", "charge", "hybridization", "aro
 _NAMED_FAULTS = 5
 
 
-def smi_or_table(source: Source, context: Context) -> Table:
+def smi_or_table(source: TableSource, context: Context) -> Table:
     """A line of a .smi file has a molecule, whitespace and its name. A header is rare."""
     if not (isinstance(source, (str, os.PathLike)) and Path(source).suffix.lower() == ".smi"):
         return table_from(source, context)

@@ -12,7 +12,7 @@ from scipy import sparse
 from gclfast.data.columns import NodeTable
 from gclfast.data.limits import require_feature_count, require_node_count
 from gclfast.data.schema import Schema
-from gclfast.errors import InputError, option, worded
+from gclfast.errors import InputError, option, python_or_command
 from gclfast.files import features
 from gclfast.files import ids as joining
 from gclfast.files.edge_list import EdgeList
@@ -25,7 +25,7 @@ from gclfast.files.tables.arrays import Array, array_table, read_array
 from gclfast.files.tables.arrow import parquet_table
 from gclfast.files.tables.content import as_utf8, read_bytes
 from gclfast.files.tables.context import Context
-from gclfast.files.tables.sources import Source, frame_table, read_table
+from gclfast.files.tables.sources import TableSource, frame_table, read_table
 from gclfast.files.tables.table import TEXT, Table, matches, positions_in
 from gclfast.files.tables.text import read_text, text_table
 from gclfast.files.vocabulary import counted, listed, name_key
@@ -73,7 +73,9 @@ class NodeFiles:
         ends = {name_key(edges.values.names[k]): s for k, s in zip(edges.ends, SIDES, strict=False)}
         named = ends.get(name_key(name)) if edges.values.named else None
         if (side := context.form.side or named) != (named or side):
-            own = worded(python="each file its own side", command=f"--side {context.role}={named}")
+            own = python_or_command(
+                python="each file its own side", command=f"--side {context.role}={named}"
+            )
             raise InputError(f"{what} is named like the {named}s, and not the {side}s. Pass {own}.")
         if side is None and self._schema is not None and context.role == "features":
             side = self._schema.feature_side
@@ -190,7 +192,7 @@ class NodeFiles:
             raise InputError(f"{path} holds shape {array.matrix.shape}. Give one label to a row.")
         return array_table(path, array.matrix, self._notes), array
 
-    def labels(self, source: Source, form: TextFormat) -> LabelSource:
+    def labels(self, source: TableSource, form: TextFormat) -> LabelSource:
         context, array = self._context("labels", form), None
         if (table := frame_table(source, "labels", self._notes)) is None:
             table, array = self._labels_file(Path(source), context)
@@ -237,7 +239,9 @@ class NodeFiles:
             return None
         return row_labels(labels or self.attribute_labels(), ids, self._choices)
 
-    def features(self, source: Source, form: TextFormat, labels: LabelSource | None) -> FeatureRows:
+    def features(
+        self, source: TableSource, form: TextFormat, labels: LabelSource | None
+    ) -> FeatureRows:
         context = self._context("features", form)
         if (table := frame_table(source, "features", self._notes)) is not None:
             return self._from_table(table, labels, context)

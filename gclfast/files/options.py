@@ -13,7 +13,7 @@ from enum import Enum
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gclfast.data.labels import LABEL_KINDS
-from gclfast.errors import InputError, option, require_choice, require_integer, worded
+from gclfast.errors import InputError, option, python_or_command, require_choice, require_integer
 from gclfast.runtime.typing import Json
 
 TABLES, COLLECTION_TABLES = ("edges", "features", "labels"), ("graphs", "features", "labels")
@@ -296,7 +296,7 @@ TextFormat.__doc__ = _with_entries(
 def text_option(name: str, value: object = None) -> str:
     """Name a field of `TextFormat` as the user would give it."""
     python = f"TextFormat({name}={'...' if value is None else repr(value)})"
-    return worded(python=python, command=option(name, "'#'" if value == "#" else value))
+    return python_or_command(python=python, command=option(name, "'#'" if value == "#" else value))
 
 
 def formats_by_table(

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from gclfast.errors import InputError
-from gclfast.graphs.embedder import GraphEmbedder, Graphs
-from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.inputs import GraphInput
+from gclfast.models.epochs import outside_inference_mode
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.inputs import GraphInput
+from gclfast.models.whole_graphs.embedder import GraphEmbedder, Graphs
 from gclfast.pipeline.job import Job
 from gclfast.pipeline.request import Request
 from gclfast.pipeline.result import Result
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.typing import Json
-from gclfast.training.epochs import outside_inference_mode
 
 
 def _names(keyword: str, names: Sequence[str] | None) -> list[str] | None:
@@ -113,7 +113,9 @@ def evaluate(
         raise InputError("tasks must be a list of names, or left out.")
     job = _job(model, data, tasks, runs=runs)
     if not job.scorer.tasks:
-        raise InputError(f"Nothing can be scored, because {' and '.join(job.scorer.obstacles)}.")
+        raise InputError(
+            f"Nothing can be scored, because {' and '.join(job.scorer.unscored_because)}."
+        )
     if not all(task.hides_data for task in job.scorer.tasks.values()):
         job.train_on_all(warns=True)
     job.train_for_tasks(warns=True)

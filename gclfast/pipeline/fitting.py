@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from gclfast.errors import option
+from gclfast.models.checkpoints import Checkpoints
+from gclfast.models.embedder import AnyEmbedder, Trainer
+from gclfast.models.epochs import advance
+from gclfast.models.history import Epoch, Progress
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import on_all_ranks
-from gclfast.training.checkpoints import Checkpoints
-from gclfast.training.embedder import AnyEmbedder, Trainer
-from gclfast.training.epochs import advance
-from gclfast.training.history import Epoch, Progress
 
 
 @contextmanager

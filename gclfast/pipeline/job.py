@@ -11,6 +11,10 @@ import torch
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
+from gclfast.models.checkpoints import Checkpoints
+from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.history import rising_loss_note
+from gclfast.models.spectrum import spectrum_of
 from gclfast.pipeline.fitting import watched_fit
 from gclfast.pipeline.outcome import Training
 from gclfast.pipeline.request import Request
@@ -20,10 +24,6 @@ from gclfast.runtime.alerts import listing_warnings
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
 from gclfast.runtime.typing import Json, Matrix
-from gclfast.training.checkpoints import Checkpoints
-from gclfast.training.embedder import AnyEmbedder
-from gclfast.training.history import rising_loss_note
-from gclfast.training.spectrum import spectrum_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -68,9 +68,7 @@ def _answered(
     """Return the answers, and the metrics that say how good they are."""
     if not request.answers:
         return {}, {}
-    from gclfast.answers.embeddings import Embeddings  # It loads pandas.
-
-    embeddings, wanted = Embeddings(values, items, model, verbose=True), request.wanted_answers
+    embeddings, wanted = model.as_embeddings(values, items, verbose=True), request.wanted_answers
     found = {name: wanted[name].find(embeddings, model, request.top) for name in wanted}
     return found, {"answers": {name: frame.attrs for name, frame in found.items()}}
 
@@ -169,7 +167,7 @@ class Job:
             f"preset {model.preset}, {description.method}",
             description.remarks,
             [*sections.values()],
-            [] if self.scorer.tasks else self.scorer.obstacles,
+            [] if self.scorer.tasks else self.scorer.unscored_because,
             [[epoch.loss for epoch in each.history] for each in self._models],
         )
         model.checks_memory = model.warns = True  # The user may go on with it.

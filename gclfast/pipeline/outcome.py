@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gclfast.data.items import Items
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.scoring import Section
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame

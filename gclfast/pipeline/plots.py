@@ -13,7 +13,7 @@ from matplotlib import style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gclfast.training.spectrum import Spectrum
+from gclfast.models.spectrum import Spectrum
 
 _LINE = "#2a6fb0"
 

@@ -12,16 +12,15 @@ from gclfast.answers.communities import find_communities
 from gclfast.answers.search import Search
 from gclfast.data.items import Items
 from gclfast.errors import printable
-from gclfast.evaluation import geometry
-from gclfast.evaluation.task import CONTROLS
-from gclfast.pipeline import plots
+from gclfast.models.spectrum import spectrum_of
+from gclfast.pipeline import plots, projection
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.groups import Groups, Mark
 from gclfast.pipeline.outcome import Outcome, Training
 from gclfast.pipeline.summary import accuracy_remark, answer_remarks, data_name, data_sizes
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Json
-from gclfast.training.spectrum import spectrum_of
+from gclfast.scores.task import CONTROLS
 from gclfast.version import __version__
 
 if TYPE_CHECKING:
@@ -44,10 +43,10 @@ class _Map(NamedTuple):
 
 
 def _map(embeddings: np.ndarray, groups: Groups) -> _Map:
-    shown = sampled_rows(len(embeddings), geometry.MAP_ROWS)
+    shown = sampled_rows(len(embeddings), projection.MAP_ROWS)
     # The labelled points are drawn last, and so lie on top.
     shown = shown[np.argsort(groups.labels[shown] >= 0, kind="stable")]
-    points, method = geometry.map_points(embeddings[shown])
+    points, method = projection.map_points(embeddings[shown])
     middle, spans = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0)
     places = (points - middle) / np.where(spans > 0, spans, 1) * _MAP_SPANS
     radius = float(np.clip(130 / len(shown) ** 0.5, 3.5, 8))

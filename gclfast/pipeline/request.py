@@ -8,13 +8,13 @@ import torch
 from gclfast.answers.search import search_bytes
 from gclfast.data.items import Items
 from gclfast.errors import InputError, option, require_choice, require_integer, require_number
-from gclfast.evaluation.task import Task
-from gclfast.graphs.tasks import TASKS as GRAPH_TASKS
-from gclfast.nodes.tasks import TASKS as NODE_TASKS
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.answers.base import Answer
 from gclfast.runtime.memory import require_estimate, resident_bytes
-from gclfast.training.embedder import AnyEmbedder
+from gclfast.scores.nodes import TASKS as NODE_TASKS
+from gclfast.scores.task import Task
+from gclfast.scores.whole_graphs import TASKS as GRAPH_TASKS
 
 TASKS: dict[str, Mapping[str, type[Task]]] = {"node": NODE_TASKS, "graph": GRAPH_TASKS}
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.model_file import write_model
 from gclfast.pipeline import exports
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.outcome import Outcome
@@ -15,8 +17,6 @@ from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
 from gclfast.runtime.results import FACTORS, METRICS, REPORT, ResultFolder, write_metrics
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
-from gclfast.training.model_file import write_model
 
 if TYPE_CHECKING:
     from gclfast.answers.embeddings import Embeddings
@@ -50,9 +50,7 @@ class Result(Outcome):
 
     @cached_property
     def embeddings(self) -> "Embeddings":
-        from gclfast.answers.embeddings import Embeddings  # It loads pandas.
-
-        return Embeddings(self.values, self.items, self.model)
+        return self.model.as_embeddings(self.values, self.items, verbose=False)
 
     def summary(self) -> str:
         """Return what the command prints: each score above its controls, and then the answers."""

@@ -4,11 +4,11 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from gclfast.errors import InputError
-from gclfast.evaluation.task import Result, Score, Scoring, Summary, Task
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.request import TASKS, Request
 from gclfast.runtime.progress import Meter, progress
 from gclfast.runtime.typing import Json, Matrix
-from gclfast.training.embedder import AnyEmbedder
+from gclfast.scores.task import Comparison, Score, Scoring, Summary, Task
 
 # The scores are kept by task, by input and by run.
 _Found = dict[str, dict[str, list[list[Score]]]]
@@ -19,7 +19,7 @@ class Section(NamedTuple):
 
     heading: str
     method: str
-    results: list[Result]
+    results: list[Comparison]
     remarks: list[str]
     metrics: Json
     warnings: list[str]
@@ -33,17 +33,17 @@ def _wanted_tasks(model: AnyEmbedder, data: Any, request: Request) -> dict[str, 
         with_answers = {answer.task for answer in request.wanted_answers.values()}
         return {k: task for k, task in tasks.items() if task.by_default(data) or k in with_answers}
     for name in request.tasks:
-        if cause := tasks[name].obstacle(data):
+        if cause := tasks[name].why_unscorable(data):
             raise InputError(f"The task {name} cannot be scored, because {cause}.")
     return {name: tasks[name] for name in request.tasks}
 
 
-def _results(found: dict[str, list[list[Score]]]) -> list[Result]:
+def _results(found: dict[str, list[list[Score]]]) -> list[Comparison]:
     """Turn each input's scores in each run into a result for each measure."""
     results = []
     for place, score in enumerate(found["trained"][0]):
         summaries = {k: Summary([run[place].value for run in runs]) for k, runs in found.items()}
-        results.append(Result(score, summaries.pop("trained"), summaries))
+        results.append(Comparison(score, summaries.pop("trained"), summaries))
     return results
 
 
@@ -63,9 +63,9 @@ class Scorer:
         self._data, self._runs = data, request.runs
         self._wanted = _wanted_tasks(model, data, request)
         scores = request.tasks is None or len(request.tasks) > 0
-        causes = {name: task.obstacle(data) for name, task in self._wanted.items()}
+        causes = {name: task.why_unscorable(data) for name, task in self._wanted.items()}
         self.tasks = {k: task for k, task in self._wanted.items() if scores and not causes[k]}
-        self.obstacles = [cause for cause in causes.values() if scores and cause]
+        self.unscored_because = [cause for cause in causes.values() if scores and cause]
 
     def _score_run(self, names: list[str], model: AnyEmbedder, found: _Found, meter: Meter) -> Any:
         """Score tasks that see the same data, one input at a time. Return the model's rows."""
@@ -83,8 +83,8 @@ class Scorer:
             if control != "trained":
                 del rows
         for name, task in tasks.items():
-            for rival, scores in task.rivals().items():
-                found[name][rival].insert(0, scores)
+            for method, scores in task.other_methods().items():
+                found[name][method].insert(0, scores)
         return rows
 
     def score(
@@ -109,7 +109,7 @@ class Scorer:
 
     def _section(self, task: Task, found: dict[str, list[list[Score]]] | None) -> Section:
         if found is None:
-            cause = task.obstacle(self._data) or "scoring was turned off"
+            cause = task.why_unscorable(self._data) or "scoring was turned off"
             return Section(task.heading, f"Not measured, because {cause}.", [], [], {}, [])
         results = _results(found)
         runs = f"over {self._runs} runs" if self._runs > 1 else "in one run"

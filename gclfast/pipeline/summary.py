@@ -1,11 +1,11 @@
 """Puts a run's outcome into words: all of the terminal's lines, and some of the report's."""
 
 from gclfast.datasets.catalog import EXAMPLE, GENERATED_COLLECTION
-from gclfast.evaluation.task import CONTROLS, Summary
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.answers.labels import certainty
 from gclfast.pipeline.outcome import Outcome, Training
 from gclfast.runtime.typing import Json
+from gclfast.scores.task import CONTROLS, Summary
 
 
 def data_name(metrics: Json) -> str:

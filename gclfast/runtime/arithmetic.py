@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gclfast.runtime.autocast import without_autocast
 
@@ -103,3 +104,9 @@ class ColumnSums(NamedTuple):
 
 def is_finite(values: Tensor) -> bool:
     return not values.numel() or bool(torch.stack(values.detach().aminmax()).isfinite().all())
+
+
+def unit_rows_(rows: Tensor, mean: Tensor | None = None) -> Tensor:
+    """Centre the rows in place, on their own mean unless one is given, and give them length 1."""
+    rows -= rows.mean(0) if mean is None else mean
+    return functional.normalize(rows, out=rows)

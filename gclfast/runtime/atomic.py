@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gclfast.errors import InputError, worded
+from gclfast.errors import InputError, python_or_command
 
 EARLIER = "earlier"
 _STAGING, _COMMITTED, _PLAN = ".gclfast-staging", ".gclfast-committed", ".set-aside.json"
@@ -37,7 +37,7 @@ def explained(folder: Path) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         remedy = "Free some space, or choose" if full else "Choose"
-        place = worded(python="folder", command="--out")
+        place = python_or_command(python="folder", command="--out")
         raise InputError(
             f"Cannot write to {folder}: {error.strerror or error}. {remedy} another {place}."
         ) from error

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from gclfast.models.settings import Config
 from gclfast.runtime.typing import Json
-from gclfast.training.settings import Config
 from gclfast.version import __version__
 
 Key = Json

@@ -11,10 +11,10 @@ from matplotlib import image
 import gclfast
 from gclfast import study, train
 from gclfast.data.graph import Split
-from gclfast.graphs.presets import preset_config
-from gclfast.graphs.trainer import Trainer
-from gclfast.studies.graphs import figures as graph_figures
-from gclfast.studies.graphs import trials as graph_trials
+from gclfast.models.whole_graphs.presets import preset_config
+from gclfast.models.whole_graphs.trainer import GraphTrainer
+from gclfast.studies.whole_graphs import figures as graph_figures
+from gclfast.studies.whole_graphs import trials as graph_trials
 from support.collections import rings, write_tu
 
 SMALL = ["--factors", 2, "--width", 8, "--layers", 1, "--epochs", 2, "--device", "cpu"]
@@ -86,7 +86,7 @@ def test_without_the_elbo_no_probabilities_are_written_or_left(command, without_
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(command, without_plots, monkeypatch):
-    flags, step = [*OWN, "--no-eval", "--epochs", 3], Trainer.step
+    flags, step = [*OWN, "--no-eval", "--epochs", 3], GraphTrainer.step
     command(*flags, "--out", "whole")
 
     def interrupted(trainer, epoch):
@@ -94,7 +94,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(command, without_plots, m
         return step(trainer, epoch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", interrupted)
+        patch.setattr(GraphTrainer, "step", interrupted)
         assert "--resume" in command.refusal(*flags, "--out", "run", status=130)
     flags += ["--out", "run", "--resume"]
     assert "--node-drop 0.2 (now 0.5)" in command.refusal(*flags, "--node-drop", 0.5)

@@ -16,13 +16,13 @@ from scipy import sparse
 
 from gclfast import GclfastError, NodeEmbedder
 from gclfast.backend.native import NativeBackend
-from gclfast.evaluation.probe import linear_probe
-from gclfast.evaluation.splits import labelled_split
-from gclfast.evaluation.task import Scoring
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.tasks.classes import Classes
+from gclfast.models.nodes.config import NodeConfig
 from gclfast.pipeline.exports import write_embeddings
 from gclfast.runtime import memory
+from gclfast.scores.nodes.classes import NodeClasses
+from gclfast.scores.nodes.probe import linear_probe
+from gclfast.scores.nodes.splits import labelled_split
+from gclfast.scores.task import Scoring
 from support.inputs import random_graph
 from support.samples import QUICK, as_text, embeddings_in, put
 
@@ -102,9 +102,9 @@ def test_a_probe_too_costly_is_refused_before_training(command, spare_gb, labels
 def test_a_narrow_probe_may_have_more_classes():
     graph = replace(random_graph(50_000, 2), labels=np.arange(50_000) % 1200)
     backend = NativeBackend(torch.device("cpu"))
-    assert Classes(NodeConfig(width=8), backend, Scoring()).check(graph) > 0
+    assert NodeClasses(NodeConfig(width=8), backend, Scoring()).check(graph) > 0
     with pytest.raises(GclfastError, match="On 512 channels, a CPU takes at most 1,04"):
-        Classes(NodeConfig(width=512), backend, Scoring()).check(graph)
+        NodeClasses(NodeConfig(width=512), backend, Scoring()).check(graph)
 
 
 def test_the_probe_refuses_in_python_too(monkeypatch):

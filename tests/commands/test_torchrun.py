@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from gclfast import train
+from gclfast.models.tensor_file import read_tensors
 from gclfast.runtime.atomic import current
-from gclfast.training.tensor_file import read_tensors
 from support.processes import run_ranks, torchrun
 
 JOB = ["--dataset", "synthetic", "--nodes", "501", "--width", "21", "--device", "cpu", "--json"]

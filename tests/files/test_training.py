@@ -15,8 +15,8 @@ from scipy import sparse
 
 from gclfast import GclfastError, NodeEmbedder, read_graph
 from gclfast.data.graph import Graph
-from gclfast.evaluation.splits import labelled_split
 from gclfast.features.nodes import prepared
+from gclfast.scores.nodes.splits import labelled_split
 from support.samples import (
     QUICK,
     as_text,

@@ -9,9 +9,9 @@ import torch
 
 import gclfast
 from gclfast import train
-from gclfast.evaluation.svm import svm_accuracy
-from gclfast.graphs.tasks import finetuning as finetune
-from gclfast.graphs.trainer import Trainer
+from gclfast.models.whole_graphs.trainer import GraphTrainer
+from gclfast.scores.whole_graphs import finetuning as finetune
+from gclfast.scores.whole_graphs.svm import svm_accuracy
 from support.collections import rings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -27,7 +27,7 @@ def fitted(device, graphs=RINGS, **settings):
 
 def trainer_on(device, graphs, **settings):
     model = fitted(device, graphs, epochs=0, **settings)
-    return Trainer(model.prepared(graphs)[1], model.config)
+    return GraphTrainer(model.prepared(graphs)[1], model.config)
 
 
 def one_step(trainer, epoch):
@@ -89,7 +89,7 @@ def test_a_model_moves_between_devices(tmp_path):
 
 def test_an_epoch_never_waits_for_the_gpu():
     model = fitted("cuda")
-    trainer = Trainer(model.prepared(RINGS)[1], model.config)
+    trainer = GraphTrainer(model.prepared(RINGS)[1], model.config)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = trainer.step(1)

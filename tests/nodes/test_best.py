@@ -11,11 +11,11 @@ from torch.nn import functional
 
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
-from gclfast.evaluation.probe import linear_probe
-from gclfast.evaluation.splits import labelled_split
 from gclfast.features.structure import spectral_features
-from gclfast.nodes import blend
-from gclfast.nodes.smoothing import smoothed_features
+from gclfast.models.nodes import blend
+from gclfast.models.nodes.smoothing import smoothed_features
+from gclfast.scores.nodes.probe import linear_probe
+from gclfast.scores.nodes.splits import labelled_split
 
 NODES, SMALL = 450, {"preset": "best", "width": 24, "epochs": 3, "device": "cpu"}
 LABELS = np.arange(NODES) % 3

@@ -11,8 +11,8 @@ from gclfast.data.graph import Graph
 from gclfast.errors import DivergedError, InputError
 from gclfast.loss.named import NAMED_LOSSES
 from gclfast.loss.terms import CONSISTENCY_TERMS
-from gclfast.nodes.presets import STORED, preset_config
-from gclfast.training.adam import Adam
+from gclfast.models.adam import Adam
+from gclfast.models.nodes.presets import STORED, preset_config
 from support.inputs import noise
 
 X = noise(40, 9, dtype=torch.float32)

@@ -7,9 +7,9 @@ from torch_geometric.nn import GCNConv
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import hidden_columns, without_columns
 from gclfast.data.graph import Graph
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.gcn import Gcn
-from gclfast.nodes.scaling import FeatureScaling
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.gcn import Gcn
+from gclfast.models.nodes.scaling import FeatureScaling
 from support.inputs import noise, random_graph
 
 CPU = torch.device("cpu")

@@ -13,7 +13,7 @@ from torch_geometric.utils import dropout_edge
 
 import gclfast
 from gclfast import DivergedError, InputError
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.trainer import NodeTrainer
 from support.inputs import random_graph
 
 GRAPH, WEIGHTED = random_graph(60, 20), random_graph(60, 20, weighted=True)
@@ -155,7 +155,7 @@ def test_what_is_not_replaced_keeps_its_kernels(monkeypatch):
         ({"augment": shaken}, {"project", "forward"}),
     ]:
         model = Embedder(**parts)
-        trainer = Trainer(GRAPH, model.config, model.backend, parts=model.parts)
+        trainer = NodeTrainer(GRAPH, model.config, model.backend, parts=model.parts)
         calls.clear()
         trainer.step(1)
         assert set(calls) == wanted

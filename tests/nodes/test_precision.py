@@ -5,7 +5,7 @@ import torch
 
 import gclfast
 from gclfast import train
-from gclfast.nodes.precision import float32_note
+from gclfast.models.nodes.precision import float32_note
 from gclfast.ops import native
 from support.bfloat16 import Bfloat16Suite
 from support.inputs import random_graph

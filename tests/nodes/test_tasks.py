@@ -14,9 +14,9 @@ from sklearn.metrics import roc_auc_score
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
 from gclfast.data.graph import Split
-from gclfast.evaluation.task import Scoring
-from gclfast.nodes.tasks import TASKS
-from gclfast.nodes.tasks.links import hide_edges
+from gclfast.scores.nodes import TASKS
+from gclfast.scores.nodes.links import hide_edges
+from gclfast.scores.task import Scoring
 
 NETWORK = nx.planted_partition_graph(3, 20, 0.5, 0.02, seed=0)
 LABELS = np.arange(60) // 20
@@ -60,7 +60,7 @@ def test_link_scores_follow_their_definitions():
     expected = *by_definition(lambda *e: similar[e]), by_definition(suggested)[1]
     assert [s.value for s in task.score(rows)] == pytest.approx(expected)
     area = by_definition(lambda u, v: round(next(nx.adamic_adar_index(seen, [(u, v)]))[2], 9))[0]
-    assert task.rivals()["adamic_adar"][0].value == pytest.approx(area, abs=0.2)
+    assert task.other_methods()["adamic_adar"][0].value == pytest.approx(area, abs=0.2)
     equal = task.score(np.ones((60, 3), "f"))
     assert equal[0].value == 50 and 15 < equal[1].value < 25
 
@@ -95,7 +95,7 @@ def test_nothing_that_is_scored_on_links_sees_a_hidden_edge(monkeypatch):
 def test_cluster_scores_follow_their_definitions():
     task = prepared("clusters")
     modularity = 100 * nx.community.modularity(NETWORK, NETWORK.graph["partition"])
-    for scores in (task.score(np.eye(3, dtype="f")[LABELS]), task.rivals()["louvain"]):
+    for scores in (task.score(np.eye(3, dtype="f")[LABELS]), task.other_methods()["louvain"]):
         assert [score.value for score in scores] == pytest.approx([modularity, 100])
     unlabelled = prepared("clusters", replace(GRAPH, labels=None))
     assert [s.value for s in unlabelled.score(np.eye(3, dtype="f")[LABELS])] == pytest.approx(

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from gclfast.graphs.normalization import Normalization
+from gclfast.models.whole_graphs.normalization import Normalization
 from gclfast.ops import batched
 from gclfast.reference import batched as reference
 from support.inputs import noise

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gclfast.__main__ import main
-from gclfast.evaluation.task import Result, Score, Summary, share_error
+from gclfast.scores.task import Comparison, Score, Summary, share_error
 
 
 def test_thirty_labels_give_one_estimate_and_no_warning(capsys):
@@ -48,7 +48,7 @@ def test_thirty_labels_give_one_estimate_and_no_warning(capsys):
 )
 def test_a_control_wins_only_beyond_the_noise(count, trained, control, beaten):
     score = Score("accuracy", "", trained[0], error=share_error(trained[0], count))
-    result = Result(score, Summary(trained), {"smoothed": Summary(control)})
+    result = Comparison(score, Summary(trained), {"smoothed": Summary(control)})
     assert result.is_beaten_by("smoothed") == beaten
 
 

@@ -14,10 +14,10 @@ import pytest
 import torch
 
 from gclfast import GclfastError, NodeEmbedder
-from gclfast.graphs import presets as graph_presets
-from gclfast.nodes import presets
-from gclfast.nodes.trainer import Trainer
-from gclfast.training.tensor_file import read_tensors
+from gclfast.models.nodes import presets
+from gclfast.models.nodes.trainer import NodeTrainer
+from gclfast.models.tensor_file import read_tensors
+from gclfast.models.whole_graphs import presets as graph_presets
 from support.inputs import random_graph
 from support.samples import QUICK, community_files, embeddings_in, put, start_python
 
@@ -69,7 +69,7 @@ def test_a_stopped_process_resumes(command, train, number, status):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_in_a_later_run_leaves_checkpoints_unasked(command, train, monkeypatch, number):
-    step, handler = Trainer.step, signal.getsignal(number)
+    step, handler = NodeTrainer.step, signal.getsignal(number)
 
     def interrupted(trainer, epoch):
         if (trainer.config.seed, epoch) == (1, 3):
@@ -87,7 +87,7 @@ def test_a_signal_in_a_later_run_leaves_checkpoints_unasked(command, train, monk
         "standardize",
     )
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", interrupted)
+        patch.setattr(NodeTrainer, "step", interrupted)
         assert "--resume" in command.refusal(*train, *flags, status=130)
     assert signal.getsignal(number) == handler
     assert len(read_tensors(Path("run/checkpoint-seed1.safetensors"), "")[1]["history"]) == 3
@@ -95,14 +95,14 @@ def test_a_signal_in_a_later_run_leaves_checkpoints_unasked(command, train, monk
 
 
 def signal_in_epoch_2(monkeypatch, *numbers):
-    step = Trainer.step
+    step = NodeTrainer.step
 
     def interrupted(trainer, epoch):
         for number in numbers * (epoch == 2):
             signal.raise_signal(number)
         return step(trainer, epoch)
 
-    monkeypatch.setattr(Trainer, "step", interrupted)
+    monkeypatch.setattr(NodeTrainer, "step", interrupted)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from matplotlib import image
 
-from gclfast.evaluation.geometry import map_points
-from gclfast.training.spectrum import spectrum_of
+from gclfast.models.spectrum import spectrum_of
+from gclfast.pipeline.projection import map_points
 from support.samples import QUICK, as_text, community_files, community_rows, put
 
 

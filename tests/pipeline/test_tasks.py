@@ -3,7 +3,7 @@ from pathlib import Path
 
 import gclfast
 from gclfast.__main__ import main
-from gclfast.nodes.tasks import TASKS
+from gclfast.scores.nodes import TASKS
 
 GUIDE = Path(__file__).parents[2] / "docs" / "architecture.md"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gclfast import GclfastError, NodeEmbedder, study
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.runtime.results import MANIFEST
 from support.collections import rings, write_tu
 from support.inputs import random_graph
@@ -77,14 +77,14 @@ def test_resuming_a_finished_run_keeps_the_checkpoint_that_was_asked_for(command
 
 
 def interrupt_at(monkeypatch, last):
-    step = Trainer.step
+    step = NodeTrainer.step
 
     def interrupted(trainer, epoch):
         if epoch == last:
             signal.raise_signal(signal.SIGINT)
         return step(trainer, epoch)
 
-    monkeypatch.setattr(Trainer, "step", interrupted)
+    monkeypatch.setattr(NodeTrainer, "step", interrupted)
 
 
 @pytest.mark.parametrize("flags", [["--resume"], ["--checkpoint-every", 1]])
@@ -216,8 +216,8 @@ def test_a_list_of_files_reaches_nothing_outside_the_folder(command):
 
 
 def test_a_file_that_appears_during_training_is_kept_and_so_is_the_training(command, monkeypatch):
-    step = Trainer.step
-    monkeypatch.setattr(Trainer, "step", lambda *a: put("run/report.html", "mine") and step(*a))
+    step = NodeTrainer.step
+    monkeypatch.setattr(NodeTrainer, "step", lambda *a: put("run/report.html", "mine") and step(*a))
     assert "--resume" in command.refusal(*NODES)
     assert Path("run/report.html").rename("mine").read_text() == "mine"
     command(*NODES, "--resume")

@@ -10,10 +10,10 @@ from sklearn.metrics import silhouette_score
 import gclfast
 from gclfast import study, train
 from gclfast.commands.study import FIGURES
-from gclfast.evaluation import probe
-from gclfast.evaluation.probe import Accuracy
-from gclfast.evaluation.splits import labelled_split
-from gclfast.nodes.config import BLOCKS, NodeConfig
+from gclfast.models.nodes.config import BLOCKS, NodeConfig
+from gclfast.scores.nodes import probe
+from gclfast.scores.nodes.probe import Accuracy
+from gclfast.scores.nodes.splits import labelled_split
 from gclfast.studies.nodes import search, trials
 
 GRAPH = gclfast.load_dataset("synthetic", nodes=150)
@@ -26,7 +26,7 @@ def small_graph_and_short_probe(monkeypatch):
     monkeypatch.setattr("gclfast.commands.study.load_dataset", lambda *_: GRAPH)
     monkeypatch.setattr(probe, "_STEPS", 20)
     # The small graph stands for a benchmark, which has enough labels for the probe.
-    monkeypatch.setattr("gclfast.nodes.tasks.classes._MOST_IN_FOLDS", 0)
+    monkeypatch.setattr("gclfast.scores.nodes.classes._MOST_IN_FOLDS", 0)
 
 
 def run(name, folder, *flags):

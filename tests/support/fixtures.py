@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gclfast.__main__ import main
-from gclfast.evaluation.folds import labelled_folds
+from gclfast.scores.whole_graphs.folds import labelled_folds
 
 
 @pytest.fixture(autouse=True)
@@ -22,9 +22,9 @@ def without_plots(monkeypatch):
 @pytest.fixture
 def quick_scores(monkeypatch):
     """The search for C, the folds and fine-tuning have their own tests."""
-    monkeypatch.setattr("gclfast.evaluation.svm.PENALTIES", (10.0,))
-    monkeypatch.setattr("gclfast.evaluation.svm.INNER_FOLDS", 2)
-    monkeypatch.setattr("gclfast.graphs.tasks.finetuning.STEPS", 1)
+    monkeypatch.setattr("gclfast.scores.whole_graphs.svm.PENALTIES", (10.0,))
+    monkeypatch.setattr("gclfast.scores.whole_graphs.svm.INNER_FOLDS", 2)
+    monkeypatch.setattr("gclfast.scores.whole_graphs.finetuning.STEPS", 1)
     for module, count in (("evaluation.svm", 3), ("graphs.tasks.finetuning", 1)):
         monkeypatch.setattr(
             f"gclfast.{module}.labelled_folds", lambda *a, n=count: labelled_folds(*a)[:n]

@@ -15,11 +15,11 @@ from torch import distributed, nn
 import gclfast
 from gclfast.commands.process import run_and_exit
 from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS
-from gclfast.nodes import sharding as layout
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.history import Progress
+from gclfast.models.nodes import sharding as layout
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.ops import native
 from gclfast.runtime.ranks import Ranks
-from gclfast.training.history import Progress
 from support.cuda_paths import take_path
 from support.inputs import dependent, hard, noise, random_graph
 
@@ -254,8 +254,8 @@ def a_rank_holds_its_share_of_the_rows(device):
         gclfast.NodeEmbedder(preset="paper", width=12, device=device),
         distributed.get_world_size(),
     )
-    trainer = Trainer(random_graph(100, 9), model.config, model.backend)
-    divided = Trainer(
+    trainer = NodeTrainer(random_graph(100, 9), model.config, model.backend)
+    divided = NodeTrainer(
         random_graph(100, 9), model.config, model.backend, Ranks(distributed.group.WORLD)
     )
     own = [p[..., divided.layout.columns.own] for p in divided.encoder.first_layer]

@@ -11,7 +11,7 @@ import gclfast
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import without_columns
 from gclfast.backend.torch_backend import TorchBackend
-from gclfast.nodes import sharding as layout
+from gclfast.models.nodes import sharding as layout
 from gclfast.ops import dependence, few_rows
 from gclfast.ops.dispatch import kernels_for
 from support.compare import STATISTICS, Statistic, assert_matches_reference, contracted, evaluate

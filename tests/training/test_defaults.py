@@ -14,8 +14,8 @@ from torch_geometric.nn import GCN
 import gclfast
 from gclfast import GraphEmbedder, NodeEmbedder
 from gclfast.data.graph import Graph
-from gclfast.nodes.landmarks import NODES_PER_LANDMARK, landmarks_among
-from gclfast.nodes.presets import preset_config
+from gclfast.models.nodes.landmarks import NODES_PER_LANDMARK, landmarks_among
+from gclfast.models.nodes.presets import preset_config
 from support.inputs import random_graph
 from support.samples import QUICK, community_files, put
 

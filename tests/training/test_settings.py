@@ -8,7 +8,7 @@ import pytest
 
 import gclfast
 from gclfast.errors import naming_flags
-from gclfast.training.settings import keyword_of
+from gclfast.models.settings import keyword_of
 
 KINDS = [
     (gclfast.NodeEmbedder, gclfast.NodeConfig),

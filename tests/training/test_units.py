@@ -1,6 +1,5 @@
 """Training does not depend on the units of the features and of the weights."""
 
-
 import numpy as np
 import pytest
 import torch
@@ -12,7 +11,7 @@ import gclfast
 from gclfast import GraphEmbedder, NodeEmbedder
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError
-from gclfast.evaluation.probe import linear_probe
+from gclfast.scores.nodes.probe import linear_probe
 from support.collections import as_pyg, rings
 from support.inputs import random_graph
 from support.samples import as_text, put

@@ -11,7 +11,7 @@ from gclfast.files.edge_list import EdgeList, from_matrix, numbered
 from gclfast.files.ends import NUMBER, both_end_options, end_columns
 from gclfast.files.ids import require_distinct
 from gclfast.files.options import ReadOptions, text_option
-from gclfast.files.tables.numbers import NotNumeric, Numbers
+from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.table import TEXT, Table, matches
 from gclfast.files.vocabulary import end_positions, is_number, is_row_index
 
@@ -42,7 +42,7 @@ def _as_matrix(table: Table) -> NamedMatrix:
         or not all(is_number(cell) for cell in first[:9].to_pylist() if cell)
     )
     start = 1 if has_row_names else 0
-    numbers = Numbers(table, list(range(start, width)))
+    numbers = NumberParser(table, list(range(start, width)))
     matrix = np.nan_to_num(np.stack([numbers.column(k) for k in range(start, width)], 1))
     if not (has_row_names or table.named):
         return matrix, 0

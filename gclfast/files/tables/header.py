@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from gclfast.errors import InputError, worded
+from gclfast.errors import InputError, python_or_command
 from gclfast.files import vocabulary
 from gclfast.files.options import SEPARATORS, text_option
 from gclfast.files.tables.context import Context
@@ -198,7 +198,7 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
                 f"quote cells that hold the separator, or skip it with {text_option('skip_rows')}."
             )
     if header is None and names is None:
-        remedy = worded(
+        remedy = python_or_command(
             python=f'formats={{"{context.role}": TextFormat(header=True)}}, or header=False',
             command=f"--header {context.role}=yes or --header {context.role}=no",
         )

@@ -33,7 +33,7 @@ def _evident_marks(cells: pa.Array) -> set[str]:
     return {mark for mark in needs if needs[mark].any()}
 
 
-class Numbers:
+class NumberParser:
     """Reads the columns at `positions`, which settle one another's decimal mark."""
 
     def __init__(self, table: Table, positions: list[int]) -> None:

@@ -18,7 +18,7 @@ from gclfast.runtime.arrays import is_pandas
 if TYPE_CHECKING:
     import pandas
 
-Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table"
+TableSource: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table"
 
 
 def _cells(values: Any) -> pa.Array:
@@ -78,7 +78,7 @@ def read_table(path: Path, content: bytes, context: Context) -> Table:
     return text_table(path, read_text(path, content, context), context)
 
 
-def table_from(source: Source, context: Context) -> Table:
+def table_from(source: TableSource, context: Context) -> Table:
     """Read a file or a data frame that must have rows."""
     if (table := frame_table(source, context.role, context.notes)) is None:
         table = read_table(path := Path(source), read_bytes(path), context)

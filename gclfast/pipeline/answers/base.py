@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 
 from gclfast.data.items import Items
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers.base import Answer
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gclfast.answers.embeddings import Embeddings
 
 
-class Communities(Answer):
+class CommunitiesAnswer(Answer):
     file = "communities.csv"
 
     def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from gclfast.answers.labels import given_labels, require_learnable
 from gclfast.data.items import Items
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers.base import Answer
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,7 +22,7 @@ def certainty(facts: Json) -> str:
     )
 
 
-class Labels(Answer):
+class LabelsAnswer(Answer):
     file = "predictions.csv"
 
     def check(self, items: Items, model: AnyEmbedder) -> None:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from gclfast.data.items import Items
 from gclfast.errors import InputError
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers.base import Answer, search_remark
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gclfast.answers.embeddings import Embeddings
 
 
-class Links(Answer):
+class LinksAnswer(Answer):
     file, is_top_list, task = "links.csv", True, "links"
 
     def check(self, items: Items, model: AnyEmbedder) -> None:

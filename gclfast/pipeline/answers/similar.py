@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers.base import Answer, search_remark
 from gclfast.runtime.typing import Json
-from gclfast.training.embedder import AnyEmbedder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gclfast.answers.embeddings import Embeddings
 
 
-class Similar(Answer):
+class SimilarAnswer(Answer):
     file, is_top_list = "similar.csv", True
 
     def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gclfast import statistics
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.runtime.counter_rng import sample
 from gclfast.studies.findings import Finding, panels
 from gclfast.studies.nodes.watching import Subject, two_views, watch, whole_output
@@ -15,7 +15,7 @@ _INDICATOR_ROWS = 1024
 _DECORRELATIONS = ("none", "dcd", "sr")
 
 
-def _indicators(trainer: Trainer) -> dict[str, Tensor]:
+def _indicators(trainer: NodeTrainer) -> dict[str, Tensor]:
     a, b = two_views(trainer)
     rows = sample(0, len(a), _INDICATOR_ROWS, a.device)
     a, b = a[rows], b[rows]
@@ -52,7 +52,7 @@ def indicators(subject: Subject) -> Finding:
     return Finding(figure, numbers)
 
 
-def _spectrum(trainer: Trainer) -> dict[str, Tensor]:
+def _spectrum(trainer: NodeTrainer) -> dict[str, Tensor]:
     z = whole_output(trainer).double()
     eigenvalues = torch.linalg.eigvalsh(z.T @ z / len(z)).flip(0).clamp_min(1e-12)
     return {
@@ -94,7 +94,7 @@ def smoothness(subject: Subject) -> Finding:
     adjacency = subject.graph.adjacency
     degrees = adjacency.sum(axis=1)[:, None]
 
-    def measure(trainer: Trainer) -> dict[str, float]:
+    def measure(trainer: NodeTrainer) -> dict[str, float]:
         z = whole_output(trainer).cpu().double().numpy()
         total = 2 * np.vdot(z, degrees * z - adjacency @ z)
         return {"roughness": float(total / (adjacency.nnz * z.shape[1]))}

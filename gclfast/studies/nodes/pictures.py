@@ -9,9 +9,9 @@ from sklearn.metrics import silhouette_score
 from torch import Tensor
 
 from gclfast.data.graph import Graph
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.reference.moments import standardize
 from gclfast.studies.findings import Finding, panels
 from gclfast.studies.nodes.watching import Subject, two_views, watch
@@ -19,7 +19,7 @@ from gclfast.studies.nodes.watching import Subject, two_views, watch
 _SHOWN_CHANNELS, _SHOWN_NODES, _TOY_POINTS = 48, 3000, 4000
 
 
-def _correlations(trainer: Trainer) -> dict[str, Tensor]:
+def _correlations(trainer: NodeTrainer) -> dict[str, Tensor]:
     a, b = two_views(trainer)
     found = {}
     for name, other in (("within a view", a), ("between views", b)):

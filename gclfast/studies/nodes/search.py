@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from gclfast.loss.named import NAMED_LOSSES
 from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS, PENALTIES
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.presets import STORED
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.presets import STORED
 from gclfast.runtime.typing import Json
 from gclfast.studies.nodes.trials import Trials
 

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from gclfast.nodes.config import NodeConfig
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.settings import config_from
 from gclfast.studies.findings import Finding, panels
 from gclfast.studies.nodes.watching import Subject
-from gclfast.training.settings import config_from
 
 _RATIOS = (0.01, 0.1, 0.35, 1.0, 5.0, 20.0)
 _RATES = (0.0, 0.3, 0.6, 0.9)

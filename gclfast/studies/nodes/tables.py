@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gclfast.loss.named import NAMED_LOSSES
-from gclfast.nodes.config import BLOCKS, NodeConfig
-from gclfast.nodes.presets import preset_config
+from gclfast.models.nodes.config import BLOCKS, NodeConfig
+from gclfast.models.nodes.presets import preset_config
 from gclfast.runtime.typing import Json
 from gclfast.studies.findings import markdown_table
 from gclfast.studies.nodes.search import terms_of

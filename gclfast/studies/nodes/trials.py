@@ -7,15 +7,15 @@ from pathlib import Path
 
 from gclfast.data.graph import Graph
 from gclfast.datasets.catalog import load_dataset
-from gclfast.evaluation.probe import Accuracy
-from gclfast.evaluation.task import Scoring
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.tasks.classes import Classes
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.history import Epoch
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.runtime.typing import Matrix
+from gclfast.scores.nodes.classes import NodeClasses
+from gclfast.scores.nodes.probe import Accuracy
+from gclfast.scores.task import Scoring
 from gclfast.studies.log import Key, TrialLog
-from gclfast.training.history import Epoch
 
 _graph = lru_cache(maxsize=2)(load_dataset)
 
@@ -46,7 +46,7 @@ class Trials:
         keys = {count: _key(dataset, replace(config, epochs=count)) for count in stops}
         missing = [count for count, key in keys.items() if self._log.find(key) is None]
 
-        def after_epoch(epoch: Epoch, trainer: Trainer) -> None:
+        def after_epoch(epoch: Epoch, trainer: NodeTrainer) -> None:
             if epoch.number in missing:
                 self._probe(keys[epoch.number], dataset, model, trainer.embed().cpu().numpy())
 
@@ -65,7 +65,7 @@ class Trials:
 
     def _probe(self, key: Key, dataset: str, model: NodeEmbedder, inputs: Matrix) -> None:
         graph, seed = self.graph(dataset), model.config.seed
-        task = Classes(model.config, model.backend, Scoring(read_test=self._read_test))
+        task = NodeClasses(model.config, model.backend, Scoring(read_test=self._read_test))
         task.prepare(graph, seed)
         (found,) = task.score(inputs)
         score = Accuracy(found.validation, found.value if self._read_test else None)

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from gclfast.data.graph import Graph
 from gclfast.features.nodes import prepared
-from gclfast.nodes.config import NodeConfig
-from gclfast.nodes.embedder import NodeEmbedder
-from gclfast.nodes.trainer import Trainer
+from gclfast.models.history import Epoch
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.reference.moments import standardize
 from gclfast.runtime.typing import Json
 from gclfast.studies.nodes.trials import Trials
-from gclfast.training.history import Epoch
 
 _LOOKS = 10
 
@@ -37,7 +37,7 @@ class Subject(NamedTuple):
         return replace(self.config, consistency=consistency, decorrelation=decorrelation, beta=None)
 
 
-def two_views(trainer: Trainer) -> tuple[Tensor, Tensor]:
+def two_views(trainer: NodeTrainer) -> tuple[Tensor, Tensor]:
     """Return standardised outputs on the views of epoch 0, which training never uses."""
     first, second = (
         standardize(trainer.encoder(trainer.view(0, side)).float()) for side in range(2)
@@ -45,14 +45,14 @@ def two_views(trainer: Trainer) -> tuple[Tensor, Tensor]:
     return first, second
 
 
-def whole_output(trainer: Trainer) -> Tensor:
+def whole_output(trainer: NodeTrainer) -> Tensor:
     return standardize(trainer.encoder(trainer.whole_view()))
 
 
 def watch(
     graph: Graph,
     config: NodeConfig,
-    measure: Callable[[Trainer], Json],
+    measure: Callable[[NodeTrainer], Json],
     looks: int = _LOOKS,
 ) -> dict[str, list[Any]]:
     """Measure before training, and then at evenly spaced epochs up to the last."""
@@ -60,13 +60,13 @@ def watch(
     epochs = set(np.linspace(0, config.epochs, looks + 1).round())
 
     @torch.no_grad()
-    def look(epoch: Epoch, trainer: Trainer) -> None:
+    def look(epoch: Epoch, trainer: NodeTrainer) -> None:
         if epoch.number in epochs:
             for name, value in {"epoch": epoch.number, **measure(trainer)}.items():
                 series[name].append(value.tolist() if isinstance(value, Tensor) else value)
 
     model = NodeEmbedder(**asdict(config))
     model.warns = False  # Some figures are of a collapse.
-    look(Epoch(0, 0.0, 0.0), Trainer(prepared(graph), config, model.backend))
+    look(Epoch(0, 0.0, 0.0), NodeTrainer(prepared(graph), config, model.backend))
     model.fit(graph, callback=look)
     return dict(series)

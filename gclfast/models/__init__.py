@@ -1,0 +1,1 @@
+"""The embedders of nodes and of whole graphs, and what their trainers share."""

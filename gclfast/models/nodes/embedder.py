@@ -1,0 +1,406 @@
+"""The user's handle on node training."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gclfast.data.graph import Graph
+from gclfast.data.items import Items
+from gclfast.errors import DivergedError, InputError
+from gclfast.features.nodes import Features, prepared
+from gclfast.features.prepared import PreparedGraph
+from gclfast.models.embedder import Description, Embedder
+from gclfast.models.epochs import outside_inference_mode, require_finite
+from gclfast.models.history import Epoch, Progress
+from gclfast.models.model_file import ModelKind
+from gclfast.models.nodes.collapse import collapse_note
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.encoder import NodeEncoder
+from gclfast.models.nodes.footprint import (
+    Sizes,
+    require_memory_for_tensors,
+    require_memory_to_embed,
+    require_memory_to_fit,
+    weight_bytes,
+)
+from gclfast.models.nodes.inputs import FeatureInput, GraphInput, as_graph
+from gclfast.models.nodes.module_encoder import require_suited
+from gclfast.models.nodes.parts import Augmentation, LossFunction, Parts, titled
+from gclfast.models.nodes.precision import effective_precision, float32_note
+from gclfast.models.nodes.presets import preset_settings
+from gclfast.models.nodes.smoothing import smoothed_features
+from gclfast.models.nodes.trainer import NodeTrainer, new_encoder
+from gclfast.models.presets import resolved_preset
+from gclfast.models.settings import portable_settings
+from gclfast.models.spectrum import Spectrum
+from gclfast.models.state import MisfitError
+from gclfast.runtime.alerts import warn_caller
+from gclfast.runtime.autocast import without_autocast
+from gclfast.runtime.progress import progress
+from gclfast.runtime.ranks import LocalWork, Ranks, on_all_ranks, require_group
+from gclfast.runtime.typing import Json, Matrix
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+    from gclfast.answers.embeddings import Embeddings
+
+
+class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
+    """Learns node embeddings without labels, by making two random views of a graph agree.
+
+    Args:
+        preset: "best" is the default, and needs no tuning. "paper" is the encoder alone, and is
+            the default beside `encoder`, `loss`, `augment`, `consistency`, `decorrelation` or
+            `readout`. Any setting overrides the preset.
+        encoder: A module that is called as `module(x, edge_index)`, in place of the fused GCN.
+            Each fit trains a copy, which becomes `model.encoder.module`.
+        loss: "barlow-twins", "vicreg", "cca-ssg" or "grace", with settings that suit it. Or a
+            function of the two views' outputs, which returns a scalar or a dict of terms.
+        augment: A function from `x` and `edge_index` to those of one view. `edge_drop` and
+            `feature_mask` are then 0 unless they are given, and apply before it.
+        verbose: Whether `fit` shows its progress.
+        group: A `torch.distributed` process group. Its ranks then share the work of `fit`, which
+            each must call with the same graph, and all end with the same model.
+        **settings: The keywords below, which are also the flags of `gclfast train`.
+
+    Attributes:
+        preset: The name of the preset that applies.
+        config: The settings.
+        checks_memory: Whether `fit` and `transform` first refuse a job too large for the memory.
+        history: The number, loss and seconds of each epoch of the last `fit`.
+        sent_bytes_per_epoch: What this rank sent to the others in the last epoch.
+        schema: The names and the scaling of the features that it was trained on.
+
+    Example:
+        >>> graph = gclfast.load_dataset("synthetic", nodes=200)
+        >>> model = gclfast.NodeEmbedder(width=16, epochs=5).fit(graph)
+        >>> model.transform(graph).shape
+        torch.Size([200, 16])
+    """
+
+    noun, as_data = "node", staticmethod(as_graph)
+    _kind, _config_type = ModelKind("node-embedder", Features), NodeConfig
+    best_settings = preset_settings(None, "best", {})
+    schema: Features
+
+    def __init__(
+        self,
+        *,
+        preset: str | None = None,
+        encoder: nn.Module | None = None,
+        loss: str | LossFunction | None = None,
+        augment: Augmentation | None = None,
+        group: "ProcessGroup | None" = None,
+        verbose: bool = False,
+        **settings: Any,
+    ) -> None:
+        if group is not None:
+            require_group("NodeEmbedder", group)
+        chosen: Json = {**settings}
+        stored = chosen.pop("loss_name", None)
+        loss = stored if loss is None else loss
+        given = {"preset": preset, "encoder": encoder, "loss": loss, "augment": augment}
+        given |= {"group": group, "verbose": verbose, **chosen}
+        self.parts = Parts(encoder, None if isinstance(loss, str) else loss, augment)
+        self.parts.require_valid()
+        preset = resolved_preset(preset, given)
+        if augment is not None:
+            chosen = {"edge_drop": 0.0, "feature_mask": 0.0} | chosen
+        if isinstance(loss, str):
+            chosen["loss_name"] = loss
+        elif loss is not None:
+            # A user's loss may find nodes by their rows, so no preset may sample those.
+            chosen.setdefault("batch_nodes", None)
+        chosen = preset_settings(None, preset, chosen)
+        super().__init__(given, preset, chosen, Ranks(group), self.parts.names)
+        self.sent_bytes_per_epoch = 0
+        if self.parts.loss is not None:
+            self.config.require_no_terms(titled("loss", loss))
+        if encoder is not None:
+            require_suited(encoder, self.config, group is not None)
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        device: str = "auto",
+        backend: str = "auto",
+        encoder: nn.Module | None = None,
+        loss: LossFunction | None = None,
+        augment: Augmentation | None = None,
+    ) -> "NodeEmbedder":
+        """Open what `save` or `gclfast train --out` wrote, on any device. No code is unpickled.
+
+        Args:
+            encoder: For a model with its own encoder, a module that is built like it. A copy of
+                it gets the saved weights.
+            loss: A model's own loss, which only another `fit` needs.
+            augment: The same for its own augmentation.
+
+        Raises:
+            ValueError: A file is missing, damaged, or in a newer format.
+
+        Example:
+            >>> graph = gclfast.load_dataset("karate")
+            >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(graph).save("model")
+            >>> gclfast.NodeEmbedder.load("model").transform(graph).shape
+            torch.Size([34, 16])
+        """
+        parts = Parts(encoder, loss, augment).given
+        return cls._opened(folder, {"device": device, "backend": backend, **parts})
+
+    def with_params(self, params: Json) -> "NodeEmbedder":
+        other = super().with_params(params)
+        # A loaded model still knows which of its parts it lacks.
+        other._part_names |= {k: v for k, v in self._lacking_parts().items() if k not in params}
+        return other
+
+    def _lacking_parts(self) -> dict[str, str]:
+        return {k: name for k, name in self._part_names.items() if k not in self.parts.given}
+
+    def require_parts(self) -> None:
+        """Refuse to train a loaded model with the built-in part in place of its own."""
+        for role, name in self._lacking_parts().items():
+            raise InputError(
+                f"This model was trained with {role}={name}, and no code is saved. To train again, "
+                f"pass {role} to load or to set_params, where None means the built-in one."
+            )
+
+    def control(self, name: str, data: Graph) -> Matrix:
+        if name == "raw_features":
+            return prepared(data).features
+        return smoothed_features(data, self.backend, self.config.seed)
+
+    def describe(self, data: Graph, embeddings: np.ndarray) -> Description:
+        config, remarks = self.config, []
+        batch = min(data.node_count, config.batch_nodes or data.node_count)
+        subset = config.subset if config.loss().samples_rows(batch) else None
+        if subset:
+            remarks.append(f"the consistency term samples {subset:,} nodes each epoch")
+        if batch < data.node_count:
+            remarks.append(f"the loss samples {batch:,} nodes each epoch")
+        metrics: Json = {"precision": config.precision, "ranks": self.ranks.count, "subset": subset}
+        if self.ranks.group is not None and config.epochs:
+            metrics["sent_mb_per_epoch"] = self.sent_bytes_per_epoch / 1e6
+        return Description(self._part_names.get("loss", config.method), remarks, metrics)
+
+    def for_this_machine(self) -> "tuple[NodeEmbedder, list[str]]":
+        if note := float32_note(self.backend, self.config.precision):
+            return self.with_params({"precision": "float32"}), [note]
+        return self, []
+
+    def _new_encoder(self, schema: Features) -> NodeEncoder:
+        module = self.parts.copied().encoder
+        return new_encoder(schema.feature_count, self._config_for(schema), module)
+
+    def collapse_note(self, spectrum: Spectrum) -> str | None:
+        return collapse_note(spectrum, self.config, self.schema.feature_count, self._part_names)
+
+    def require_memory(self, data: Graph) -> float:
+        return self._require_memory_for(self._prepared(data, self._fitted_features(data)))
+
+    def _require_memory_for(self, graph: PreparedGraph) -> float:
+        # What a user's own encoder allocates is not known.
+        sizes = Sizes.of(graph)
+        if {"encoder", "augment"} & {*self.parts.given}:
+            dense = require_memory_for_tensors(sizes, self.backend)
+            if self.parts.encoder is not None:
+                return dense
+        return require_memory_to_fit(sizes, self.config, self.backend, self.ranks.count)
+
+    def weight_bytes(self, data: Graph) -> int:
+        graph = self._prepared(data, self._fitted_features(data))
+        return weight_bytes(Sizes.of(graph), self.config)
+
+    def _is_spectral(self, schema: Features) -> bool:
+        """Without features, a blend starts from wider ones than the structural ones."""
+        return self.config.readout == "blend" and schema.graph_digest is not None
+
+    def _config_for(self, schema: Features) -> NodeConfig:
+        if not self._is_spectral(schema):
+            return self.config
+        # Spectral features have unit rows already, and gain the most from smoothing.
+        weight = 2 * self.config.smoothed_weight
+        return replace(self.config, feature_scaling="none", smoothed_weight=weight)
+
+    def _fitted_features(self, graph: Graph) -> Features:
+        any_unit = self.config.feature_scaling != "none"
+        return Features.fit(graph, scale_arrays=self.preset != "paper", any_unit=any_unit)
+
+    def _prepared(self, graph: Graph, schema: Features) -> PreparedGraph:
+        return schema.prepare(graph, self.config.seed if self._is_spectral(schema) else None)
+
+    @outside_inference_mode
+    def fit(
+        self,
+        data: GraphInput,
+        features: FeatureInput = None,
+        *,
+        callback: Callable[[Epoch, NodeTrainer], None] | None = None,
+        resume: Progress | None = None,
+    ) -> "NodeEmbedder":
+        """Train a fresh encoder.
+
+        Args:
+            data: A PyG `Data`, a networkx graph, a scipy sparse adjacency, or a graph from
+                `load_dataset` or `read_graph`. Edges are taken as undirected. The model learns
+                and keeps the scaling of the columns and of the weights.
+            features: With an adjacency or a networkx graph, an array, a sparse matrix or a data
+                frame that has a row for each node. A graph without features gets structural ones,
+                which tie the model to that graph.
+            callback: Called after each epoch, with its record and the trainer. It may raise
+                `StopTraining`.
+            resume: `Progress(history, trainer.state())` of an earlier fit, from which to go on.
+
+        Raises:
+            ValueError: The graph is malformed, or the job cannot fit in memory.
+            FloatingPointError: The loss became NaN or infinite.
+
+        Example:
+            >>> from scipy import sparse
+            >>> path, losses = sparse.eye(50, k=1), []
+            >>> model = gclfast.NodeEmbedder(width=8, epochs=3)
+            >>> _ = model.fit(path, callback=lambda epoch, trainer: losses.append(epoch.loss))
+            >>> len(losses)
+            3
+        """
+        (graph, schema, trainer), _ = self.ranks.compared(
+            "The ranks", lambda: self._set_up(data, features), self.backend.device
+        )
+        try:
+            self._train(trainer, callback, resume)
+        except (DivergedError, MisfitError) as error:
+            on_all_ranks(error)
+            raise
+        self.sent_bytes_per_epoch = trainer.sent_bytes
+        trainer.synchronize()
+        encoder = trainer.encoder
+        del trainer  # This frees its buffers.
+        with self._reading(), progress("fitting the readout", shown=self._verbose):
+            some = encoder.calibrate(self.backend, graph)
+        if encoder.blend is not None and self.ranks.group is not None:
+            # Other processors may find the same axes with other signs.
+            state = {name: tensor.cpu() for name, tensor in encoder.blend.state_dict().items()}
+            encoder.blend.load_state_dict(self.ranks.from_leader(lambda: state))
+
+        def sample() -> Tensor:
+            with self._reading():
+                return encoder.embed(encoder.whole_view(self.backend, graph))
+
+        if encoder.width != self.config.width:
+            # The module's width is no choice of the user's, which a clone should keep.
+            self._built_config = replace(self._built_config, width=encoder.width)
+            self.config = replace(self.config, width=encoder.width)
+        self._part_names = self.parts.names
+        self._keep(encoder, schema, sample if some is None else lambda: some)
+        return self
+
+    def fit_transform(
+        self,
+        data: GraphInput,
+        features: FeatureInput = None,
+        *,
+        callback: Callable[[Epoch, NodeTrainer], None] | None = None,
+        resume: Progress | None = None,
+    ) -> Tensor:
+        """Train as `fit` does, and return the embeddings of the same graph.
+
+        Example:
+            >>> import networkx
+            >>> gclfast.NodeEmbedder(width=8, epochs=2).fit_transform(networkx.cycle_graph(9)).shape
+            torch.Size([9, 8])
+        """
+        graph = self.ranks.agreed(lambda: as_graph(data, features))
+        return self.fit(graph, callback=callback, resume=resume).transform(graph)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Make the encoder's output the same each time, even if it draws random numbers."""
+        device = self.backend.device
+        with without_autocast(device), self.parts.seeded(self.config.seed, 0, device):
+            yield
+
+    def _set_up(
+        self, data: GraphInput, features: FeatureInput
+    ) -> LocalWork[tuple[PreparedGraph, Features, NodeTrainer]]:
+        self.require_parts()
+        given, config = as_graph(data, features), self.config
+        if given.node_count < 2:
+            raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
+        schema = self._fitted_features(given)
+        graph = self._prepared(given, schema)
+        if self.checks_memory:
+            self._require_memory_for(graph)
+        if config.epochs and (note := float32_note(self.backend, config.precision)):
+            warn_caller(note, RuntimeWarning)
+        common = {}
+        if self.ranks.group is not None:
+            common = portable_settings(config) | {
+                "precision": effective_precision(self.backend, config.precision),
+                "backend": self.backend.name,
+                "device": self.backend.device.type,
+                "graph": f"{graph.node_count} nodes, {graph.edge_count} edges",
+                "graph's checksum": zlib.crc32(graph.digest().encode()),
+            }
+        trainer = NodeTrainer(graph, self._config_for(schema), self.backend, self.ranks, self.parts)
+        if config.width not in (NodeConfig.width, trainer.encoder.width):
+            warn_caller(
+                f"width={config.width} is not used: the embeddings have the "
+                f"{trainer.encoder.width} channels of {titled('encoder', self.parts.encoder)}."
+            )
+        if self.ranks.group is not None:
+            common |= {"parts": self.parts.names, "parts' weights": self.parts.checksum()}
+        schema = replace(schema, feature_count=graph.feature_count)
+        return LocalWork((graph, schema, trainer), common)
+
+    def embed(self, data: GraphInput, features: FeatureInput = None) -> "Embeddings":
+        """Embed as `transform` does, and return an object that knows the ids and gives answers.
+
+        Example:
+            >>> graph = gclfast.load_dataset("karate")
+            >>> result = gclfast.NodeEmbedder(width=16, epochs=2).fit(graph).embed(graph)
+            >>> result.suggest_links(k=2).shape
+            (68, 3)
+        """
+        self._trained()
+        graph = as_graph(data, features)
+        values = self._embedded(graph).cpu().numpy()
+        return self.as_embeddings(values, Items.of(graph), self._verbose)
+
+    def transform(self, data: GraphInput, features: FeatureInput = None) -> Tensor:
+        """Embed every node of a graph that has the same features as the training graph.
+
+        The arguments are those of `fit`, and are scaled as in training. A data frame's columns are
+        found by name if the model was trained on named ones; an array's must be in their order.
+
+        Returns:
+            A float32 tensor of shape (nodes, width) on the model's device, or with `width`
+            columns for each block of a longer `readout`. A networkx graph's rows are in the order
+            of its nodes.
+
+        Example:
+            >>> seen, new = (gclfast.load_dataset("synthetic", nodes=n) for n in (200, 300))
+            >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(seen).transform(new).shape
+            torch.Size([300, 16])
+        """
+        self._trained()
+        return self._embedded(as_graph(data, features))
+
+    @torch.no_grad()
+    def _embedded(self, data: Graph) -> Tensor:
+        encoder, graph = self._trained(), self._prepared(data, self.schema)
+        if self.checks_memory and self.parts.encoder is None:
+            require_memory_to_embed(Sizes.of(graph), self.config, self.backend)
+        with self._reading(), progress("embedding", shown=self._verbose):
+            embeddings = encoder.embed(encoder.whole_view(self.backend, graph))
+        require_finite(embeddings, len(self.history))
+        return embeddings

@@ -1,0 +1,90 @@
+"""What the trainer and the embedder ask of an encoder of nodes."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from gclfast.backend.operands import FeatureMatrix
+from gclfast.backend.protocol import Backend
+from gclfast.features.prepared import PreparedGraph
+from gclfast.models.nodes.blend import NodeBlend
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.scaling import SCALINGS
+from gclfast.models.nodes.sharding import Layout
+from gclfast.models.nodes.view import DrawnView, View
+from gclfast.runtime.typing import Matrix
+
+
+class NodeEncoder(nn.Module, ABC):
+    """Scales the features, encodes a view, and reads the embedding out. Its state is the model.
+
+    A subclass needs only `propagate`. The other members let it save work, or add readouts.
+    """
+
+    # The loss may put the gradient in the output's place, unless a backward pass reads that.
+    output_is_spare: ClassVar[bool] = False
+
+    def __init__(self, feature_count: int, config: NodeConfig) -> None:
+        super().__init__()
+        kind = SCALINGS.get(config.feature_scaling)
+        self.scaling = None if kind is None else kind(feature_count)
+        self.feature_count = feature_count if self.scaling is None else self.scaling.columns
+        self.set_width(config)
+
+    def set_width(self, config: NodeConfig) -> None:
+        self.width = config.width
+        self.blend = NodeBlend(self.feature_count, config) if config.readout == "blend" else None
+
+    def prepare(self, backend: Backend, graph: PreparedGraph) -> None:
+        """Measure what training needs of its graph, and move to the device."""
+        if self.scaling is not None:
+            self.scaling.fit(graph.features)
+        self.to(backend.device)
+
+    def features(self, backend: Backend, matrix: Matrix) -> FeatureMatrix:
+        if self.scaling is None:
+            return backend.features(matrix)
+        return self.scaling.features(backend, matrix)
+
+    def whole_view(self, backend: Backend, graph: PreparedGraph) -> View:
+        features = self.features(backend, graph.features)
+        adjacency = backend.adjacency(graph.adjacency).normalized()
+        layout = Layout(graph, self.width, backend.device)
+        return DrawnView(backend, features, adjacency, layout, graph.is_weighted)
+
+    @property
+    def first_layer(self) -> list[Tensor]:
+        """Ranks divide these parameters by columns."""
+        return []
+
+    @property
+    def projection(self) -> Tensor | None:
+        """`propagate` may leave a last linear layer for the loss to fold in."""
+        return None
+
+    @abstractmethod
+    def propagate(self, view: View, first_layer: list[Tensor] | None = None) -> Tensor:
+        """Return this rank's rows of the output, before its product with `projection`.
+
+        `first_layer` is this rank's shard of those parameters.
+        """
+
+    def forward(self, view: View) -> Tensor:
+        values = self.propagate(view)
+        if self.projection is None:
+            return values
+        linear = view.backend.linear if values.requires_grad else view.backend.linear_
+        return linear(values, self.projection)
+
+    @torch.no_grad()
+    def calibrate(self, backend: Backend, graph: PreparedGraph) -> Tensor | None:
+        """Fit the readout to the training graph. Return some embeddings, if that has made any."""
+        if self.blend is None:
+            return None
+        return self.blend.fit(view := self.whole_view(backend, graph), lambda: self(view))
+
+    @torch.no_grad()
+    def embed(self, view: View) -> Tensor:
+        return self(view) if self.blend is None else self.blend(view, lambda: self(view))

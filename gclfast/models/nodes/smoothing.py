@@ -1,0 +1,46 @@
+"""Smooths rows over a graph. The smoothed features are the strongest control without training."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.backend.operands import Adjacency
+from gclfast.backend.protocol import Backend
+from gclfast.data.graph import Graph
+from gclfast.features.nodes import Features
+from gclfast.models.nodes.components import feature_axes
+from gclfast.models.nodes.scaling import UnitRows
+from gclfast.ops.buffers import by_slices_
+from gclfast.runtime.arithmetic import unit_rows_
+from gclfast.runtime.autocast import without_autocast
+
+_STEPS, _TELEPORT = 10, 0.15
+
+
+def smooth_(adjacency: Adjacency, rows: Tensor) -> Tensor:
+    """Take steps of personalised PageRank in place: h becomes (1 - t) A h + t rows."""
+
+    def walk(start: Tensor) -> Tensor:
+        values = start
+        for _ in range(_STEPS):
+            values = adjacency.propagate(values).lerp_(start, _TELEPORT)
+        return values
+
+    return by_slices_(walk, rows)
+
+
+@torch.no_grad()
+def smoothed_features(data: Graph, backend: Backend, seed: int = 0) -> np.ndarray:
+    """Return the features' principal components, smoothed, or else the spectral features."""
+    graph = Features.fit(data, scale_arrays=True).prepare(data, spectral_seed=seed)
+    with without_autocast(backend.device):
+        if graph.has_features:
+            scaling = UnitRows(graph.feature_count)
+            scaling.fit(graph.features)
+            features = scaling.features(backend, graph.features)
+            rows = features.project(feature_axes(features, scaling.columns, seed, backend.device))
+            rows -= rows.mean(0)
+        else:
+            rows = torch.from_numpy(graph.features).to(backend.device)
+        adjacency = backend.adjacency(graph.adjacency).normalized()
+        return unit_rows_(smooth_(adjacency, rows)).cpu().numpy()

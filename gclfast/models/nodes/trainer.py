@@ -1,0 +1,174 @@
+"""The full-graph trainer."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+
+from gclfast.backend.operands import hidden_columns, sharing_work, without_columns
+from gclfast.backend.protocol import Backend
+from gclfast.features.prepared import PreparedGraph
+from gclfast.models.nodes.augmentation import augmented
+from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.encoder import NodeEncoder
+from gclfast.models.nodes.gcn import Gcn
+from gclfast.models.nodes.module_encoder import ModuleEncoder
+from gclfast.models.nodes.objectives import objective_for
+from gclfast.models.nodes.parameters import Parameters, ShardedParameters
+from gclfast.models.nodes.parts import Parts
+from gclfast.models.nodes.precision import effective_precision, training_backend
+from gclfast.models.nodes.sharding import Layout
+from gclfast.models.nodes.view import DrawnView, View
+from gclfast.models.state import snapshot
+from gclfast.ops.buffers import BufferPool
+from gclfast.ops.gather import picked
+from gclfast.runtime.autocast import without_autocast
+from gclfast.runtime.counter_rng import derive_key, sample
+from gclfast.runtime.ranks import Ranks
+
+_EDGES, _FEATURES, _ROWS, _BATCH = range(4)
+
+
+def new_encoder(feature_count: int, config: NodeConfig, module: nn.Module | None) -> NodeEncoder:
+    if module is None:
+        return Gcn(feature_count, config)
+    return ModuleEncoder(feature_count, config, module)
+
+
+class NodeTrainer:
+    """Trains on two views of a graph, which depend on the seed and the epoch's number alone.
+
+    Among ranks, `encoder` is current only after `synchronize`, `embed` or `state`, which all must
+    call. `parts` has the copies of the user's modules that are being trained.
+    """
+
+    def __init__(
+        self,
+        graph: PreparedGraph,
+        config: NodeConfig,
+        backend: Backend,
+        ranks: Ranks | None = None,
+        parts: Parts | None = None,
+    ) -> None:
+        self.config, self.parts = config, (parts or Parts()).copied()
+        self._graph, self._weighted, self._exact_backend = graph, graph.is_weighted, backend
+        self._backend = training_backend(backend, config.precision)
+        bfloat16 = effective_precision(backend, config.precision) == "bf16"
+        self.layout = Layout(graph, config.width, backend.device, ranks, bfloat16)
+        self.encoder = new_encoder(graph.feature_count, config, self.parts.encoder)
+        with self._seeded(0):
+            self.encoder.prepare(backend, graph)
+        self.parts.require_storable()
+        self._features = self.encoder.features(self._backend, graph.features)
+        # Only the built-in propagation gains from another order of the rows.
+        reused = config.epochs > 0 and self.parts.encoder is None and self.parts.augment is None
+        self._adjacency = backend.adjacency(graph.adjacency, reused=reused)
+        # Listing the columns that two views share would make a GPU wait.
+        on_host = backend.native and backend.device.type == "cpu"
+        self._shares_work = reused and on_host and self.layout.whole
+        self._objective = objective_for(config, self.parts.loss, self.encoder, self._backend)
+        self._pool, self._terms = BufferPool(), dict[str, Tensor]()
+        self.sent_bytes = 0  # This counts what the last step sent to other ranks.
+        others = {"loss": self._objective.module, "augment": self.parts.modules.get("augment")}
+        modules = {
+            role: part.to(backend.device).train()
+            for role, part in others.items()
+            if part is not None
+        }
+        if self.layout.ranks.group is None:
+            self._shards = None
+            self._parameters = Parameters(self.encoder, modules, self.encoder.first_layer, config)
+        else:
+            self._shards = self.layout.rows
+            self._parameters = ShardedParameters(self.encoder, modules, self.layout, config)
+
+    def step(self, epoch: int) -> Tensor:
+        """Train on two fresh views and return the loss. The built-in parts wait for no device."""
+        sent_before, nodes = self.layout.ranks.sent_bytes, self._graph.node_count
+        batch = self._sample(epoch, _BATCH, nodes, self.config.batch_nodes)
+        among = nodes if batch is None else len(batch)
+        with self._pool.active(), self._seeded(epoch):
+            views = self._views(epoch)
+            # The outputs get no names, so the backward pass frees them as soon as it can.
+            loss, self._terms = self._objective(
+                self._output(next(views), batch),
+                self._output(next(views), batch),
+                self._sample(epoch, _ROWS, among, self._objective.subset),
+                self._shards if batch is None else None,
+            )
+            self._parameters.backward(loss)
+        self.parts.require_finite_gradients()
+        self._parameters.optimizer.step()
+        self.sent_bytes = self.layout.ranks.sent_bytes - sent_before
+        return loss.detach()
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """These are the weighted terms of the last epoch's loss, which add up to it."""
+        return {name: term.item() for name, term in self._terms.items()}
+
+    def _seeded(self, epoch: int) -> AbstractContextManager[None]:
+        return self.parts.seeded(self.config.seed, epoch, self._backend.device)
+
+    def _output(self, view: View, batch: Tensor | None) -> Tensor:
+        values = self.encoder.propagate(view, self._parameters.first_layer)
+        return values if batch is None else picked(values, batch, self._shards)
+
+    def _sample(self, epoch: int, use: int, among: int, count: int | None) -> Tensor | None:
+        """Return this epoch's rows for a `use`, or None for all."""
+        if not count or count >= among:
+            return None
+        return sample(
+            derive_key(self.config.seed, epoch, 0, use), among, count, self._backend.device
+        )
+
+    def whole_view(self) -> View:
+        """Return the unchanged graph, in float32 and with all rows."""
+        return self.encoder.whole_view(self._exact_backend, self._graph)
+
+    @torch.no_grad()
+    def embed(self) -> Tensor:
+        """Return the embeddings that the model would give if it stopped now."""
+        self.synchronize()
+        with without_autocast(self._exact_backend.device), self._seeded(0):
+            self.encoder.calibrate(self._exact_backend, self._graph)
+            return self.encoder.embed(self.whole_view())
+
+    def _views(self, epoch: int) -> Iterator[View]:
+        if not self._shares_work:
+            return (self.view(epoch, which) for which in (0, 1))
+        a, b = self._drawn(epoch, 0), self._drawn(epoch, 1)
+        features = sharing_work(a.features, b.features)
+        return iter([a._replace(features=features[0]), b._replace(features=features[1])])
+
+    def view(self, epoch: int, which: int) -> View:
+        view, function = self._drawn(epoch, which), self.parts.augment
+        return view if function is None else augmented(view, function, self._graph)
+
+    def _drawn(self, epoch: int, which: int) -> DrawnView:
+        config = self.config
+        edges, columns = (derive_key(config.seed, epoch, which, use) for use in (_EDGES, _FEATURES))
+        hidden = hidden_columns(self.encoder.feature_count, config.feature_mask)
+        keep = self._backend.kept_columns(columns, self.encoder.feature_count, hidden)
+        return DrawnView(
+            self._backend,
+            without_columns(self._features, keep, hidden),
+            self._adjacency.normalized(edges, config.edge_drop),
+            self.layout,
+            self._weighted,
+        )
+
+    def synchronize(self) -> None:
+        self._parameters.synchronize()
+
+    def state(self) -> dict[str, Tensor]:
+        """Return a copy of what decides all later steps. Any number of ranks can restore it."""
+        return snapshot(self._parameters.live_state())
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self._parameters.restore(state)
+
+    @property
+    def epochs_done(self) -> float:
+        return self._parameters.optimizer.step_count

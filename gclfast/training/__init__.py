@@ -1,1 +1,0 @@
-"""What the trainers of nodes and of whole graphs share."""
