@@ -7,7 +7,7 @@ import torch
 from scipy.stats import chi2, hypergeom
 
 import gclfast
-from gclfast import independence
+from gclfast.statistics import independence
 from gclfast.ops import permutation
 from gclfast.reference.permutation import row_squares
 from support.inputs import dependent, noise

@@ -36,6 +36,7 @@ def test_the_labels_of_tu_files_do_not_displace_the_predictor(command):
     Path("tu").mkdir()
     put("tu/T_A.txt", "".join(f"{k},{k + 1}\n" for k in range(1, 24, 2)))
     put("tu/T_graph_indicator.txt", "".join(f"{k}\n{k}\n" for k in range(1, 13)))
+    put("tu/T_node_labels.txt", "".join(f"{k}\n{k % 2}\n" for k in range(12)))
     put("tu/T_graph_labels.txt", "1\n2\n" * 6)
     command("train", "--graphs", "tu", *TRAIN, *ANSWER)
     put("tu/T_graph_labels.txt", "0\n" * 12)

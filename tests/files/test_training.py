@@ -33,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("without_plots")
 def test_three_files_give_the_whole_folder(command):
     metrics = command("train", *community_files(), *QUICK, "--out", "run")
     assert sorted(os.listdir("run")) == [
-        *("embeddings.csv", "embeddings.npz", "metrics.json"),
+        *(".gclfast-manifest.json", "embeddings.csv", "embeddings.npz", "metrics.json"),
         *("model.json", "model.safetensors", "report.html"),
     ]
     assert (metrics["dataset"], metrics["nodes"], metrics["features"]) == ("edges.csv", 30, 3)
@@ -203,13 +203,13 @@ def test_faulty_adjacencies(adjacency, features, cause):
         ("--edges e --separator ab", "one character"),
         ("--edges e --skip-rows x", "whole number"),
         ("--edges e --encoding rot13", "text encoding"),
-        ("--edges e --resume", "need --out"),
+        ("--edges e --resume", "concerns the files in --out"),
         ("--edges e --width 100000000", "GB, and this machine allows"),
         ("--edges e --features r/embeddings.npz --out r", "an input"),
     ],
 )
 def test_flags_that_do_not_fit(command, flags, cause):
-    put("e", "1,2\n")
+    put("e", "1,2\n"), os.mkdir("r"), np.savez("r/embeddings", np.eye(3))
     assert cause in command.refusal("train", *flags.split())
 
 
@@ -242,9 +242,9 @@ def test_a_plain_run_loads_no_heavy_library():
             "--id-column new_id",
             (7126, 35324, 3170),
         ),
-        ("ca-grqc", "ca-GrQc.txt", (5242, 14484, 128)),
-        ("gml", "football.gml --label-column value", (115, 613, 128)),
-        ("mtx", "soc-dolphins.mtx", (62, 159, 128)),
+        ("ca-grqc", "ca-GrQc.txt", (5242, 14484, 512)),
+        ("gml", "football.gml --label-column value", (115, 613, 512)),
+        ("mtx", "soc-dolphins.mtx", (62, 159, 512)),
     ],
 )
 def test_published_files(command, data_root, monkeypatch, folder, flags, sizes):

@@ -43,8 +43,12 @@ def test_python_and_the_command_write_the_same_folder(command, capsys):
     result.save("python")
     assert steady(json.loads(Path("python/metrics.json").read_text())) == steady(printed)
     assert steady(result.metrics) | {"files": printed["files"]} == steady(printed)
-    for name in set(printed["files"]) - {"metrics.json", "model.json", "report.html"}:
+    # These hold times, or a header whose keys safetensors writes in any order.
+    unsteady = {"metrics.json", "model.json", "model.safetensors", "report.html"}
+    for name in set(printed["files"]) - unsteady:
         assert Path("python", name).read_bytes() == Path("command", name).read_bytes(), name
+    saved = [gclfast.NodeEmbedder.load(folder).transform(graph) for folder in ("python", "command")]
+    assert saved[0].equal(saved[1])
     assert "Predicted labels" in Path("python/report.html").read_text("utf-8")
     assert given.encoder is None and result.model.predictor is not None
     np.testing.assert_array_equal(result.embeddings.values, result.model.transform(graph).cpu())

@@ -25,9 +25,9 @@ def quick_scores(monkeypatch):
     monkeypatch.setattr("gclfast.scores.whole_graphs.svm.PENALTIES", (10.0,))
     monkeypatch.setattr("gclfast.scores.whole_graphs.svm.INNER_FOLDS", 2)
     monkeypatch.setattr("gclfast.scores.whole_graphs.finetuning.STEPS", 1)
-    for module, count in (("evaluation.svm", 3), ("graphs.tasks.finetuning", 1)):
+    for module, count in (("svm", 3), ("finetuning", 1)):
         monkeypatch.setattr(
-            f"gclfast.{module}.labelled_folds", lambda *a, n=count: labelled_folds(*a)[:n]
+            f"gclfast.scores.whole_graphs.{module}.labelled_folds", lambda *a, n=count: labelled_folds(*a)[:n]
         )
 
 
