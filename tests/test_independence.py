@@ -7,9 +7,9 @@ import torch
 from scipy.stats import chi2, hypergeom
 
 import gclfast
-from gclfast.statistics import independence
 from gclfast.ops import permutation
 from gclfast.reference.permutation import row_squares
+from gclfast.statistics import independence
 from support.inputs import dependent, noise
 
 pytestmark = pytest.mark.parametrize("statistic", ["dcor", "hsic"])

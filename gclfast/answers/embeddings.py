@@ -13,9 +13,10 @@ from gclfast.answers.ids import as_id, rows_of
 from gclfast.answers.labels import given_labels, learn
 from gclfast.answers.predictor import Predictor
 from gclfast.answers.search import Search, search_bytes
+from gclfast.data.edges import SIDES
 from gclfast.data.items import Items
 from gclfast.data.labels import coded
-from gclfast.errors import InputError, require_integer
+from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.typing import Json
@@ -99,15 +100,21 @@ class Embeddings:
     def _names(self) -> pd.Index:
         return pd.Index(self.items.names)
 
-    def _ranked(self, id: object, k: int, links: bool, columns: str) -> pd.DataFrame:
+    def _ranked(
+        self, id: object, k: int, links: bool, columns: str, side: int | None = None
+    ) -> pd.DataFrame:
         """`columns` name the query, the other end and the score, and then the names of both."""
         require_integer("k", k, 1)
         queries = np.arange(len(self)) if id is None else rows_of([id], self.ids, self.items)
+        if id is None and side is not None and self.items.sides is not None:
+            queries = np.flatnonzero(self.items.sides == side)
         if id is None:
             needed = search_bytes(len(self), self.values.shape[1], k)
             require_memory(needed, f"A list of {k:,} for each {self.items.noun}", "Ask for fewer.")
         found = (
-            self.search.for_all(k, links) if id is None else self.search.exact(queries, k, links)
+            self.search.for_all(k, links, queries)
+            if id is None
+            else self.search.exact(queries, k, links)
         )
         kept = found.scores.isfinite().numpy()
         ends = np.repeat(queries, kept.sum(1)), found.others.numpy()[kept]
@@ -134,18 +141,23 @@ class Embeddings:
         frame = frame.drop(columns=["id", "name"], errors="ignore")
         return frame.rename(columns={"other": "id", "other_name": "name"})
 
-    def suggest_links(self, k: int = 10, *, id: object = None) -> pd.DataFrame:
+    def suggest_links(
+        self, k: int = 10, *, id: object = None, side: str = "source"
+    ) -> pd.DataFrame:
         """Return the k best new neighbours of each node, or of the one with this id.
 
         The score adds the nodes' common neighbours to their similarity. It ranks, and is no
-        probability. In a bipartite graph, the links cross to the other side.
+        probability. In a graph with two sides, the links lead from the nodes of one `side` to
+        the other: from "source", as in the first column of the edges, or from "target".
 
         Returns:
             The columns `source`, `target` and `score`.
         """
         if self.items.adjacency is None:
             raise InputError("Links join the nodes of one graph, and these are whole graphs.")
-        return self._ranked(id, k, True, "source target score source_name target_name")
+        require_choice("side", side, SIDES)
+        columns = "source target score source_name target_name"
+        return self._ranked(id, k, True, columns, SIDES.index(side))
 
     @cached_property
     def _communities(self) -> np.ndarray:

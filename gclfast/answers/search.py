@@ -91,16 +91,17 @@ class Search:
         hits = (scores[some] >= lowest - 1e-5).sum()
         return int(hits) / int(wanted.sum()) if wanted.any() else 1.0
 
-    def for_all(self, count: int, links: bool) -> Ranked:
+    def for_all(self, count: int, links: bool, queries: np.ndarray | None = None) -> Ranked:
+        """Answer for many rows, which are all of them by default."""
         total, title = len(self.rows), "links" if links else "similar"
+        queries = np.arange(total) if queries is None else queries
         if total <= EXACT_ROWS:
-            return self.exact(np.arange(total), count, links, title)
+            return self.exact(queries, count, links, title)
         scores, others = (self._candidates.links if links else self._candidates.nearest)(count)
         # Each side has its own index, and a sample of all rows would hardly see a small side.
-        sides = np.zeros(total) if self._items.sides is None else self._items.sides
+        sides = np.zeros(len(queries)) if self._items.sides is None else self._items.sides[queries]
         recall = min(
-            self._recall(scores, np.flatnonzero(sides == side), links, title)
-            for side in np.unique(sides)
+            self._recall(scores, queries[sides == side], links, title) for side in np.unique(sides)
         )
         if recall < _WANTED_RECALL:
             warn_caller(
@@ -108,4 +109,6 @@ class Search:
                 f"found {recall:.0%} of the exact answers in a sample. A search for a single id "
                 "is always exact."
             )
+        if len(queries) < total:
+            others, scores = others[queries], scores[queries]
         return Ranked(others, scores, recall)

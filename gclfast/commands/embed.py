@@ -81,7 +81,7 @@ def _embed(words: Sequence[str] | None) -> None:
     flags = parser(whole_graphs).flags(words)
     embedder = GraphEmbedder if whole_graphs else NodeEmbedder
     model = embedder.load(flags["model"], device=flags["device"], backend=flags["backend"])
-    request = Request(model.noun, [], flags["answers"], top=flags["top"])
+    request = Request(model.noun, [], flags["answers"], options=output.answer_options(flags))
     given = Source.from_flags(flags, whole_graphs)
     out = Output.from_flags(flags, given.inputs)
     assert out is not None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gclfast.commands.flags import FlagGroup, Parser, add_overwrite_flag
 from gclfast.errors import InputError
 from gclfast.pipeline.answers import ANSWERS
+from gclfast.pipeline.answers.base import AnswerOptions
 from gclfast.pipeline.exports import FORMATS, USUAL_FORMATS, checked_formats
 from gclfast.runtime.results import ResultFolder
 from gclfast.runtime.typing import Json
@@ -41,6 +42,17 @@ def add_flags(parser: Parser, group: FlagGroup) -> None:
         metavar="N",
         help="the similar ones and the links for each id (default: 10)",
     )
+    answers.add_argument(
+        "--link-side",
+        default="source",
+        metavar="NAME",
+        help="in a graph with two sides, whose links to suggest: source, the first column's nodes, "
+        "or target (default: source)",
+    )
+
+
+def answer_options(flags: Json) -> AnswerOptions:
+    return AnswerOptions(*(flags[name] for name in AnswerOptions._fields))
 
 
 class Output(NamedTuple):

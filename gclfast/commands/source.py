@@ -24,7 +24,7 @@ from gclfast.files.options import (
 from gclfast.runtime.typing import Json
 
 _GRAPH_FILES = {
-    "edges": "a table (text, workbook or Parquet), a matrix, GML, GraphML, GEXF, Pajek or SIF",
+    "edges": "a table (text, workbook or Parquet), a matrix, GML, GraphML, GEXF, Pajek, SIF or JSON",
     "features": "a table of nodes, .npy, .npz or JSON; without it, the edges give the features",
     "labels": "a table of ids and labels, for the scores and the answers; training never sees them",
 }
@@ -91,7 +91,7 @@ def _add_collection_names(parser: argparse.ArgumentParser) -> FlagGroup:
         "--graphs",
         type=Path,
         metavar="PATH",
-        help="a table of edges with a column of graphs, a table of SMILES, or a TU folder or zip",
+        help="a table of edges with a column of graphs, SMILES, an SDF file, or a TU folder or zip",
     )
     add_data_root(data)
     return data

@@ -89,7 +89,7 @@ def _train(words: Sequence[str] | None, ranks: Ranks) -> None:
     output, checkpoints = flags.output, None
     if output is not None:
         origin = Origin(job.model.noun, job.model.preset, reading)
-        digest = partial(training_digest, job.data)
+        digest = partial(training_digest, job.data, job.model.config)
         checkpoints = Checkpoints(
             output.folder, origin, digest, flags.checkpoint_every, flags.resume
         )

@@ -157,7 +157,7 @@ def _request(flags: Json, whole_graphs: bool) -> Request:
         [] if flags["no_eval"] else tasks,
         flags["answers"],
         flags["runs"],
-        flags["top"],
+        output.answer_options(flags),
         rates or (),
     )
 

@@ -37,7 +37,7 @@ def undirected_adjacency(edges: np.ndarray, weights: np.ndarray | None, nodes: i
     ends, weights = checked_edges(edges, weights, nodes)
     if weights is None:
         return unweighted(ends, nodes)
-    pairs, weights = heaviest_edges(ends, weights, nodes)
+    pairs, weights = merged_edges(ends, weights, nodes, adds_repeats=False)
     return mirrored(pairs[0], pairs[1], weights, nodes)
 
 
@@ -60,14 +60,26 @@ def mirrored(low: np.ndarray, high: np.ndarray, values: np.ndarray, nodes: int) 
     return result
 
 
-def heaviest_edges(
-    edges: np.ndarray, weights: np.ndarray, nodes: int
+def merged_edges(
+    ends: np.ndarray, weights: np.ndarray, nodes: int, adds_repeats: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each pair of different nodes once, with its largest weight that is not NaN."""
-    keys = pair_keys(edges, nodes)
+    """Return each pair of different nodes once, with the sum of its weights or else the largest.
+
+    A pair that is listed once each way counts once, and so does one whose two directions agree in
+    their repeats and their sum. NaN is ignored, unless a pair has nothing else.
+    """
+    keys = pair_keys(ends, nodes)
     order = np.argsort(keys)
-    keys = keys[order]
+    keys, weights = keys[order], weights[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     pairs = np.stack(np.divmod(keys[starts], nodes), dtype=np.int32)
+    merged = np.fmax.reduceat(weights, starts)
+    if adds_repeats:
+        forward, known = (ends[0] < ends[1])[order], np.nan_to_num(weights)
+        counts = [np.add.reduceat(way, starts, dtype=np.int32) for way in (forward, ~forward)]
+        one, other = (np.add.reduceat(known * z, starts, dtype=float) for z in (forward, ~forward))
+        mirrors = (counts[0] == counts[1]) & ((counts[0] == 1) | np.isclose(one, other, atol=0))
+        total = np.where(mirrors, np.maximum(one, other), one + other)
+        merged = np.where(np.isnan(merged), np.nan, total)
     proper = pairs[0] != pairs[1]
-    return pairs[:, proper], np.fmax.reduceat(weights[order], starts)[proper]
+    return pairs[:, proper], merged[proper]

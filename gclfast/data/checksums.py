@@ -20,11 +20,12 @@ def adjacency_checksum(adjacency: SparseMatrix) -> str:
     return array_checksum(*indices, adjacency.data.astype("<f4", copy=False))
 
 
+def matrix_checksum(matrix: Matrix) -> str:
+    if isinstance(matrix, np.ndarray):
+        return array_checksum(matrix)
+    indices = matrix.indptr.astype("<i8"), matrix.indices.astype("<i4", copy=False)
+    return array_checksum(*indices, matrix.data)
+
+
 def graph_checksum(adjacency: SparseMatrix, features: "Matrix | None") -> str:
-    edges = adjacency_checksum(adjacency)
-    if features is None:
-        return edges
-    if isinstance(features, np.ndarray):
-        return edges + array_checksum(features)
-    indices = features.indptr.astype("<i8"), features.indices.astype("<i4", copy=False)
-    return edges + array_checksum(*indices, features.data)
+    return adjacency_checksum(adjacency) + ("" if features is None else matrix_checksum(features))

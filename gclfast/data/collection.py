@@ -1,6 +1,6 @@
 """Holds many graphs in the form that their trainer takes, and builds that form from PyG's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, starmap
@@ -12,11 +12,12 @@ from scipy import sparse
 
 from gclfast.data import networkx, pyg
 from gclfast.data.adjacency import undirected_adjacency
-from gclfast.data.checksums import adjacency_checksum, array_checksum
+from gclfast.data.checksums import adjacency_checksum, array_checksum, matrix_checksum
 from gclfast.data.graph import UNLABELLED, Split
 from gclfast.data.labels import are_measurements
 from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, dense
+from gclfast.data.node_table import NodeTable
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named, column_names
@@ -49,6 +50,8 @@ class Collection:
         names: Each graph's readable name.
         read_with: The keywords of `read_collection` that a model keeps, to read new tables alike.
         plain_folds: Equal graphs may fall into different folds, as a benchmark's protocol has it.
+        table: The nodes' columns as they were given, if tables held them.
+        skipped: The place, the id, the text and the fault of each molecule that was not read.
     """
 
     adjacency: SparseMatrix
@@ -65,6 +68,8 @@ class Collection:
     names: np.ndarray | None = None
     read_with: tuple[tuple[str, str], ...] = ()
     plain_folds: bool = False
+    table: NodeTable | None = None
+    skipped: tuple[tuple[str, str, str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -99,6 +104,7 @@ class Collection:
             labels=taken(self.labels, graphs),
             targets=taken(self.targets, graphs),
             names=taken(self.names, graphs),
+            table=None if self.table is None else self.table.take(nodes),
             split=None,
             ids=self.graph_ids[graphs],
         )
@@ -141,7 +147,10 @@ class Collection:
 
     def digest(self) -> str:
         """Return a checksum of everything that training reads."""
-        given = (self.offsets, self.node_labels, self.node_attributes)
+        attributes = self.node_attributes
+        if sparse.issparse(attributes):
+            attributes = np.frombuffer(matrix_checksum(attributes).encode(), np.uint8)
+        given = (self.offsets, self.node_labels, attributes)
         arrays = (np.empty(0) if array is None else array for array in given)
         return adjacency_checksum(self.adjacency) + array_checksum(*arrays)
 
@@ -201,6 +210,16 @@ def owners_of(offsets: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
+def _node_columns(graphs: Collection) -> Iterator[np.ndarray]:
+    """Yield all that describes the nodes, with a number for each text."""
+    for matrix in (graphs.node_labels, graphs.node_attributes):
+        yield from () if matrix is None else matrix.T
+    if graphs.table is not None:
+        for column, kind in zip(graphs.table.columns, graphs.table.kinds, strict=True):
+            if kind.width and column.name not in (graphs.feature_names or ()):
+                yield column.values
+
+
 def _graph_hashes(graphs: Collection) -> np.ndarray:
     """Return each graph's Weisfeiler-Leman hash, which the order of its nodes does not change."""
     from scipy.sparse.csgraph import connected_components
@@ -212,11 +231,10 @@ def _graph_hashes(graphs: Collection) -> np.ndarray:
     # Refinement alone cannot tell one large ring from two small ones.
     components = connected_components(graphs.adjacency, directed=False)[1]
     hashes = np.bincount(components)[components].astype(np.uint64)
-    for table in (graphs.node_labels, graphs.node_attributes):
-        for column in () if table is None else table.T:
-            # Equal values need equal bits, which -0.0 and NaN would not have.
-            values = np.nan_to_num(column.astype(np.float64), nan=np.inf) + 0.0
-            hashes = scrambled(hashes) ^ values.view(np.uint64)
+    for column in _node_columns(graphs):
+        # Equal values need equal bits, which -0.0 and NaN would not have.
+        values = np.nan_to_num(column.astype(np.float64), nan=np.inf) + 0.0
+        hashes = scrambled(hashes) ^ values.view(np.uint64)
     edges = graphs.adjacency
     linked = sparse.csr_array(
         (np.ones(edges.nnz, np.uint64), edges.indices, edges.indptr), edges.shape

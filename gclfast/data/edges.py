@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from gclfast.data.adjacency import checked_edges, heaviest_edges, mirrored, pair_keys, unweighted
+from gclfast.data.adjacency import checked_edges, merged_edges, mirrored, pair_keys, unweighted
 from gclfast.runtime.typing import SparseMatrix
 
+SIDES = ("source", "target")
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -23,6 +25,8 @@ class Edges:
         weights: Each edge's weight, or NaN if it lacks one. None means that all count the same.
         directed: What the format or the class declares, or None if it does not say.
         columns: The other columns by name, such as a relation or a time, as Arrow or NumPy arrays.
+        adds_repeats: Whether the repeats of an edge add up. Otherwise the largest counts.
+        weights_assumed: Whether a reader took the weights without being told to.
     """
 
     node_count: int
@@ -30,31 +34,54 @@ class Edges:
     weights: np.ndarray | None = None
     directed: bool | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
+    adds_repeats: bool = True
+    weights_assumed: bool = False
 
     @classmethod
     def checked(cls, ends: np.ndarray, weights: np.ndarray | None, node_count: int) -> "Edges":
         return cls(node_count, *checked_edges(ends, weights, node_count))
 
+    @property
+    def relations(self) -> np.ndarray | None:
+        """Negative weights form a relation of their own. Its edges have 1 here, and others 0."""
+        if self.weights is None or not (self.weights < 0).any():
+            return None
+        return (self.weights < 0).astype(np.int8)
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        """This says whether some edge between two nodes is listed twice in the same direction."""
+        ends = self.ends[:, self.ends[0] != self.ends[1]]
+        shape = self.node_count, self.node_count
+        return sparse.csr_array((np.ones(ends.shape[1], bool), ends), shape).nnz < ends.shape[1]
+
+    @property
+    def are_alike(self) -> bool:
+        """This says whether all edges count the same, for lack of weights and repeats."""
+        return self.weights is None and not (self.adds_repeats and self.has_repeats)
+
     @cached_property
     def adjacency(self) -> SparseMatrix:
-        """Each pair of nodes has its largest weight, or the median if it has none."""
-        if self.weights is None:
+        """Each pair of nodes has the size of its weight, or the median if it has none."""
+        if self.are_alike:
             return unweighted(self.ends, self.node_count)
         pairs, weights = self._merged()
         if (gaps := np.isnan(weights)).any():
             weights[gaps] = _median(weights) or 1
         return self._matrix(pairs, weights)
 
-    def median_weight(self) -> float | None:
-        """Repeats are merged first, so that listing some edges twice does not move the median."""
-        return None if self.weights is None else _median(self._merged()[1])
+    def pair_weights(self) -> np.ndarray:
+        """Return the known weights above 0, with one for each pair of nodes."""
+        weights = np.empty(0) if self.are_alike else self._merged()[1]
+        return weights[weights > 0].astype(np.float64, copy=False)
 
-    def adjacency_in(self, unit: float) -> SparseMatrix:
-        """Return the matrix with the weights divided by `unit`. An edge without one gets 1."""
-        if self.weights is None or (unit == 1 and not np.isnan(self.weights).any()):
+    def adjacency_in(self, unit: float, power: float = 1.0) -> SparseMatrix:
+        """Return the matrix of (weight / unit) ** power. An edge without a weight gets 1."""
+        has_gaps = self.weights is not None and np.isnan(self.weights).any()
+        if self.are_alike or (unit == power == 1 and not has_gaps):
             return self.adjacency
         pairs, weights = self._merged()
-        scaled = np.divide(weights, unit, dtype=np.float64)
+        scaled = np.divide(weights, unit, dtype=np.float64) ** power
         return self._matrix(pairs, np.where(np.isnan(weights), 1, scaled))
 
     def without(self, pairs: np.ndarray) -> "Edges":
@@ -68,8 +95,9 @@ class Edges:
         )
 
     def _merged(self) -> tuple[np.ndarray, np.ndarray]:
-        assert self.weights is not None
-        return heaviest_edges(self.ends, self.weights, self.node_count)
+        given = np.ones(self.ends.shape[1], np.float32) if self.weights is None else self.weights
+        adds = self.adds_repeats and self.has_repeats
+        return merged_edges(self.ends, np.abs(given), self.node_count, adds)
 
     def _matrix(self, pairs: np.ndarray, weights: np.ndarray) -> SparseMatrix:
         # A file's weights may lie beyond float32, and their edges must not vanish.

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from gclfast.data import networkx, pyg
 from gclfast.data.checksums import graph_checksum
-from gclfast.data.columns import NodeTable
 from gclfast.data.edges import Edges
 from gclfast.data.labels import UNLABELLED as UNLABELLED
 from gclfast.data.labels import are_measurements
 from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, by_index, dense, summed
+from gclfast.data.node_table import NodeTable
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
@@ -56,8 +56,8 @@ class Graph:
         targets: Real-valued labels, or NaN where a node has none. Answers go by these.
         sides: In a bipartite graph, 0 for a source and 1 for a target.
         adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
-        features: A float32 row for each node, with a 0/1 column for each category and with the
-            gaps filled. They are a CSR matrix if they are mostly zero, and None if there are none.
+        features: A float32 row for each node, with each column encoded by its kind and the gaps
+            filled. They are a CSR matrix if they are mostly zero, and None if there are none.
         feature_names: The columns' names, if the features came from a table.
     """
 
@@ -89,11 +89,14 @@ class Graph:
 
     @property
     def features(self) -> "Matrix | None":
-        return None if self.table is None else self.table.matrix
+        return self.table.matrix if self.table is not None and self.has_features else None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        return None if self.schema is None else self.schema.names or None
+        if self.table is None:
+            return None
+        described = zip(self.table.columns, self.table.kinds, strict=True)
+        return tuple(column.name for column, kind in described if kind.width) or None
 
     @property
     def is_weighted(self) -> bool:
@@ -102,7 +105,7 @@ class Graph:
     @property
     def has_features(self) -> bool:
         """Without features, a model builds its own from the edges."""
-        return self.table is not None
+        return self.table is not None and self.table.width > 0
 
     @property
     def node_ids(self) -> np.ndarray:
@@ -118,7 +121,7 @@ class Graph:
 
     @property
     def feature_count(self) -> int:
-        return STRUCTURAL_COLUMNS if self.table is None else self.table.width
+        return (0 if self.table is None else self.table.width) or STRUCTURAL_COLUMNS
 
     def digest(self) -> str:
         """Return a checksum of `adjacency` and `features`."""
@@ -128,6 +131,10 @@ class Graph:
         """Return the graph without any edge between these pairs of nodes, in shape (2, pairs)."""
         return replace(self, edges=self.edges.without(pairs))
 
+    def without_repeats(self) -> "Graph":
+        """Return the graph in which an edge counts once, however often it is listed."""
+        return replace(self, edges=replace(self.edges, adds_repeats=False))
+
     @classmethod
     def _of(cls, edges: Edges, table: NodeTable | None, labels: ArrayLike | None = None) -> "Graph":
         nodes, schema = edges.node_count, None
@@ -135,7 +142,7 @@ class Graph:
             raise InputError(f"{nodes} nodes need {nodes} rows of features, got {len(table)}.")
         if table is not None and table.columns:
             names = tuple(column.name for column in table.columns)
-            categorical = tuple(column.name for column in table.columns if column.categorical)
+            categorical = tuple(column.name for column in table.columns if column.words)
             # Columns that share a name can be found only by their order.
             schema = Schema(names, are_named(names) and len({*names}) == len(names), categorical)
         return cls(edges, table, _own_labels(labels, nodes), schema=schema)
@@ -149,7 +156,7 @@ class Graph:
         split: Split | None = None,
         weights: np.ndarray | None = None,
     ) -> "Graph":
-        """Take edges of shape (2, E). Direction, order, repeats and self-loops do not matter."""
+        """Take edges of shape (2, E). Their order and self-loops do not matter. Repeats add up."""
         table = NodeTable.of(features)
         weights = None if weights is None else as_array("edge_weight", weights)
         graph = cls._of(
@@ -230,8 +237,8 @@ class Graph:
             pyg.set_masks(data, self.splits or [self.split])
         if self.ids is not None:
             data.ids = self.ids.tolist()
-        if self.table is not None and self.table.columns:
-            data.header = pyg.Header.of(self.table.columns)
+        if self.table is not None and (header := pyg.Header.of(self.table)):
+            data.header = header
         return data
 
     @classmethod

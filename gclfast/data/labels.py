@@ -8,7 +8,7 @@ from gclfast.errors import InputError, option, require_choice
 
 UNLABELLED = -1
 LABEL_KINDS = ("classes", "numbers")
-_MOST_GRADES = 20
+MOST_GRADES = 20
 
 
 def are_measurements(values: np.ndarray, kind: str | None = None) -> bool:
@@ -17,7 +17,7 @@ def are_measurements(values: np.ndarray, kind: str | None = None) -> bool:
         require_choice(option("label_kind"), kind, LABEL_KINDS)
         return kind == "numbers"
     known = values[np.isfinite(values)]
-    varied = len(np.unique(known)) > min(_MOST_GRADES, len(known) / 2)
+    varied = len(np.unique(known)) > min(MOST_GRADES, len(known) / 2)
     return varied and bool((known % 1).any())
 
 

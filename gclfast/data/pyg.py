@@ -11,9 +11,12 @@ import torch
 from scipy import sparse
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, SubsetRandomSampler
 
-from gclfast.data.columns import Column, NodeTable
+from gclfast.data.column import Column
+from gclfast.data.kinds.categories import Categories
+from gclfast.data.kinds.numbers import Numbers
 from gclfast.data.labels import UNLABELLED
 from gclfast.data.matrices import as_array, by_index, dense, summed
+from gclfast.data.node_table import NodeTable
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import column_names, is_pandas
@@ -42,8 +45,13 @@ class Header:
         return f"[{len(self.names)}]"
 
     @classmethod
-    def of(cls, columns: Sequence[Column]) -> "Header":
-        return cls(tuple(c.name for c in columns), tuple(c.words for c in columns))
+    def of(cls, table: NodeTable) -> "Header | None":
+        """Return None unless the columns can be told from their features again."""
+        used = [(c.name, k) for c, k in zip(table.columns, table.kinds, strict=True) if k.width]
+        if not used or not all(isinstance(kind, (Numbers, Categories)) for _, kind in used):
+            return None
+        names, kinds = zip(*used, strict=True)
+        return cls(names, tuple(getattr(kind, "categories", None) for kind in kinds))
 
     def table(self, x: NodeTable) -> NodeTable:
         """Return the table that `x` was made from, unless `x` now has another width."""
@@ -53,11 +61,11 @@ class Header:
         blocks, columns = np.split(dense(x.matrix), np.cumsum(widths)[:-1], axis=1), []
         for name, words, block in zip(self.names, self.categories, blocks, strict=True):
             if words is None:
-                columns.append(Column(name, block[:, 0].astype(np.float64)))
+                columns.append(Column(name, block[:, 0].astype(np.float64), declared="numbers"))
             else:
                 # Each row has at most one 1, so this is its place, or else -1.
                 codes = (block != 0) @ np.arange(1, len(words) + 1) - 1
-                columns.append(Column(name, codes, words, categorical=True))
+                columns.append(Column(name, codes, words, "categories"))
         return NodeTable(tuple(columns))
 
 

@@ -63,6 +63,10 @@ def fitted_scaling(matrix: Matrix) -> Scaling:
     """
     if isinstance(matrix, np.ndarray):
         columns = list(matrix.T)
+    elif matrix.nnz and matrix.data.min() == matrix.data.max() == 1:
+        present = np.zeros(matrix.shape[1])
+        present[matrix.indices] = 1
+        return Scaling((0.0,) * len(present), tuple(present.tolist()))
     else:
         by_column = matrix.tocsc()
         columns = np.split(by_column.data, by_column.indptr[1:-1])

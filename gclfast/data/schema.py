@@ -12,11 +12,12 @@ class Schema:
     Attributes:
         names: The columns' names. This is None for a matrix, and empty without features.
         named: Whether those came from a header, and are not just positions.
-        categorical: The names of the columns that hold categories.
+        categorical: The names of the columns that are read as text, even if they look like numbers.
         table_width: The number of columns in that table, or in an array that lost some.
         unused_positions: Its columns that held neither ids nor features.
         read_with: The keywords of the reader that apply to new files too.
         feature_side: The side of a bipartite graph that the features described.
+        two_sided: Whether the graph had two sides.
     """
 
     names: tuple[str, ...] | None = None
@@ -26,6 +27,7 @@ class Schema:
     unused_positions: tuple[int, ...] = ()
     read_with: Json = field(default_factory=dict)
     feature_side: str | None = None
+    two_sided: bool = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"

@@ -51,7 +51,11 @@ def load_dataset(
         >>> gclfast.load_dataset("synthetic", nodes=100).node_count
         100
     """
-    name = name.lower()
+    # The repeats in these sets are accidents of how they were stored or generated.
+    return _named_graph(name.lower(), root, nodes).without_repeats()
+
+
+def _named_graph(name: str, root: str | os.PathLike[str] | None, nodes: int | None) -> Graph:
     require_choice("dataset", name, (*DATASETS, *COLLECTIONS))
     if name in COLLECTIONS:
         raise InputError(
@@ -77,7 +81,7 @@ def load_dataset(
 def _read(name: str, root: Path) -> Collection:
     """Read a collection from its unpacked folder, or else from its zip."""
     from gclfast.datasets import ogb  # These two load pyarrow.
-    from gclfast.files import tu
+    from gclfast.files.collections import tu
 
     stem = name.upper()
     read: Callable[[Path], Collection] = tu.read_tu if name in _TU else ogb.read_molecules

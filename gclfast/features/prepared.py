@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from gclfast.data.checksums import graph_checksum
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
@@ -16,6 +18,8 @@ class PreparedGraph:
     feature_count: int
     has_features: bool  # This is false if the features are built from the edges.
     build_features: Callable[[], Matrix]
+    # These features have their final size, which a scaling by rarity would undo.
+    is_weighed: np.ndarray | None = None
 
     @cached_property
     def features(self) -> Matrix:

@@ -3,8 +3,8 @@
 from dataclasses import asdict, fields
 from typing import Any
 
+from gclfast.data.kinds import KINDS
 from gclfast.data.schema import Schema
-from gclfast.features.kinds import KINDS
 from gclfast.runtime.typing import Json
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gclfast.data.edges import Edges
 from gclfast.runtime.typing import Matrix
 
 # Adam moves a bias by about the learning rate, which drowns the product of a short row with the
@@ -24,7 +23,5 @@ def feature_unit(features: Matrix) -> float:
     return length if length < _SHORTEST_ROW else 1.0
 
 
-def weight_unit(edges: Edges) -> float | None:
-    """Return the median weight if that is too far from 1."""
-    median = edges.median_weight()
-    return None if median is None or _LIGHTEST_EDGE <= median <= _HEAVIEST_EDGE else median
+def is_odd_weight(median: float) -> bool:
+    return not _LIGHTEST_EDGE <= median <= _HEAVIEST_EDGE

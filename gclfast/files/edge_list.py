@@ -22,8 +22,16 @@ class EdgeList(NamedTuple):
     ends: tuple[int, ...] = ()  # These columns of `values` hold the ids.
     attributes: Table | None = None  # It has a row for each of `ids`.
     first_id: int | None = None  # This is set if the format numbers the nodes itself.
-    bipartite: bool = False
+    bipartite: bool = False  # The ids then start with their side.
     directed: bool | None = None  # This is set if the format says so itself.
+    sides: np.ndarray | None = None  # Each of `ids` has 0 as a source, and 1 as a target.
+    weights_column: int | None = None  # The format keeps its weights in this column of `values`.
+    numbered_apart: bool = False  # The format usually numbers sources and targets each from 1.
+    is_inferred: bool = False  # Neither the format nor the user has said where the edges are.
+
+    def ids_at_both_ends(self) -> pa.Array:
+        sources, targets = (np.bincount(ends, minlength=len(self.ids)) > 0 for ends in self.pairs)
+        return self.ids.filter(sources & targets)
 
 
 def ask_for_sides() -> str:
@@ -53,6 +61,11 @@ def with_sides(edges: EdgeList) -> EdgeList:
     return edges._replace(ids=ids.filter(used), pairs=places[pairs], bipartite=True)
 
 
+def _as_r_names(names: pa.Array) -> pa.Array:
+    dotted = pc.replace_substring_regex(names, r"[^\pL\d._]", ".")
+    return pc.replace_substring_regex(dotted, r"^([\d_])", r"X\1")
+
+
 def from_matrix(
     path: Path,
     matrix: Matrix,
@@ -67,11 +80,17 @@ def from_matrix(
         names if isinstance(names, tuple) else (numbered_ids(names, n) for n in matrix.shape)
     )
     same = len(rows) == len(columns) and pc.all(pc.is_in(columns, rows)).as_py()
+    shared = pc.sum(pc.is_in(columns, rows)).as_py() or 0
     if len(rows) == len(columns) and not same and not bipartite:
         # R changes the names of columns, and leaves those of rows.
-        if bipartite is False or (entries != entries.T).nnz == 0:
+        renamed = not shared or _as_r_names(rows).equals(columns)
+        if renamed and (bipartite is False or (entries != entries.T).nnz == 0):
             columns, same = rows, True
-        elif pc.any(pc.is_in(columns, rows)).as_py():
+    if shared and not same and bipartite is None and first is None:
+        # A cross table of one kind of node lacks the rows and columns that would be empty.
+        many = 2 * shared >= min(len(rows), len(columns))
+        same = many and not matches(rows, r"^\d+$").all()
+        if not same and (many or len(rows) == len(columns)):
             raise InputError(
                 f"{path}: only some of the rows and columns have the same names. {ask_for_sides()}"
             )

@@ -1,27 +1,37 @@
 """Chooses the columns of a table of nodes that describe them, and reads each one's values."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from gclfast.data.columns import Column
+from gclfast.data.column import Column
+from gclfast.data.label_copies import RowLabels, label_copies
+from gclfast.data.matching import model_columns
+from gclfast.data.node_table import NodeTable
 from gclfast.data.schema import Schema
-from gclfast.errors import InputError, option, python_or_command
-from gclfast.files.label_copies import RowLabels, label_copies
-from gclfast.files.matching import model_columns
-from gclfast.files.options import ReadOptions
+from gclfast.data.words import MISSING
+from gclfast.errors import InputError, option
+from gclfast.files.ids import distinct_rows
+from gclfast.files.options import DECLARING, ReadOptions
 from gclfast.files.tables.delimited import require_cells, require_columns
 from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.table import TEXT, Table, categories, matches
-from gclfast.files.vocabulary import MISSING, label_position, listed
+from gclfast.files.vocabulary import label_position
 
 # Commas alone could separate thousands or decimals, so a vector needs three values or brackets.
-_VECTOR = r"^[\[(].*[\])]$|^[^ ,]+([ ,]+[^ ,]+){2,}$"
+_VALUE = r"(?i:[-+.\de]+|nan)"
+_VECTOR = rf"^[\[(] *{_VALUE}([ ,]+{_VALUE})* *[\])]$|^{_VALUE}([ ,]+{_VALUE}){{2,}}$"
+
+
+class FeatureRows(NamedTuple):
+    ids: pa.Array  # Each id stands once.
+    table: NodeTable | None  # It is None if the file has only ids and labels.
+    schema: Schema
 
 
 def named_positions(table: Table, references: Sequence[str], keyword: str) -> set[int]:
@@ -45,9 +55,9 @@ def _spread(table: Table, position: int) -> list[int]:
     require_cells(table.path, pc.sum(pc.count_substring_regex(cells, "[ ,]+")).as_py())
     lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[]() "), "[ ,]+")
     width, *others = pc.unique(lists.value_lengths()).to_pylist()
-    require_columns(table.path, width)
     with suppress(pa.ArrowInvalid):
         if not others:
+            require_columns(table.path, width)
             values = np.asarray(lists.flatten().cast(pa.float64())).reshape(-1, width)
             table.extend({f"{table.names[position]}[{k}]": values[:, k] for k in range(width)})
     return list(range(known, len(table.names))) or [position]
@@ -101,48 +111,46 @@ def _for_model(table: Table, free: list[int], model: Schema) -> list[int]:
     return [free[place] for place in model_columns(model, given, free, table.path)]
 
 
-def _category_column(table: Table, position: int) -> Column:
-    words, codes, merged = categories(table.text(position))
-    if merged:
-        table.note(f"merged {listed(merged)}, which differ only in spelling")
-    return Column(table.names[position], codes, tuple(words), categorical=True, position=position)
-
-
-def _text_column(table: Table, position: int, error: NotNumeric, training: bool) -> Column:
-    cells, name = table.columns[position], table.names[position] or str(position + 1)
-    if pa.types.is_nested(cells.type):
+def _text_column(table: Table, position: int, declared: str | None) -> Column:
+    if pa.types.is_nested((cells := table.columns[position]).type):
         cells = pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()], TEXT)
     else:
-        cells = table.text(position)
+        cells = pc.utf8_trim_whitespace(table.text(position))
     coded = pc.dictionary_encode(pc.if_else(pc.equal(cells, ""), None, cells))
-    name = python_or_command(python=name, command=shlex.quote(name))
-    fault = f"{error}. Correct the cell"
-    if training:
-        fault += (
-            f", or pass {option('label_column', name)} if the column holds the labels, "
-            f"{option('categorical', name)} to make a feature of each value, or "
-            f"{option('drop_columns', name)} to leave it out"
-        )
     codes, words = np.asarray(coded.indices.fill_null(-1)), tuple(coded.dictionary.to_pylist())
-    return Column(table.names[position], codes, words, position=position, fault=f"{fault}.")
+    return Column(table.names[position], codes, words, declared, position, table.place)
 
 
-def read_columns(
+def declared_kinds(table: Table, options: ReadOptions) -> dict[int, str]:
+    """Return what the user has said that columns hold, by their positions."""
+    kinds: dict[int, str] = {}
+    for keyword, kind in DECLARING.items():
+        for position in named_positions(table, getattr(options, keyword), keyword):
+            if kinds.setdefault(position, kind) != kind:
+                raise InputError(f"{table.title(position)} is given two kinds. Keep one option.")
+    return kinds
+
+
+def _columns(
     table: Table,
     taken: set[int],
     options: ReadOptions,
     model: Schema | None,
     labels: RowLabels | None,
 ) -> list[Column]:
-    """Read a model's columns, or else all that are not `taken`, dropped, or a copy of `labels`."""
     taken = taken | named_positions(table, options.drop_columns, "drop_columns")
     taken |= {0} if table.starts_with_row_numbers() else set()
-    coded = named_positions(table, options.categorical, "categorical")
-    if clash := coded & taken:
-        fault = f"{table.title(min(clash))} is dropped, or holds the ids, the labels or the split"
-        raise InputError(f"{option('categorical')}: {fault}.")
+    declared = declared_kinds(table, options)
+    for keyword, kind in DECLARING.items():
+        for position in (k for k in taken if declared.get(k) == kind):
+            raise InputError(
+                f"{option(keyword)}: {table.title(position)} is dropped, or holds the ids, the "
+                "labels or the split."
+            )
+    typed = np.flatnonzero(np.isin(table.names, table.categorical))
+    declared = dict.fromkeys(typed.tolist(), "categories") | declared
     known = () if model is None else model.names or ()
-    whole = coded | {*np.flatnonzero(np.isin(table.names, known))}
+    whole = {*declared, *np.flatnonzero(np.isin(table.names, known))}
     free = [
         place
         for position in range(len(table.names))
@@ -151,17 +159,51 @@ def read_columns(
     ]
     if model is None:
         chosen = _for_training(table, free, labels)
+        as_text = {position for position, kind in declared.items() if kind != "numbers"}
     else:
         chosen = _for_model(table, free, model)
-        coded = {k for k, name in zip(chosen, known, strict=False) if name in model.categorical}
-    numbers, columns = NumberParser(table, [k for k in chosen if k not in coded]), []
+        as_text = {k for k, name in zip(chosen, known, strict=False) if name in model.categorical}
+    parser, columns = NumberParser(table, [k for k in chosen if k not in as_text]), []
     for position in chosen:
-        if position in coded:
-            columns.append(_category_column(table, position))
-            continue
-        try:
-            values = numbers.column(position)
-            columns.append(Column(table.names[position], values, position=position))
-        except NotNumeric as error:
-            columns.append(_text_column(table, position, error, training=model is None))
+        values, said = None, declared.get(position)
+        with suppress(NotNumeric):
+            values = None if position in as_text else parser.column(position)
+        if values is None:
+            columns.append(_text_column(table, position, said))
+        else:
+            columns.append(Column(table.names[position], values, None, said, position))
     return columns
+
+
+def feature_rows(
+    table: Table,
+    ids: pa.Array,
+    keys: set[int],
+    taken: set[int],
+    options: ReadOptions,
+    model: Schema | None,
+    labels: RowLabels | None,
+) -> FeatureRows:
+    """Read a model's columns, or else all that are not `taken`, dropped, or a copy of `labels`.
+
+    `ids` name the rows, and come from the columns `keys`.
+    """
+    columns = _columns(table, keys | taken, options, model, labels)
+    used = [column.position for column in columns]
+    if len(rows := distinct_rows(table, ids, used)) < len(ids):
+        ids, columns = ids.take(rows), [column.take(rows) for column in columns]
+    found = NodeTable(tuple(columns))
+    if model is None:
+        for note in found.kind_notes():
+            table.note(note)
+    elif used:
+        table.note(f"features from {table.listed(used)}")
+    if unused := sorted(set(range(len(table.names))) - {*keys, *used}):
+        table.note(f"no features from {table.listed(unused)}")
+    if not columns:
+        return FeatureRows(ids, None, Schema(()))
+    names = tuple(column.name for column in columns)
+    texts = tuple(column.name for column in columns if column.words is not None)
+    return FeatureRows(
+        ids, found, Schema(names, table.named, texts, len(table.names), tuple(unused))
+    )

@@ -1,14 +1,19 @@
 """Joins a table's rows to the graph's nodes by their ids, which are text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.words import name_key
 from gclfast.errors import InputError, option
-from gclfast.files.tables.table import TEXT, Table, positions_in
-from gclfast.files.vocabulary import counted, id_position, listed, name_key
+from gclfast.files.tables.table import TEXT, Table, matches, positions_in
+from gclfast.files.vocabulary import id_position
+from gclfast.runtime.wording import counted, listed
+
+# In a collection, this joins the ids of a graph and of its node. It sorts before any other text.
+WITHIN = "\0"
 
 
 def on_side(side: str, ids: pa.Array) -> pa.Array:
@@ -21,7 +26,56 @@ def numbered_ids(first: int, count: int) -> pa.Array:
 
 
 def examples(ids: pa.Array) -> str:
-    return listed(ids.slice(0, 3).to_pylist())
+    return listed([shown_id(id) for id in ids.slice(0, 3).to_pylist()])
+
+
+def shown_id(id: str) -> str:
+    return id.replace(WITHIN, " / ")
+
+
+def _as_numbers(ids: pa.Array) -> pa.Array:
+    """Write the ids that are whole numbers in plain digits. R writes 100000 as 1e+05."""
+    ids = pc.replace_substring_regex(ids, r"^((?:source|target):)?0*(\d+)(?:\.0*)?$", r"\1\2")
+    if (powers := matches(ids, r"^[1-9]e\+(0\d|1[0-5])$")).any():
+        plain = ids.filter(powers).cast(pa.float64()).cast(pa.int64()).cast(TEXT)
+        return pc.replace_with_mask(ids, powers, plain)
+    return ids
+
+
+def as_kind(ids: pa.Array, kind: str | None) -> pa.Array:
+    return _as_numbers(ids) if kind == "numbers" else ids
+
+
+def _ask_for_kind(subject: str, pair: Sequence[str]) -> InputError:
+    return InputError(
+        f"{subject} {pair[0]!r} and {pair[1]!r}, which may be one node or two. Pass "
+        f"{option('id_kind', 'numbers')} for one, or {option('id_kind', 'text')} for two."
+    )
+
+
+def require_one_notation(what: object, ids: pa.Array) -> None:
+    """Ask if distinct ids are the same number."""
+    if not (numbers := _as_numbers(ids)).equals(ids):
+        first = positions_in(numbers, numbers)
+        if len(later := np.flatnonzero(first != np.arange(len(ids)))):
+            pair = ids.take([first[later[0]], later[0]]).to_pylist()
+            raise _ask_for_kind(f"{what} has the ids", pair)
+
+
+def require_one_spelling(what: str, ids: pa.Array, nodes: pa.Array) -> None:
+    """Ask if a row names no node, but nearly names one that has no row."""
+    strays = ids.filter(positions_in(ids, nodes) < 0)
+    lacking = nodes.filter(positions_in(nodes, ids) < 0)
+    for alike in (_as_numbers, _loosely) if len(strays) and len(lacking) else ():
+        if ((found := positions_in(alike(strays), alike(lacking))) >= 0).any():
+            place = int((found >= 0).argmax())
+            pair = strays[place].as_py(), lacking[found[place]].as_py()
+            if alike is _as_numbers:
+                raise _ask_for_kind(f"{what} and the edges have the ids", pair)
+            raise InputError(
+                f"{what} has the id {pair[0]!r}, and the edges have {pair[1]!r}. Write them alike, "
+                f"or pass {option('id_kind', 'text')} if they are two nodes."
+            )
 
 
 def require_distinct(ids: pa.Array, place: Callable[[int], str], noun: str = "node") -> None:
@@ -80,7 +134,7 @@ def require_sure_names(
         better = fit > max(2 * matching, 1) and 2 * matching < min(len(ids), len(nodes))
         as_good = is_name and fit >= matching > 0 and not asked
         if better or (as_good and (positions_in(ids, values) != positions_in(ids, nodes)).any()):
-            other = f", or {option('id_column', 'id')} if the ids are meant" * (not better)
+            other = "" if better else f", or {option('id_column', 'id')} if the ids are meant"
             raise InputError(
                 f"{what} matches {counted(matching, 'node')} by id, and {fit:,} by the node "
                 f"attribute {name!r} of {attributes.path}. Pass {option('id_column', name)}{other}."
@@ -98,6 +152,8 @@ def require_overlap(what: str, ids: pa.Array, nodes: pa.Array, noun: str = "node
         if noun != "node":
             others, unnamed = f"{noun}s", ""
         cause = " They differ in letter case, leading zeros or a decimal point." if alike else ""
+        if noun == "node" and _matching(_as_numbers(ids), _as_numbers(nodes)) > matching:
+            unnamed = f" To compare them as numbers, pass {option('id_kind', 'numbers')}."
         raise InputError(
             f"{what} matches {counted(matching, noun) if matching else f'no {noun}'}: it has ids "
             f"such as {examples(ids)}, and the {others} have {examples(nodes)}.{cause} Ids are "
@@ -201,13 +257,16 @@ def distinct_rows(table: Table, ids: pa.Array, used: list[int]) -> np.ndarray:
     if len(repeats) == 0:
         return first
     for position in used:
-        cells = table.text(position)
+        if pa.types.is_nested(table.columns[position].type):
+            cells = pa.array(map(str, table.columns[position].to_pylist()), TEXT)
+        else:
+            cells = table.text(position)
         differs = pc.not_equal(cells.take(repeats), cells.take(first[repeats]))
         if (index := pc.index(differs, True).as_py()) >= 0:
             row = int(repeats[index])
             raise InputError(
-                f"{table.place(row)} repeats the id {ids[row].as_py()!r} with another value in "
-                f"{table.title(position)}. Keep one row for each {table.noun}, or check "
+                f"{table.place(row)} repeats the id {shown_id(ids[row].as_py())!r} with another "
+                f"value in {table.title(position)}. Keep one row for each {table.noun}, or check "
                 f"{option('id_column')}."
             )
     table.note(f"merged {counted(len(repeats), 'repeated row')}")

@@ -1,20 +1,27 @@
 """Reads the labels of nodes or of graphs."""
 
+import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute as pc
 
 from gclfast.data.graph import UNLABELLED
-from gclfast.data.labels import are_measurements
+from gclfast.data.label_copies import RowLabels
+from gclfast.data.labels import MOST_GRADES, are_measurements
 from gclfast.errors import InputError, option
+from gclfast.files.ends import NUMBER
 from gclfast.files.ids import distinct_rows, examples, near_misses
-from gclfast.files.label_copies import RowLabels
 from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.splits import split_position
 from gclfast.files.tables.numbers import NumberParser
 from gclfast.files.tables.table import Table, categories, matches, positions_in
-from gclfast.files.vocabulary import counted, is_number, label_position, listed
+from gclfast.files.vocabulary import is_class_name, is_measure_name, label_position
+from gclfast.runtime.wording import counted, listed
+
+_BOUND, _MOSTLY = r"^(?:[<>]=?|[~\x{2264}\x{2265}]) ?([-+]?[\d.,]*\d)", 0.9
 
 
 class LabelSource(NamedTuple):
@@ -73,29 +80,87 @@ def _remarks(names: list[str], sizes: np.ndarray, noun: str) -> list[str]:
             f"one {noun} each has the class {listed(alone, 3)}, which no probe can learn"
         )
     if 2 * len(names) > sizes.sum() > 20:
-        remarks.append(
-            f"most labels occur once, like names or measurements; check {option('label_column')}"
-            + f", or pass {option('label_kind', 'numbers')}" * all(map(is_number, names))
-        )
+        remarks.append(f"most labels occur once, like names; check {option('label_column')}")
     if doubtful := [name for name in names if name.lower() in ("-1", "na", "none", "unknown")]:
         remarks.append(f"{listed(doubtful)} counts as a class; an empty cell means no label")
     return remarks
 
 
 def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
-    """Return the column as numbers, unless it holds classes."""
+    """Return the column as numbers, unless it holds classes. A bound stands for its value."""
     if kind == "classes":
         return None
+    table, cells = source.table, source.table.text(source.label)
+    plain = cells.filter(matches(cells, NUMBER)).unique()
+    fractions, bounds = int(matches(plain, "[.,]").sum()), matches(cells, _BOUND)
+    varied = 2 * fractions > matches(cells, ".").sum() or len(plain) > MOST_GRADES
+    if bounds.any() and (varied or kind):
+        columns = [*table.columns]
+        columns[source.label] = pc.replace_substring_regex(cells, _BOUND, r"\1")
+        example = examples(cells.filter(bounds)[:1])
+        table.note(f"took {counted(int(bounds.sum()), 'label')} such as {example} at the bound")
+        table = replace(table, columns=columns)
     try:
-        values = NumberParser(source.table, [source.label]).column(source.label)
+        values = NumberParser(table, [source.label]).column(source.label)
     except InputError as error:
-        cells = source.table.text(source.label)
-        fractions = cells.filter(matches(cells, r"^[-+]?\d*[.,]\d+$")).unique()
-        if kind is None and 2 * len(fractions) <= matches(cells, ".").sum():
+        mostly = matches(cells, NUMBER).sum() >= _MOSTLY * matches(cells, ".").sum()
+        if kind is None and not (varied and (mostly or fractions > MOST_GRADES)):
             return None
         remedy = f"Correct the cell, or pass {option('label_kind', 'classes')}."
         raise InputError(f"{str(error).rstrip('.')}. {remedy}") from error
-    return values if are_measurements(values, kind) else None
+    if are_measurements(values, kind):
+        return values
+    distinct, name = np.unique(values[~np.isnan(values)]), table.names[source.label]
+    if kind is None and len(distinct) > MOST_GRADES and table.named and not is_class_name(name):
+        codes = distinct[distinct != UNLABELLED]
+        if is_measure_name(name) or codes[0] not in (0, 1) or np.ptp(codes) >= len(codes):
+            raise InputError(
+                f"{table.path}: {table.title(source.label)} has {len(distinct):,} different whole "
+                f"numbers, from {distinct[0]:g} to {distinct[-1]:g}. Pass "
+                f"{option('label_kind', 'numbers')} or {option('label_kind', 'classes')}."
+            )
+    return None
+
+
+def _classes(source: LabelSource, kind: str | None) -> tuple[list[str], np.ndarray, list[str]]:
+    """Return what `categories` does, without the usual marks of a missing label."""
+    table = source.table
+    names, codes, merged = categories(table.text(source.label))
+    if kind is not None or not (marks := [name for name in names if name in ("NA", "-1", "-1.0")]):
+        return names, codes, merged
+    mark, others = marks[0], [name for name in names if name != marks[0]]
+    if mark == "NA":
+        # Among codes such as EU and AS, it is North America.
+        is_gap = not all(len(name) <= 3 and name.isupper() for name in others)
+    else:
+        counts_up = all(re.fullmatch(r"\d+(\.0)?", name) for name in others)
+        is_gap = counts_up and max(map(float, others), default=0) >= 2
+        if (
+            counts_up
+            and not is_gap
+            and len(others) == 2
+            and (codes == names.index(mark)).mean() > 0.5
+        ):
+            raise InputError(
+                f"{table.path}: most of {table.title(source.label)} is -1, beside 0 and 1. Empty "
+                f"those cells if they mean no label, or pass {option('label_kind', 'classes')}."
+            )
+    if not is_gap:
+        return names, codes, merged
+    table.note(f"{mark!r} counts as no label, unless {option('label_kind', 'classes')} is given")
+    gap = names.index(mark)
+    return others, np.where(codes == gap, UNLABELLED, codes - (codes > gap)), merged
+
+
+def _median_of_repeats(source: LabelSource, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each id's first row, and the values with the median of its rows in that place."""
+    import pandas
+
+    first = positions_in(source.ids, source.ids)
+    medians = pandas.Series(values).groupby(first).transform("median").to_numpy()
+    if repeated := len(np.unique(first[first != np.arange(len(first))])):
+        source.table.note(f"took the median of the labels of {counted(repeated, 'repeated id')}")
+    return np.unique(first), medians
 
 
 def row_labels(source: LabelSource | None, ids: pa.Array, choices: ReadOptions) -> RowLabels | None:
@@ -105,7 +170,7 @@ def row_labels(source: LabelSource | None, ids: pa.Array, choices: ReadOptions) 
     values = _measurements(source, choices.label_kind)
     measured = values is not None
     if values is None:
-        codes = categories(source.table.text(source.label))[1]
+        codes = _classes(source, choices.label_kind)[1]
         values = np.where(codes < 0, np.nan, codes)
     rows = positions_in(ids, source.ids)
     return RowLabels(np.append(values, np.nan)[rows], measured, rows)
@@ -115,8 +180,11 @@ def read_labels(
     source: LabelSource, node_ids: pa.Array, kind: str | None, both: bool = True
 ) -> Labels:
     """With `both`, real numbers may be returned as classes too."""
-    table = source.table
-    rows = distinct_rows(table, source.ids, [source.label])
+    table, values, targets = source.table, _measurements(source, kind), None
+    if values is not None and table.noun == "molecule":  # These are measured again and again.
+        rows, values = _median_of_repeats(source, values)
+    else:
+        rows = distinct_rows(table, source.ids, [source.label])
     nodes = positions_in(source.ids.take(rows), node_ids)
     if len(strays := rows[nodes < 0]):
         note = f"ignored {counted(len(strays), 'row')} whose id is in no other file"
@@ -126,7 +194,6 @@ def read_labels(
             note += f", such as {examples(shown)}{near_misses(shown, node_ids)}"
         table.note(note)
     rows, nodes = rows[nodes >= 0], nodes[nodes >= 0]
-    values, targets = _measurements(source, kind), None
     if values is not None and (count := int(np.isfinite(values[rows]).sum())):
         targets = np.full(len(node_ids), np.nan)
         targets[nodes] = values[rows]
@@ -138,7 +205,7 @@ def read_labels(
         # Numbers that mostly repeat could be codes, so they are still scored as classes.
         if kind is not None or not both or 2 * len(np.unique(values[rows])) > count:
             return Labels(None, None, targets)
-    names, codes, merged = categories(table.text(source.label).take(rows))
+    names, codes, merged = _classes(source._replace(table=table.take(rows)), kind)
     if not names:
         raise InputError(
             f"{table.path}: {table.title(source.label)} labels no {table.noun}. Fill it in, or "

@@ -1,24 +1,25 @@
 """Reads the features file and the labels file, each as rows with ids."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 from scipy import sparse
 
-from gclfast.data.columns import NodeTable
+from gclfast.data.edges import SIDES
+from gclfast.data.label_copies import RowLabels, label_copies
 from gclfast.data.limits import require_feature_count, require_node_count
+from gclfast.data.node_table import NodeTable
 from gclfast.data.schema import Schema
+from gclfast.data.words import name_key
 from gclfast.errors import InputError, option, python_or_command
 from gclfast.files import features
 from gclfast.files import ids as joining
 from gclfast.files.edge_list import EdgeList
-from gclfast.files.label_copies import RowLabels, label_copies
+from gclfast.files.features import FeatureRows
 from gclfast.files.labels import LabelSource, label_source, name_position, row_labels
-from gclfast.files.options import SIDES, ReadOptions, TextFormat, text_option
+from gclfast.files.options import FEATURE_OPTIONS, ReadOptions, TextFormat, text_option
 from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.tables import index_lists
 from gclfast.files.tables.arrays import Array, array_table, read_array
@@ -28,14 +29,7 @@ from gclfast.files.tables.context import Context
 from gclfast.files.tables.sources import TableSource, frame_table, read_table
 from gclfast.files.tables.table import TEXT, Table, matches, positions_in
 from gclfast.files.tables.text import read_text, text_table
-from gclfast.files.vocabulary import counted, listed, name_key
-
-
-class FeatureRows(NamedTuple):
-    ids: pa.Array  # Each id stands once.
-    table: NodeTable | None  # It is None if the file has only ids and labels.
-    schema: Schema
-    labels: LabelSource | None = None
+from gclfast.runtime.wording import counted, listed
 
 
 class NodeFiles:
@@ -48,6 +42,7 @@ class NodeFiles:
         # Each has the ids and the names of a table that has the column of names.
         self._names: list[tuple[pa.Array, pa.Array]] = []
         self.name_column = choices.name_column
+        self.label_source: LabelSource | None = None  # The table of features may give one.
         self.split: SplitSource | None = None  # The first table that has a split gives it.
         self.sides: dict[str, str] = {}  # These are the sides that whole files were found to have.
         # A file may name the nodes of a bipartite graph with their side or without.
@@ -96,10 +91,13 @@ class NodeFiles:
 
     def _joinable(self, what: str, ids: pa.Array, context: Context, name: str = "") -> pa.Array:
         edges, asked = self._edges, self._choices.id_column is not None
+        ids = joining.as_kind(ids, self._choices.id_kind)
         if edges.attributes is not None:
             joining.require_sure_names(what, ids, edges.ids, edges.attributes, asked)
         ids = self._on_sides(what, ids, context, name)
         joining.require_overlap(what, ids, edges.ids)
+        if self._choices.id_kind is None:
+            joining.require_one_spelling(what, ids, edges.ids)
         return ids
 
     def _id_column(self, table: Table, context: Context) -> tuple[int, pa.Array]:
@@ -111,7 +109,7 @@ class NodeFiles:
         position = joining.id_column(table, given, self._known, of_edges)
         what = f"{table.path}: {table.title(position)}"
         ids = self._joinable(
-            what, table.ids(position), context, table.names[position] * table.named
+            what, table.ids(position), context, table.names[position] if table.named else ""
         )
         if given is None:
             joining.require_same_numbering(what, ids, self._edges.ids)
@@ -275,9 +273,8 @@ class NodeFiles:
         open_ended: bool = False,
     ) -> FeatureRows:
         matrix, (rows, width) = array.matrix, array.matrix.shape
-        if self._choices.categorical or self._choices.drop_columns:
-            flags = f"{option('categorical')} and {option('drop_columns')}"
-            raise InputError(f"{flags} need a table; {path} is not one.")
+        for name in (name for name in FEATURE_OPTIONS if getattr(self._choices, name)):
+            raise InputError(f"{option(name)} needs a table, and {path} is not one.")
         require_feature_count(width, f"{path} has")
         ids = self._array_ids(path, array, context)
         if sparse.issparse(matrix):
@@ -308,20 +305,20 @@ class NodeFiles:
             position, ids = self._id_column(table, context)
         else:
             ids = self._row_ids(table.path, len(table), context)
-        taken: set[int | None] = {position}
+        taken: set[int | None] = set()
         named, saved = self._take_names(table, ids), self._schema and self._schema.names
         if self._schema is None and choices.name_column is not None:
             # A mistyped name would otherwise be reported as text among the features.
             self.require_column("name_column", choices.name_column, table)
         # A column that the user has also made a feature stays one.
-        wanted_too = [*choices.categorical, *(saved or ())]
+        wanted_too = [*choices.categorical, *choices.text_columns, *(saved or ())]
         if named is not None and table.names[named] not in wanted_too:
             taken.add(named)
         wanted = choices.label_column
         if labels is not None:
             taken |= _namesakes_of_labels(table, labels)
         elif wanted is not None and (table.find(wanted) is not None or not self._edges.attributes):
-            labels = self._label_source(table, ids, position)
+            labels = self.label_source = self._label_source(table, ids, position)
             taken |= {labels.label, labels.split}
         dropped = features.named_positions(table, choices.drop_columns, "drop_columns")
         # A dropped column is no split either, unless it is named as one or stands with the labels.
@@ -331,27 +328,8 @@ class NodeFiles:
         if split not in features.named_positions(table, choices.categorical, "categorical"):
             taken.add(split)
         known = self._row_labels(labels, ids)
-        excluded = {k for k in taken if k is not None}
-        columns = features.read_columns(table, excluded, choices, self._schema, known)
-        used = [column.position for column in columns]
-        if len(rows := joining.distinct_rows(table, ids, used)) < len(ids):
-            ids, columns = ids.take(rows), [replace(c, values=c.values[rows]) for c in columns]
-        for column in columns:
-            if column.categorical and self._schema is None:
-                table.note(f"{table.title(column.position)} becomes {column.width:,} 0/1 features")
-        unused = sorted(set(range(len(table.names))) - {position, *used})
-        empty = {column.position for column in columns if column.is_empty and not self._schema}
-        filled = [place for place in used if place not in empty]
-        for title, places in (("features", filled), ("no features", sorted([*unused, *empty]))):
-            if places:
-                noun = "column" if len(places) == 1 else "columns"
-                table.note(f"{title} from the {noun} {table.listed(places)}")
-        if not filled:
-            return FeatureRows(ids, None, Schema(()), labels)
-        names = tuple(column.name for column in columns)
-        categorical = tuple(column.name for column in columns if column.categorical)
-        schema = Schema(names, table.named, categorical, len(table.names), tuple(unused))
-        return FeatureRows(ids, NodeTable(tuple(columns)), schema, labels)
+        keys, excluded = ({k for k in part if k is not None} for part in ([position], taken))
+        return features.feature_rows(table, ids, keys, excluded, choices, self._schema, known)
 
 
 def _namesakes_of_labels(table: Table, labels: LabelSource) -> set[int | None]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from gclfast.data.edges import SIDES
 from gclfast.data.labels import LABEL_KINDS
 from gclfast.errors import InputError, option, python_or_command, require_choice, require_integer
 from gclfast.runtime.typing import Json
@@ -20,7 +21,11 @@ TABLES, COLLECTION_TABLES = ("edges", "features", "labels"), ("graphs", "feature
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 EDGE_FORMATS = ("list", "matrix", "adjacency-list", "sif")
-SIDES = ("source", "target")
+ID_KINDS = ("text", "numbers")
+NO_COLUMN = "none"
+# Each of these options declares that its columns hold this.
+DECLARING = {"categorical": "categories", "text_columns": "text", "number_columns": "numbers"}
+FEATURE_OPTIONS = (*DECLARING, "drop_columns")
 
 Reader = Literal["graph", "collection"]
 _BOTH: tuple[Reader, ...] = ("graph", "collection")
@@ -90,7 +95,7 @@ class ReadOptions:
     target_column: str | None = _option(ValueKind.COLUMN, "the other end", remembered=True)
     weight_column: str | None = _option(
         ValueKind.COLUMN,
-        "the edges' weights; without it, all edges count the same",
+        "the edges' weights, or none; the name weight is found, as are a matrix's entries",
         readers=["graph"],
         remembered=True,
     )
@@ -110,9 +115,16 @@ class ReadOptions:
     )
     categorical: Sequence[str] = _option(
         ValueKind.COLUMNS,
-        "features that are categories; each value becomes a 0/1 feature",
-        collection_help="features whose numbers are categories, as text always is",
+        "features that hold categories, or lists of them; each becomes a feature",
         embed=["collection"],
+    )
+    text_columns: Sequence[str] = _option(
+        ValueKind.COLUMNS, "features that hold free text", embed=[]
+    )
+    number_columns: Sequence[str] = _option(
+        ValueKind.COLUMNS,
+        "features that hold numbers, even if they look like ids; any word there counts as missing",
+        embed=[],
     )
     drop_columns: Sequence[str] = _option(ValueKind.COLUMNS, "columns of the features to leave out")
     row_ids: str | None = _option(
@@ -130,7 +142,7 @@ class ReadOptions:
     bipartite: bool | None = _option(
         ValueKind.YES_OR_NO,
         "whether the two ends of an edge are different nodes, even if they have one id; the ids "
-        "then start with source: or target:, and by default the file decides",
+        "then start with source: or target:. By default, ends that share no id are two sides",
         readers=["graph"],
         remembered=True,
     )
@@ -139,6 +151,18 @@ class ReadOptions:
         "classes or numbers; by default, varied labels with fractions are numbers",
         choices=LABEL_KINDS,
         remembered=True,
+    )
+    id_kind: str | None = _option(
+        ValueKind.CHOICE,
+        "text, or numbers: whether the ids 007, 7 and 7.0 are different nodes, or one",
+        choices=ID_KINDS,
+        remembered=True,
+    )
+    scaffold_split: bool = _option(
+        ValueKind.SWITCH,
+        "split molecules 80/10/10, so that the test molecules have other scaffolds",
+        readers=["collection"],
+        embed=[],
     )
     keep_label_copies: bool = _option(
         ValueKind.SWITCH,

@@ -5,44 +5,38 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
 from gclfast.data.collection import Collection
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
-from gclfast.files import graph_tables, molecules
-from gclfast.files.graph_labels import (
-    About,
+from gclfast.files.collections.edge_tables import EdgeTable, NodeRows, collection_of
+from gclfast.files.collections.labels import (
+    GraphRows,
     find_labels,
     find_splits,
-    graph_columns,
     graph_names,
     labels_table,
     with_labels,
 )
-from gclfast.files.labels import LabelSource, row_labels
+from gclfast.files.collections.molecule_files import molecules_or_table
+from gclfast.files.collections.molecules import ATOM_LABELS, read_molecules
+from gclfast.files.collections.tu import read_tu
 from gclfast.files.options import (
     COLLECTION_TABLES,
+    FEATURE_OPTIONS,
     ReadOptions,
     TextFormat,
     formats_by_table,
     shows_options,
 )
-from gclfast.files.splits import SplitSource, read_split
+from gclfast.files.splits import read_split
 from gclfast.files.tables.context import Context
 from gclfast.files.tables.sources import TableSource, table_from
-from gclfast.files.tables.table import TEXT, Table
-from gclfast.files.tu import read_tu
-from gclfast.files.vocabulary import (
-    GRAPH_NAMES,
-    SMILES_NAMES,
-    counted,
-    end_positions,
-    first_named,
-    listed,
-)
+from gclfast.files.tables.table import TEXT, Table, positions_in
+from gclfast.files.vocabulary import GRAPH_NAMES, SMILES_NAMES, end_positions, first_named
+from gclfast.runtime.wording import listed
 
 _KEY_COLUMNS, _END_COLUMNS = ("graph_column", "smiles_column"), ("source_column", "target_column")
 
@@ -63,8 +57,8 @@ def read_collection(
     for any table.
 
     Args:
-        path: A table of edges with a column of graphs, a table of SMILES, or a folder or zip in
-            the TU format. SMILES need RDKit.
+        path: A table of edges with a column of graphs, a table of SMILES, a .smi or an SDF file,
+            or a folder or zip in the TU format. Molecules need RDKit.
         features: For a table of edges, a table with each node's graph, id and features.
         labels: A table of the graphs' ids and labels.
         formats: How the text of "graphs", "features" or "labels" is written, if that is in doubt.
@@ -87,51 +81,71 @@ def read_collection(
     forms, notes = formats_by_table(formats, COLLECTION_TABLES), list[str]()
     given = ReadOptions.from_keywords("collection", options)
     if features is None:
-        _refuse(given, ("categorical", "drop_columns"), f"needs {option('features')}")
+        _refuse(given, FEATURE_OPTIONS, f"needs {option('features')}")
     saved = {
         k: v for k, v in (schema.read_with if schema else {}).items() if getattr(given, k) is None
     }
     expected = [*GRAPH_NAMES, *SMILES_NAMES, *saved.values()]
     expected += given.named_columns()
-    about: list[About] = []
-    path, joins = _only_file(path), None
+    path, edges, nodes, graph_rows = _only_file(path), None, None, list[GraphRows]()
     if _is_tu(path):
-        columns = *_KEY_COLUMNS, *_END_COLUMNS
-        _refuse(given, columns, "applies to a table, and not to TU files", features)
-        collection, choices = read_tu(Path(path), given.label_kind), given
+        refused = *_KEY_COLUMNS, *_END_COLUMNS, "scaffold_split"
+        _refuse(given, refused, "applies to a table, and not to TU files", features)
+        # There, the option names a column of the graphs' attributes.
+        column = given.label_column if labels is None else None
+        collection = read_tu(Path(path), given.label_kind, column)
+        choices = given if labels is not None else replace(given, label_column=None)
         notes += collection.notes
     else:
-        table = molecules.smi_or_table(path, Context("graphs", forms["graphs"], notes, expected))
-        choices = _with_key_column(table, given, saved)
+        table, smiles = molecules_or_table(
+            path, Context("graphs", forms["graphs"], notes, expected)
+        )
+        choices = _with_key_column(table, given, saved, smiles)
         if choices.smiles_column is None:
+            _refuse(
+                choices, ["scaffold_split"], "applies to molecules, and not to a table of edges"
+            )
+            edges = EdgeTable.of(table, choices)
             context = Context("features", forms["features"], notes, expected)
-            joins = _EdgeTables.of(table, features, context, choices, schema)
-            about = joins.about()
+            nodes = _node_rows(edges, features, context, choices, schema)
+            graph_rows = [GraphRows(nodes.table, nodes.graphs, None)] if nodes else []
+            graph_rows.append(edges.rows)
         else:
-            collection, about = _from_smiles(table, features, choices)
-    own = pa.array(collection.graph_ids.tolist(), TEXT) if joins is None else joins.graph_ids()
-    kept = _by_name(about, choices)
+            _refuse(
+                choices, _END_COLUMNS, "applies to a table of edges, and not to SMILES", features
+            )
+            collection, rows = read_molecules(table, choices)
+            graph_rows = [rows]
+    if choices.scaffold_split:
+        _refuse(
+            given, ["split_column"], f"and {option('scaffold_split')} each give a split. Drop one"
+        )
+    own = pa.concat_arrays(
+        [rows.graphs for rows in graph_rows] or [pa.array(collection.graph_ids.tolist(), TEXT)]
+    ).unique()
+    kept = _by_name(graph_rows, choices)
     if labels is not None:
         context = Context("labels", forms["labels"], notes, expected, own)
-        about.insert(0, labels_table(table_from(labels, context), about, own, choices))
+        graph_rows.insert(0, labels_table(table_from(labels, context), graph_rows, own, choices))
     # The labels are found first, so that their column cannot become a feature.
-    source = find_labels(about, choices, labels is not None, schema is None)
-    splits = find_splits(about, source, choices)
-    collection = collection if joins is None else joins.collection(source, splits, choices)
+    source = find_labels(graph_rows, choices, labels is not None, schema is None)
+    splits = [] if choices.scaffold_split else find_splits(graph_rows, source, choices)
+    if edges is not None:
+        collection = collection_of(edges, nodes, source, splits, choices, schema)
     ids = pa.array(collection.graph_ids.tolist(), TEXT)
     collection = collection if source is None else with_labels(collection, source, ids, choices)
     # A saved model needs the split only to learn from new labels.
     if splits and (schema is None or source is not None):
         collection = replace(collection, split=read_split(splits[0], ids, "graph"))
-    collection = replace(collection, names=graph_names(about, ids, choices, given))
+    collection = replace(collection, names=graph_names(graph_rows, ids, choices, given))
     return replace(collection, notes=tuple(dict.fromkeys(notes)), read_with=kept)
 
 
-def _by_name(about: list[About], choices: ReadOptions) -> tuple[tuple[str, str], ...]:
+def _by_name(graph_rows: list[GraphRows], choices: ReadOptions) -> tuple[tuple[str, str], ...]:
     """Return what a model keeps. New tables may order their columns otherwise, so it has names."""
     kept = {k: v for k, v in choices.remembered("collection").items() if v is not None}
-    for name in kept.keys() - {"label_kind"}:
-        tables = about if name in ("id_column", "name_column") else about[-1:]
+    for name in kept.keys() - {"label_kind", "id_kind"}:
+        tables = graph_rows if name in ("id_column", "name_column") else graph_rows[-1:]
         found = ((table, table.find(kept[name])) for table, *_ in tables)
         names = (table.names[k] for table, k in found if table.named and k is not None)
         kept[name] = next(names, "") or kept[name]
@@ -164,7 +178,9 @@ def _only_file(source: TableSource) -> TableSource:
     return found[0] if alone else source
 
 
-def _with_key_column(table: Table, given: ReadOptions, saved: dict[str, str]) -> ReadOptions:
+def _with_key_column(
+    table: Table, given: ReadOptions, saved: dict[str, str], structures: str | None
+) -> ReadOptions:
     """Decide whether the rows are edges or molecules, and name the column that says so."""
     keys = {"graph_column": GRAPH_NAMES, "smiles_column": SMILES_NAMES}
     if given.graph_column and given.smiles_column:
@@ -172,92 +188,45 @@ def _with_key_column(table: Table, given: ReadOptions, saved: dict[str, str]) ->
     # The model's columns count where this table has them. The others are in other tables.
     own = (*keys, "source_column", "target_column", *["id_column"] * ("smiles_column" in saved))
     usable = {k: v for k, v in saved.items() if k not in own or table.find(v) is not None}
+    if structures is not None and not (given.graph_column or given.smiles_column):
+        given = replace(given, smiles_column=structures)
     if given.graph_column or given.smiles_column:
         usable = {name: value for name, value in usable.items() if name not in keys}
     choices = replace(given, **usable)  # type: ignore[arg-type]
     if choices.graph_column or choices.smiles_column:
         return choices
-    if not table.named and table.path.suffix.lower() == ".smi":
-        return replace(choices, smiles_column="1")
     graph, smiles = (first_named(table.names, names) for names in keys.values())
-    # Edges may carry their molecule's SMILES, and molecules an id like a graph's.
-    most = len(table) / (2 if end_positions(table.names) is None else 1)
-    if graph is not None and (smiles is None or len(table.text(graph).unique()) < most):
+    # Edges may carry their molecule's SMILES. Their ends then name the same atoms.
+    ends = end_positions(table.names)
+    has_edges = ends is not None and (positions_in(*map(table.text, ends)) >= 0).any()
+    if graph is not None and (smiles is None or has_edges or choices.source_column):
         return replace(choices, graph_column=table.names[graph])
     if smiles is not None:
         return replace(choices, smiles_column=table.names[smiles])
     raise InputError(
-        f"{table.path}: no column is known to hold the graphs or their SMILES. It has "
-        f"{listed(table.names, 12)}. Pass {option('graph_column')} for a table of edges, or "
-        f"{option('smiles_column')} for molecules. For TU files, pass their folder."
+        f"{table.path}: no column is known to hold the graphs or their SMILES. It has:"
+        f"{table.samples(range(len(table.names)))}\nPass {option('graph_column')} for a table of "
+        f"edges, or {option('smiles_column')} for molecules. For TU files, pass their folder."
     )
 
 
-def _from_smiles(
-    table: Table, features: object, choices: ReadOptions
-) -> tuple[Collection, list[About]]:
-    _refuse(choices, _END_COLUMNS, "applies to a table of edges, and not to SMILES", features)
-    smiles = table.require(choices.smiles_column or "", "smiles_column")
-    position = molecules.id_position(table, choices, smiles)
-    collection = molecules.read_molecules(table, smiles, position)
-    return collection, [(table, pa.array(collection.graph_ids.tolist(), TEXT), position)]
-
-
-class _EdgeTables(NamedTuple):
-    edges: graph_tables.Edges
-    nodes: graph_tables.Nodes | None
-    model: Schema | None
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        source: "TableSource | None",
-        context: Context,
-        choices: ReadOptions,
-        schema: Schema | None,
-    ) -> "_EdgeTables":
-        graph = table.require(choices.graph_column or "", "graph_column")
-        edges = graph_tables.Edges.of(table, graph, choices)
-        names = () if schema is None else schema.names or ()
-        if source is not None:
-            ids = pa.concat_arrays([table.ids(k).unique() for k in (graph, *edges.ends)])
-            context = context._replace(ids=ids, expected=[*context.expected, *names])
-            nodes = graph_tables.Nodes.of(table_from(source, context), edges, choices)
-            return cls(edges, nodes, schema)
-        if names == molecules.ATOM_LABELS:
-            raise InputError(f"The model was trained on SMILES, and {table.path} holds edges.")
-        if names:
-            raise InputError(
-                f"The model was trained on the node features {listed(names)}. Pass them with "
-                f"{option('features')}."
-            )
-        return cls(edges, None, schema)
-
-    def about(self) -> list[About]:
-        table, graph, _ = self.edges
-        of_edges: About = table, table.ids(graph), graph
-        return [(self.nodes.table, self.nodes.graphs, None), of_edges] if self.nodes else [of_edges]
-
-    def graph_ids(self) -> pa.Array:
-        return pa.concat_arrays([ids for _, ids, _ in self.about()]).unique()
-
-    def collection(
-        self, labels: LabelSource | None, splits: list[SplitSource], choices: ReadOptions
-    ) -> Collection:
-        (table, graph, ends), nodes, taken = self.edges, self.nodes, set[int]()
-        used = {graph, *ends} | graph_columns(table, table.ids(graph), labels, choices)
-        used |= {split.position for split in splits if split.table is table}
-        if ignored := [k for k in range(len(table.names)) if k not in used]:
-            table.note(f"ignored the edges' columns {table.listed(ignored)}")
-        if nodes is not None:
-            taken = graph_columns(nodes.table, nodes.graphs, labels, choices)
-            if not choices.keep_label_copies:
-                taken |= {split.position for split in splits if split.table is nodes.table}
-            for position in taken - nodes.keys:
-                nodes.table.note(f"{nodes.table.title(position)} describes whole graphs, not nodes")
-        known = None if nodes is None else row_labels(labels, nodes.graphs, choices)
-        collection = graph_tables.joined(self.edges, nodes, taken, choices, self.model, known)
-        sizes = len(collection), collection.node_count, collection.edge_count
-        table.notes.append(", ".join(map(counted, sizes, ("graph", "node", "undirected edge"))))
-        return collection
+def _node_rows(
+    edges: EdgeTable,
+    source: "TableSource | None",
+    context: Context,
+    choices: ReadOptions,
+    schema: Schema | None,
+) -> NodeRows | None:
+    table, names = edges.table, () if schema is None else schema.names or ()
+    if source is not None:
+        ids = pa.concat_arrays([table.ids(k).unique() for k in (edges.graph, *edges.ends)])
+        context = context._replace(ids=ids, expected=[*context.expected, *names])
+        return NodeRows.of(table_from(source, context), edges, choices)
+    if names == ATOM_LABELS:
+        raise InputError(f"The model was trained on SMILES, and {table.path} holds edges.")
+    if names:
+        raise InputError(
+            f"The model was trained on the node features {listed(names)}. Pass them with "
+            f"{option('features')}."
+        )
+    return None

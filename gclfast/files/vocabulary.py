@@ -1,10 +1,11 @@
-"""Lists the names that people give their columns, and the ways in which they write values."""
+"""Lists the conventional names of columns."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import product
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", "-", ".", "\\n")
+from gclfast.data.words import MISSING, is_number, name_key
+
 SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#DIV/0!", "#REF!", "#VALUE!", "#NUM!", "#NULL!")
 SPLIT_PARTS = {
     **dict.fromkeys(("train", "training"), 0),
@@ -27,7 +28,13 @@ _ENDS = (
 )
 # These are headers only as a pair, and only if no edge uses them as ids.
 _PAIRS = [("u", "v"), ("i", "j"), ("head", "tail"), ("parent", "child"), ("row", "col")]
-_PAIRS += [("subject", "object")]
+_PAIRS += [("subject", "object"), ("ego", "alter"), ("payer", "payee"), ("caller", "callee")]
+_PAIRS += [("buyer", "seller"), ("lender", "borrower")]
+_SPAN = ("start", "end")
+_OF_EDGES = (
+    "weight|w|n|count|score|rating|value|amount|strength|time(stamp)?|ts|date|year|type|edgetype|"
+    "rel(ation(ship)?)?|predicate|interaction(type)?|label|sign|edge(id)?|index|row"
+)
 # A header that pairs one of the first words with one of the second names two kinds of node.
 _ACTORS = "user|customer|person|author|actor|member|student|reviewer|patient|drug|plant"
 _THINGS = (
@@ -41,16 +48,6 @@ GRAPH_NAMES = (
 SMILES_NAMES = ("smiles", "canonicalsmiles", "isomericsmiles", "smile")
 _IDS = ("id", "nodeid", "node", "vertexid", "vertex", "ids", "nodes")
 _LABELS = ("label", "labels", "class", "classlabel", "y", "target", "category", "community")
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?")
-
-
-def name_key(name: str) -> str:
-    """Return one key for names that differ only in letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_]|(?<=\w)-", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_word(cell: str) -> bool:
@@ -71,7 +68,10 @@ def is_role(name: str) -> bool:
 
 def are_two_kinds(names: Sequence[str]) -> bool:
     """Return whether the names of an edge's ends are like `userId` and `movieId`."""
-    kinds = (f"(?:{words})s?(?:id|idx|index|no)?" for words in (_ACTORS, _THINGS))
+    kinds = (
+        f"(?:{words})s?(?:id|idx|index|no|name)?|[{letters}]id"
+        for words, letters in ((_ACTORS, "u"), (_THINGS, "im"))
+    )
     return all(any(re.fullmatch(kind, name_key(name)) for name in names) for kind in kinds)
 
 
@@ -91,43 +91,35 @@ def label_position(names: Sequence[str]) -> int | None:
     return first_named(names, _LABELS)
 
 
-def end_positions(names: Sequence[str]) -> tuple[int, int] | None:
-    """Return the columns whose names say that they hold the two ends of an edge."""
+def is_class_name(name: str) -> bool:
+    return re.search("label|class|categor|communit|cluster|group|type", name_key(name)) is not None
+
+
+def is_measure_name(name: str) -> bool:
+    words = "age|years?|days|count|price|score|size|weight|height|income|views|amount"
+    return re.search(rf"(?i)(?<![a-z])({words})(?![a-z])", name) is not None
+
+
+def describes_edges(name: str) -> bool:
+    """Return whether this is a usual name for an edge's weight, time or relation."""
+    return re.fullmatch(_OF_EDGES, name_key(name)) is not None
+
+
+def named_ends(names: Sequence[str]) -> list[tuple[int, int]]:
+    """Return the pairs of columns whose names say that they hold the ends, the surest first."""
     # Neo4j writes `:START_ID(Person)`.
     keys = [re.sub(r"(?<=id)\(\w*\)$|\W", "", name_key(name)) for name in names]
     patterns = (re.compile(f"(?:{_NOUN}|id)?(?:{words}){_SUFFIX}") for words in _ENDS)
     sources, targets = ([k for k, key in enumerate(keys) if p.fullmatch(key)] for p in patterns)
-    # "start" and "end" may be dates, so any other pair comes first.
-    for found in (sources, targets):
-        found.sort(key=lambda position: keys[position] in ("start", "end"))
-    if sources and targets and {keys[sources[0]], keys[targets[0]]} != {"start", "end"}:
-        return sources[0], targets[0]
+    # "start" and "end" may be numbers of another kind, so any other pair comes first.
+    found = sorted(product(sources, targets), key=lambda pair: sum(keys[k] in _SPAN for k in pair))
+    found = [pair for pair in found if {keys[k] for k in pair} != {*_SPAN}]
     stems = [key[:-1] for key in keys if re.fullmatch(f"(?=..)(?:numeric)?{_SUFFIX}[1a]", key)]
-    pairs = [(stem + one, stem + two) for stem in stems for one, two in ("12", "ab")]
-    pairs += _PAIRS
+    pairs = [(stem + one, stem + two) for stem in stems for one, two in ("12", "ab")] + _PAIRS
     if len(keys) <= 3:
-        pairs.append(("start", "end"))
-    for source, target in pairs:
-        if source in keys and target in keys:
-            return keys.index(source), keys.index(target)
-    return None
+        pairs.append(_SPAN)
+    return found + [(keys.index(a), keys.index(b)) for a, b in pairs if a in keys and b in keys]
 
 
-def category_key(value: str) -> str:
-    """Return one key for `Red` and `red`, or `1` and `1.0`. A single letter keeps its case."""
-    value = " ".join(unicodedata.normalize("NFKC", value).split())
-    whole, mark, decimals = value.replace(",", ".").partition(".")
-    if mark and decimals in ("0", "00") and is_number(whole):
-        return whole
-    return value.casefold() if len(value) > 1 else value
-
-
-def counted(count: int, noun: str) -> str:
-    plural = "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{'' if count == 1 else plural}"
-
-
-def listed(values: Sequence[object], most: int = 6) -> str:
-    """Return the first few values, quoted so that no control character reaches a terminal."""
-    shown = ", ".join(repr(str(value)[:60]) for value in values[:most])
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+def end_positions(names: Sequence[str]) -> tuple[int, int] | None:
+    return next(iter(named_ends(names)), None)

@@ -10,6 +10,7 @@ from torch import Tensor
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError, option
+from gclfast.features.collection import Encoding
 from gclfast.features.nodes import prepared
 from gclfast.models.history import Epoch, Progress
 from gclfast.models.migration import migrated
@@ -31,9 +32,13 @@ class Origin(NamedTuple):
     reading: Json  # These keywords of the readers apply again when the run is resumed.
 
 
-def training_digest(data: Graph | Collection) -> str:
+def training_digest(data: Graph | Collection, config: Config) -> str:
     """Return the checksum that ties a checkpoint to its data. A graph's is taken after scaling."""
-    return prepared(data).digest() if isinstance(data, Graph) else data.digest()
+    # A text model's last digits differ between machines, so the words stand in for its vectors.
+    steps = config.preprocessing._replace(text_model=None)
+    if isinstance(data, Graph):
+        return prepared(data, steps).digest()
+    return Encoding.fitted(data, "auto", steps).digest(data)
 
 
 def _remedy() -> str:

@@ -34,6 +34,8 @@ _NODE_SETTINGS: Json = {
     "kernel_weight": 0.7,
     "loss_name": None,
     "weight_decay": 0.0,
+    "preprocess": "basic",
+    "text_model": None,
 }
 _GRAPH_SETTINGS: Json = {
     "factors": 4,
@@ -68,6 +70,8 @@ _GRAPH_SETTINGS: Json = {
     "attribute_weight": 2.0,
     "encoder_width": None,
     "pattern_contrast": 0.0,
+    "preprocess": "basic",
+    "text_model": None,
 }
 # A model of nodes kept these keywords of its reader beside its features.
 _NODE_READING = (
@@ -81,12 +85,14 @@ _NODE_READING = (
     "label_kind",
 )
 # With these keywords, today's readers give the data that a checkpoint of format 1 was trained on.
-_READING: Json = {"keep_label_copies": True}
+_READING: Json = {"keep_label_copies": True, "id_kind": "text"}
 
 
 def _node_features(stored: Json) -> Json:
     features = {k: v for k, v in stored.items() if k not in (*_NODE_READING, "columns")}
     features["read_with"] = {k: stored[k] for k in _NODE_READING if stored.get(k) is not None}
+    features["read_with"]["id_kind"] = "text"
+    features["two_sided"] = bool(stored.get("bipartite"))
     if stored.get("graph_digest") is not None:
         features["names"] = []
     elif (columns := stored.get("columns")) is not None:
@@ -108,7 +114,8 @@ def _collection_features(stored: Json) -> Json:
         "names": names or None,
         "named": bool(names),
         "categorical": names[:labels],
-        "read_with": dict(stored.get("read_with", [])),
+        "read_with": dict(stored.get("read_with", [])) | {"id_kind": "text"},
+        "folds_case": True,
     }
 
 

@@ -1,6 +1,7 @@
 """Declares and checks settings, and gives the commands and the saved files what they need."""
 
 import inspect
+import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, asdict, field, fields
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Protocol, TypeVar, get_args
 import numpy as np
 
 from gclfast.errors import option, require_choice, require_integer, require_number
+from gclfast.features.preprocessing import Preprocessing
 from gclfast.runtime.typing import Json
 
 
@@ -29,6 +31,8 @@ class Config(Protocol):
     def readout(self) -> str: ...
     @property
     def embedding_width(self) -> int: ...
+    @property
+    def preprocessing(self) -> Preprocessing: ...
     def loss(self) -> Any: ...
 
 
@@ -97,6 +101,8 @@ def check_settings(config: Config) -> None:
             # NumPy's scalars overflow in the random keys, and cannot be written as JSON.
             value = value.item()
             object.__setattr__(config, declared.name, value)
+        if isinstance(value, os.PathLike):
+            object.__setattr__(config, declared.name, os.fspath(value))
         if value is None and declared.default is None:
             continue
         types = get_args(declared.type) or (declared.type,)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gclfast.data.graph import Graph
 from gclfast.errors import InputError
 from gclfast.models.epochs import outside_inference_mode
 from gclfast.models.nodes.embedder import NodeEmbedder
 from gclfast.models.nodes.inputs import GraphInput
 from gclfast.models.whole_graphs.embedder import GraphEmbedder, Graphs
+from gclfast.pipeline.answers.base import AnswerOptions
 from gclfast.pipeline.job import Job
+from gclfast.pipeline.leaks import without_label_copies
 from gclfast.pipeline.request import Request
 from gclfast.pipeline.result import Result
 from gclfast.runtime.alerts import warn_caller
@@ -32,7 +35,11 @@ def _job(model: object, data: Any, tasks: Sequence[str] | None, **more: Any) -> 
             f"model must be a NodeEmbedder or a GraphEmbedder, got a {type(model).__name__}."
         )
     request = Request(model.noun, _names("tasks", tasks), **more)
-    return Job(model, model.as_data(data), request)
+    given = model.as_data(data)
+    # A reader has looked for copies already, or was told to keep them.
+    if isinstance(given, Graph) and not given.notes:
+        given = without_label_copies(given)
+    return Job(model, given, request)
 
 
 @outside_inference_mode
@@ -44,6 +51,7 @@ def run(
     runs: int = 1,
     *,
     top: int = 10,
+    link_side: str = "source",
     label_rates: Sequence[float] = (),
     name: str = "your data",
 ) -> Result:
@@ -56,6 +64,7 @@ def run(
         answers: Any of "similar", "labels", "communities" and "links".
         runs: The scores are averaged over this many seeds, from the model's own on.
         top: The number of similar items, and of links, for each item.
+        link_side: In a graph with two sides, whose links to suggest: "source" or "target".
         label_rates: For whole graphs, also score fine-tuning on these shares of the labels.
         name: What the summary and the report call the data.
 
@@ -68,7 +77,10 @@ def run(
         >>> result.save("run")
     """
     asked = _names("answers", answers) or ()
-    job = _job(model, data, tasks, answers=asked, runs=runs, top=top, label_rates=label_rates)
+    options = AnswerOptions(top, link_side)
+    job = _job(
+        model, data, tasks, answers=asked, runs=runs, options=options, label_rates=label_rates
+    )
     job.train()
     result = job.finish(name)
     for text in result.metrics["warnings"]:

@@ -134,6 +134,13 @@ def write_frame(path: Path, frame: "DataFrame") -> None:
     write_csv(path, (pyarrow.Table.from_pandas(part, preserve_index=False) for part in parts))
 
 
+def write_skipped(path: Path, skipped: Sequence[tuple[str, ...]]) -> None:
+    import pyarrow
+
+    columns = [[*cells] for cells in zip(*skipped, strict=True)]
+    write_csv(path, [pyarrow.table(columns, names=["place", "id", "smiles", "reason"])])
+
+
 def _write_parquet(path: Path, batches: Iterator["pyarrow.Table"]) -> None:
     from pyarrow import parquet
 

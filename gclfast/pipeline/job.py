@@ -69,7 +69,7 @@ def _answered(
     if not request.answers:
         return {}, {}
     embeddings, wanted = model.as_embeddings(values, items, verbose=True), request.wanted_answers
-    found = {name: wanted[name].find(embeddings, model, request.top) for name in wanted}
+    found = {name: wanted[name].find(embeddings, model, request.options) for name in wanted}
     return found, {"answers": {name: frame.attrs for name, frame in found.items()}}
 
 

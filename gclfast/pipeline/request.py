@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 
 from gclfast.answers.search import search_bytes
+from gclfast.data.edges import SIDES
 from gclfast.data.items import Items
 from gclfast.errors import InputError, option, require_choice, require_integer, require_number
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.answers import ANSWERS
-from gclfast.pipeline.answers.base import Answer
+from gclfast.pipeline.answers.base import Answer, AnswerOptions
 from gclfast.runtime.memory import require_estimate, resident_bytes
 from gclfast.scores.nodes import TASKS as NODE_TASKS
 from gclfast.scores.task import Task
@@ -25,7 +26,7 @@ class Request:
     tasks: Sequence[str] | None = None  # With None, each task decides whether it suits the data.
     answers: Sequence[str] = ()
     runs: int = 1
-    top: int = 10
+    options: AnswerOptions = AnswerOptions()  # noqa: RUF009
     label_rates: Sequence[float] = ()
 
     def __post_init__(self) -> None:
@@ -34,7 +35,8 @@ class Request:
         for name in self.answers:
             require_choice(f"Each of {option('answers')}", name, ANSWERS)
         require_integer(option("runs"), self.runs, 1)
-        require_integer(option("top"), self.top, 1)
+        require_integer(option("top"), self.options.top, 1)
+        require_choice(option("link_side"), self.options.link_side, SIDES)
         for rate in self.label_rates:
             require_number("Each label rate", rate, positive=True, highest=1)
         unused = self.noun == "node" or (self.tasks is not None and "finetuning" not in self.tasks)
@@ -53,7 +55,7 @@ class Request:
             answer.check(items, model)
         if answers:
             rows, width = len(items.ids), model.config.embedding_width
-            listed = self.top * sum(answer.is_top_list for answer in answers)
+            listed = self.options.top * sum(answer.is_top_list for answer in answers)
             needed = resident_bytes() + 4 * rows * width + search_bytes(rows, width, listed)
             remedy = f"Lower {option('top')} or {option('width')}, or ask for fewer answers."
             require_estimate(needed, torch.device("cpu"), "finding the answers", lambda: remedy)

@@ -15,7 +15,7 @@ from gclfast.pipeline.request import Request
 from gclfast.pipeline.summary import summary_lines
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
-from gclfast.runtime.results import FACTORS, METRICS, REPORT, ResultFolder, write_metrics
+from gclfast.runtime.results import FACTORS, METRICS, REPORT, SKIPPED, ResultFolder, write_metrics
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -89,6 +89,8 @@ class Result(Outcome):
             exports.write_embeddings(scratch, self.items.ids, self.values, self.factors, formats)
             for name, frame in self.answers.items():
                 exports.write_frame(scratch / ANSWERS[name].file, frame)
+            if self.items.collection is not None and self.items.collection.skipped:
+                exports.write_skipped(scratch / SKIPPED, self.items.collection.skipped)
             if page is not None:
                 write_model(scratch, self.model.saved_form())
                 (scratch / REPORT).write_text(page, encoding="utf-8")

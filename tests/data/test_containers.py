@@ -237,8 +237,9 @@ def test_mixed_and_nullable_frames_are_features():
     codes = pd.DataFrame({"atom": np.arange(12) % 3}, dtype="Int64")
     assert Collection.from_pyg([Data(codes, EDGES)]).node_labels.T.tolist() == [[0, 1, 2] * 4]
     codes.loc[7, "atom"] = pd.NA
-    with pytest.raises(InputError, match="node 7 hold NaN"):
-        NodeEmbedder().fit(ADJACENCY, codes)
+    assert Graph.from_scipy(ADJACENCY, codes).features[7, 0] == pytest.approx(codes.atom.mean())
+    with pytest.raises(InputError, match="node 7 hold infinity in the column 'atom'"):
+        NodeEmbedder().fit(ADJACENCY, codes.astype(float).fillna(np.inf))
 
 
 def test_labels_and_masks_are_found_by_their_index():

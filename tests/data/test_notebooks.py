@@ -89,7 +89,7 @@ def test_an_adjacency_frame_and_a_networkx_graph_are_read_as_edges():
     ("arguments", "cause"),
     [
         ((EDGES.assign(to=[1, None, 2, 3]),), "frame of edges, row 2 has no id in column 'to'"),
-        ((EDGES, NODES), "frame of features, row 1.*categorical"),
+        ((EDGES, NODES.assign(mass=[1, 2, "x", 4])), "frame of features, row 3.*number_columns"),
         ((EDGES, np.ones((4, 2))), "a path or a data frame, got a ndarray"),
         ((pd.DataFrame(),), "no columns"),
         ((EDGES[:0],), "no edge"),

@@ -47,8 +47,6 @@ def test_direction_relations_times_and_text_survive_a_read():
         None,
         "Keeps bees",
     ]
-    with pytest.raises(InputError, match="line 2: 'Keeps bees' in column 'bio' is not a number"):
-        model().fit(graph, callback=lambda *_: pytest.fail("Training has started."))
 
 
 def test_containers_keep_direction_and_relations():
@@ -84,7 +82,7 @@ def test_a_graph_that_was_read_without_the_schema_is_embedded_alike():
     expected = fitted.transform(read(later, schema=fitted.schema))
     assert torch.equal(fitted.transform(read(later)), expected)
     assert not torch.equal(fitted.transform(read(nodes)), expected)
-    with pytest.raises(InputError, match=r"trained on numbers in the column 'b'.*line 2: 'many'"):
+    with pytest.raises(InputError, match="line 2: 'many' in column 'b' is not a number"):
         fitted.transform(read(later.assign(b="many")))
 
 
@@ -92,9 +90,9 @@ def test_a_kind_of_column_from_a_later_version_is_named():
     model().fit(read()).save("model")
     path = Path("model/model.json")
     description = json.loads(path.read_text())
-    description["features"]["kinds"][0]["kind"] = "dates"
+    description["features"]["kinds"][0]["kind"] = "images"
     path.write_text(json.dumps(description))
-    with pytest.raises(InputError, match="'dates', which this gclfast does not know"):
+    with pytest.raises(InputError, match="'images', which this gclfast does not know"):
         NodeEmbedder.load("model")
 
 

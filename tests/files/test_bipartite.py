@@ -69,7 +69,7 @@ def test_ids_that_both_sides_use_need_their_side():
     )
     assert graph.labels.tolist() == [0, -1, -1, 1]
     with pytest.raises(GclfastError, match="Only a bipartite graph has sides"):
-        read_graph("e", None, "l", formats={"labels": TextFormat(side="source")})
+        read_graph("e", None, "l", bipartite=False, formats={"labels": TextFormat(side="source")})
 
 
 def test_a_side_that_contradicts_a_columns_name_is_refused():

@@ -37,18 +37,18 @@ def test_the_ends_are_found_among_other_columns(name, text):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause", "ends"),
+    ("rows", "ends"),
     [
-        ([(500 + k, k, (k + 1) % 9) for k in range(9)], "a row number", (2, 3)),
-        ([(1000 + k // 2, k, (k + 1) % 9) for k in range(9)], "or a time", (2, 3)),
-        ([(f"c{k}", f"{'ab'[k % 2]}_of", f"n{k % 3}") for k in range(6)], "relation", (1, 3)),
-        ([(k, k % 2, (k + 1) % 9) for k in range(9)], "few values", (1, 3)),
-        ([(f"d{k // 2}", VERBS[k], f"s{k}") for k in range(10)], "few values", (1, 3)),
-        ([(f"m{k}", k / 4 - 1, "CO" * k + "N") for k in range(6)], "real numbers", (1, 3)),
+        ([(500 + k, k, (k + 1) % 9) for k in range(9)], (2, 3)),
+        ([(1000 + k // 2, k, (k + 1) % 9) for k in range(9)], (2, 3)),
+        ([(f"c{k}", f"{'ab'[k % 2]}_of", f"n{k % 3}") for k in range(6)], (1, 3)),
+        ([(k, k % 2, (k + 1) % 9) for k in range(9)], (1, 3)),
+        ([(f"d{k // 2}", VERBS[k], f"s{k}") for k in range(10)], (1, 3)),
+        ([(f"m{k}", k / 4 - 1, "CO" * k + "N") for k in range(6)], (1, 3)),
     ],
 )
-def test_a_column_that_does_not_look_like_an_end_is_asked_about(rows, cause, ends):
-    with pytest.raises(GclfastError, match=f"{cause}.* --source-column and --target-column"):
+def test_a_column_that_does_not_look_like_an_end_is_asked_about(rows, ends):
+    with pytest.raises(GclfastError, match="(?s)column 3: '.* --source-column and --target-column"):
         read_graph(put("e", as_text(rows)))
     graph = read_graph("e", source_column=ends[0], target_column=ends[1])
     assert pairs_of(graph) == as_pairs((row[ends[0] - 1], row[ends[1] - 1]) for row in rows)

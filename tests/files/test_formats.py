@@ -39,9 +39,7 @@ def test_parquet(tables):
 
 
 def test_parquet_faults(tables):
-    tables[1].assign(born=pd.Timestamp(0)).to_parquet("f")
-    with pytest.raises(GclfastError, match="--drop-columns born"):
-        Features.fit(read_graph("edges.csv", "f"))
+    tables[1].to_parquet("f")
     with pytest.raises(GclfastError, match="not valid Parquet"):
         read_graph(put("e", Path("f").read_bytes()[:-20]))
 

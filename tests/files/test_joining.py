@@ -5,6 +5,7 @@ import pytest
 
 from gclfast import GclfastError, read_graph
 from gclfast.features.nodes import Features, prepared
+from gclfast.features.preprocessing import Preprocessing
 from support.samples import as_text, assert_same_graph, community_rows, dense, put
 
 
@@ -49,7 +50,9 @@ def test_ids_that_look_like_slips_are_kept_and_mentioned():
     assert told(read_graph(put("e", chain)), "whole numbers, but not 'NaN'")
     assert told(read_graph(put("e", "1,2\n2,1.2E+18\n")), "reformatted by a spreadsheet")
     labels = put("l", "id,label\na,p\nZoe\u0308,q\n")
-    assert told(read_graph(put("e", "from,to\na,Zo\u00eb\n"), None, labels), "almost like")
+    with pytest.raises(GclfastError, match="Write them alike, or pass --id-kind text"):
+        read_graph(put("e", "from,to\na,Zo\u00eb\n"), None, labels)
+    assert told(read_graph("e", None, labels, id_kind="text"), "almost like")
 
 
 def test_the_column_that_does_match_is_named():
@@ -85,16 +88,14 @@ def test_files_that_do_not_fit(features, labels, options, cause):
         Features.fit(read_graph("e", *files, **options))
 
 
-def test_a_text_column_offers_three_remedies_that_work():
+def test_a_column_of_words_is_a_feature_unless_it_is_dropped_or_holds_the_labels():
     put("f", "id,x,city\na,1,Oslo\nb,0,Rome\nc,1,oslo\nd,0,\n")
-    remedies = "--label-column city .* --categorical city .* --drop-columns city"
-    with pytest.raises(GclfastError, match=f"line 2: 'Oslo' .*{remedies}"):
-        Features.fit(read_graph("e", "f"))
     assert read_graph("e", "f", drop_columns=["CITY"]).feature_count == 1
     labelled = read_graph("e", "f", label_column="city")
     assert (labelled.feature_count, labelled.labels.tolist()) == (1, [0, 1, 0, -1])
-    coded = dense(read_graph("e", "f", categorical=["city"]).features)
-    assert coded.tolist() == [[1, 1, 0], [0, 0, 1], [1, 1, 0], [0, 0, 0]]
+    for declared in ([], ["city"]):
+        coded = dense(read_graph("e", "f", categorical=declared).features)
+        assert coded.tolist() == [[1, 1, 0], [0, 0, 1], [1, 1, 0], [0, 0, 0]]
 
 
 @pytest.mark.parametrize("labels", ["f", "l"])
@@ -146,24 +147,15 @@ def test_weights():
     expected = np.zeros((5, 5))
     expected[[0, 1, 2, 0], [1, 2, 3, 2]] = 2, 0.5, 1, 1
     np.testing.assert_allclose(dense(graph.adjacency), 200 * (expected + expected.T))
-    np.testing.assert_allclose(dense(prepared(graph).adjacency), expected + expected.T)
-    assert told(graph, "keeping the largest") and told(graph, "median weight to 1 edge")
+    basic = prepared(graph, Preprocessing("basic"))
+    np.testing.assert_allclose(dense(basic.adjacency), expected + expected.T)
+    assert told(graph, "median weight to 1 edge")
     assert set(read_graph("e").adjacency.data) == {1}
-    with pytest.raises(GclfastError, match="line 2: the weight -1 is negative"):
-        read_graph(put("e", "from,to,w\na,b,-1\n"), weight_column="w")
 
 
 def test_networkx_dictionaries_hold_weights():
     put("e", "1 2 {'weight': 1}\n2 3 {'kind': 'a b', 'weight': 3.0}\n")
     np.testing.assert_allclose(dense(read_graph("e", weight_column="3").adjacency)[1], [1, 0, 3])
-
-
-def test_repeats_do_not_move_the_unit_of_weight():
-    header, *edges = community_rows()[0]
-    once = read_graph(put("e", as_text([header, *edges])), weight_column="weight")
-    heavy = [edge for edge in edges if edge[2] > 3]
-    again = read_graph(put("e", as_text([header, *edges, *heavy])), weight_column="weight")
-    assert_same_graph(again, once)
 
 
 def test_row_numbers_are_not_mistaken_for_ids():

@@ -66,8 +66,8 @@ def test_a_copy_is_left_out(labels, copy, categorical, as_file):
 @pytest.mark.parametrize(
     ("labels", "column"),
     [
-        (FLIPS, IDS),
-        (IDS.to_series(name="label").map("name {}".format), IDS),
+        (FLIPS, IDS * 1.5),
+        (IDS.to_series(name="label").map("name {}".format), IDS * 1.5),
         (FLIPS[:8], FLIPS),
         (CELSIUS[:4], CELSIUS),
         (FLIPS, FLIPS.where(IDS % 20 != 0, 1 - FLIPS)),

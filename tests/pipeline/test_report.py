@@ -81,7 +81,9 @@ def test_collapse_is_reported_only_when_it_happens(command):
 def test_a_control_that_wins_is_reported(command):
     flags = community_files(nodes=150, within=0.1, between=0.1)
     put("features.csv", as_text((f"n{k}", *np.eye(3)[k % 3]) for k in range(150)))
-    warnings = command("train", *flags, *QUICK, "--preset", "paper", "--keep-label-copies")["warnings"]
+    warnings = command("train", *flags, *QUICK, "--preset", "paper", "--keep-label-copies")[
+        "warnings"
+    ]
     assert any("raw features (100.0%)" in text and "--readout" in text for text in warnings)
 
 

@@ -27,7 +27,8 @@ def quick_scores(monkeypatch):
     monkeypatch.setattr("gclfast.scores.whole_graphs.finetuning.STEPS", 1)
     for module, count in (("svm", 3), ("finetuning", 1)):
         monkeypatch.setattr(
-            f"gclfast.scores.whole_graphs.{module}.labelled_folds", lambda *a, n=count: labelled_folds(*a)[:n]
+            f"gclfast.scores.whole_graphs.{module}.labelled_folds",
+            lambda *a, n=count: labelled_folds(*a)[:n],
         )
 
 

@@ -53,4 +53,4 @@ def random_graph(nodes, features, density=0.1, seed=0, weighted=False):
     edges = np.concatenate([hub, random.integers(nodes - 1, size=(2, 3 * nodes))], axis=1)
     values = random.normal(size=(nodes, features)) * (random.random((nodes, features)) < density)
     weights = random.uniform(0.1, 2, edges.shape[1]) if weighted else None
-    return Graph.from_arrays(edges, values, weights=weights)
+    return Graph.from_arrays(edges, values, weights=weights).without_repeats()

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gclfast.datasets import downloads, npz, ogb, planetoid
-from gclfast.files import tu
+from gclfast.files.collections import tu
 
 
 @pytest.fixture

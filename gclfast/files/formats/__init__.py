@@ -4,13 +4,17 @@ from typing import Protocol
 
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.formats import (
+    apoc,
     array,
+    cytoscape,
     gexf,
     gml,
     graphml,
     konect,
     matrix_market,
+    movielens,
     neighbour_lists,
+    node_link,
     pajek,
     parquet,
     plain_text,
@@ -34,9 +38,13 @@ FORMATS: tuple[EdgeFormat, ...] = (
     gexf,
     gml,
     pajek,
+    node_link,
     refused,
     neighbour_lists,
     konect,
+    movielens,
+    apoc,
+    cytoscape,
     plain_text,
 )
 

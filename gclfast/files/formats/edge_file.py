@@ -1,13 +1,15 @@
 """Holds an edge file while the formats look at it."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from gclfast.files.options import ReadOptions
 from gclfast.files.tables.content import read_bytes
 from gclfast.files.tables.context import Context
-from gclfast.files.tables.text import read_text
+from gclfast.files.tables.table import Table
+from gclfast.files.tables.text import read_text, text_table
 
 _OPENING_BYTES = 65536
 
@@ -25,6 +27,10 @@ class EdgeFile:
         """Return the text in UTF-8. It replaces `content`, so that a large file is held once."""
         self.content = read_text(self.path, self.content, self.context)
         return self.content
+
+    def table_with_header(self) -> Table:
+        form = replace(self.context.form, header=True)
+        return text_table(self.path, self.text, self.context._replace(form=form))
 
     def opening_has(self, pattern: bytes) -> bool:
         """Return whether a regular expression matches within the start of the text."""

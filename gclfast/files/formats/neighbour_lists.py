@@ -25,6 +25,8 @@ def recognises(file: EdgeFile) -> bool:
 def read(file: EdgeFile) -> EdgeList:
     is_sif = (file.options.edge_format or _SUFFIXES[file.suffix]) == "sif"
     cells, widths, lines = _rows(file, is_sif)
+    if file.context.form.header:
+        cells, widths, lines = cells[widths[0] :], widths[1:], lines[1:]
     starts = np.cumsum(widths) - widths
     heads, filled = np.repeat(starts, widths), np.asarray(pc.not_equal(cells, ""))
     column = np.arange(len(cells)) - heads
@@ -45,11 +47,14 @@ def read(file: EdgeFile) -> EdgeList:
     ids, places = numbered([cells.take(heads[targets]), cells.filter(targets), cells.take(starts)])
     values = Table(file.path, [], [], file.notes)
     values.note(f"each line is {'a node, a relation,' if is_sif else 'a node,'} and its neighbours")
-    return EdgeList(ids, places[: -len(starts)].reshape(2, -1), values)
+    return EdgeList(
+        ids, places[: -len(starts)].reshape(2, -1), values, is_inferred=not file.options.edge_format
+    )
 
 
 def _rows(file: EdgeFile, is_sif: bool) -> delimited.Rows:
     path, form, text = file.path, file.context.form, plain_text.with_plain_ends(file.text)
+    text = delimited.without_first_lines(text, form.skip_rows or 0)
     delimited.require_short_lines(path, text)
     comment = form.comment or ("none" if is_sif else "#%")
     if comment != "none":

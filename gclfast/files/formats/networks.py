@@ -16,9 +16,9 @@ from gclfast.files.formats.edge_file import EdgeFile
 from gclfast.files.ids import require_distinct
 from gclfast.files.tables.content import parsed_as
 from gclfast.files.tables.delimited import require_cells, require_columns
-from gclfast.files.tables.table import TEXT, Table, as_cell
-from gclfast.files.vocabulary import counted
+from gclfast.files.tables.table import TEXT, Table, as_cell, matches
 from gclfast.runtime.memory import require_memory
+from gclfast.runtime.wording import counted
 
 if TYPE_CHECKING:
     import networkx
@@ -37,21 +37,33 @@ def _table(
     return Table(path, list(map(str, names)), [pa.array(column, TEXT) for column in cells], notes)
 
 
-def from_networkx(
-    path: Path, graph: "networkx.Graph", wanted: str | None, notes: list[str]
-) -> EdgeList:
-    records = [{**values, "id": node} for node, values in graph.nodes(data=True)]
-    nodes = _table(path, records, {"id": "", **graph.graph.get("node_default", {})}, notes)
+def with_attributes(nodes: Table, pairs: np.ndarray, values: Table, wanted: str | None) -> EdgeList:
+    """The ids are the attribute `wanted`, or else `id`. Another one may give the sides."""
     position = None if wanted is None else nodes.by_name(wanted)
     position = nodes.names.index("id") if position is None else position
     require_distinct(ids := nodes.ids(position), nodes.place)
     nodes.note(
         f"{counted(len(ids), 'node')}, with ids from the attribute {nodes.names[position]!r}"
     )
+    sides = None
+    # igraph marks the sides by a boolean `type`.
+    for name, marks in (("bipartite", "0|1|false|true"), ("type", "false|true")):
+        cells = nodes.text(nodes.names.index(name)) if name in nodes.names else None
+        if cells is not None and pairs.size and matches(cells, f"(?i)^({marks})$").all():
+            found = matches(cells, "(?i)1|true").astype(np.int8)
+            sides = found if (found[pairs[0]] != found[pairs[1]]).all() else sides
+    return EdgeList(ids, pairs, values, attributes=nodes, sides=sides)
+
+
+def from_networkx(
+    path: Path, graph: "networkx.Graph", wanted: str | None, notes: list[str]
+) -> EdgeList:
+    records = [{**values, "id": node} for node, values in graph.nodes(data=True)]
+    nodes = _table(path, records, {"id": "", **graph.graph.get("node_default", {})}, notes)
     places, edges = {node: index for index, node in enumerate(graph)}, list(graph.edges(data=True))
     pairs = np.array([(places[u], places[v]) for u, v, _ in edges], np.int32).reshape(-1, 2)
     values = _table(path, [edge[2] for edge in edges], graph.graph.get("edge_default", {}), notes)
-    return EdgeList(ids, pairs.T, values, attributes=nodes, directed=graph.is_directed())
+    return with_attributes(nodes, pairs.T, values, wanted)._replace(directed=graph.is_directed())
 
 
 @contextmanager

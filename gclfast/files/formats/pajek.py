@@ -42,6 +42,9 @@ def read(file: EdgeFile) -> EdgeList:
                 if section == "vertices":
                     require_node_count(int(cells[1]), f"{file.path} declares")
                     graph.add_nodes_from(range(1, int(cells[1]) + 1))
+                    if len(cells) > 2 and cells[2].isdecimal():  # So many are of the first mode.
+                        modes = {node: int(node > int(cells[2])) for node in graph}
+                        networkx.set_node_attributes(graph, modes, "bipartite")
                 continue
             first, *others = _vertices(cells, section, len(graph), place)
             if section == "vertices":

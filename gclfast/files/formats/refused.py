@@ -10,7 +10,7 @@ _VERDICTS = {
     rb"(?i)\A\s*((strict\s+)?(di)?graph\b[^\n{]*\{|dl\s+n\s*=|nodedef>)": (
         "is in the DOT, UCINET or GDF format. Export it as GraphML or CSV."
     ),
-    rb'\A\s*(\{\s*"|\[\s*[\[{])': "is JSON. Write the edges as a table, one edge in each row.",
+    rb'\A\s*(\{\s*"|\[\s*[\[{])': "is JSON without nodes and links. Write the edges as a table.",
 }
 
 

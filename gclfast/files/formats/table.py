@@ -6,14 +6,16 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from gclfast.data.words import is_number
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList, from_matrix, numbered
 from gclfast.files.ends import NUMBER, both_end_options, end_columns
 from gclfast.files.ids import require_distinct
 from gclfast.files.options import ReadOptions, text_option
+from gclfast.files.tables.delimited import MAX_COLUMNS
 from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.table import TEXT, Table, matches
-from gclfast.files.vocabulary import end_positions, is_number, is_row_index
+from gclfast.files.vocabulary import end_positions, is_row_index
 
 # These are the values, and then the ids of the rows and of the columns, or the first row's number.
 NamedMatrix = tuple[np.ndarray, int | tuple[pa.Array, pa.Array]]
@@ -31,7 +33,7 @@ def edges_in_table(table: Table, options: ReadOptions) -> EdgeList:
     ends = end_columns(table, options)
     table.note(f"edges from {table.title(ends[0])} to {table.title(ends[1])}")
     ids, places = numbered([table.ids(position) for position in ends])
-    return EdgeList(ids, places.reshape(2, -1), table, ends)
+    return EdgeList(ids, places.reshape(2, -1), table, ends, is_inferred=not options.source_column)
 
 
 def _as_matrix(table: Table) -> NamedMatrix:
@@ -69,6 +71,18 @@ def _looks_like_entries(table: Table) -> bool:
     return len(rest) > 2 and all_match(rest, numbers) and len(table.text(0).unique()) == len(table)
 
 
+def _names_its_rows(table: Table) -> bool:
+    """Return whether most columns are named after a row, as in a matrix of one kind of node."""
+    if not table.named or len(table) > MAX_COLUMNS or pa.types.is_nested(table.columns[0].type):
+        return False
+    rows = set(table.text(0).to_pylist())
+    shared = rows.intersection(table.names[1:])
+    # pandas numbers both the rows and the columns of any table that has no names.
+    if all(name.isdecimal() for name in shared) and not 4 < len(table.names) > len(table) / 2:
+        return False
+    return len(rows) == len(table) and len(shared) > max(len(table.names) // 2 - 1, 1)
+
+
 def _matrix_in(table: Table, options: ReadOptions) -> NamedMatrix | None:
     """Return None unless the table is an adjacency or an incidence matrix."""
     rows, width = len(table), len(table.names)
@@ -76,6 +90,9 @@ def _matrix_in(table: Table, options: ReadOptions) -> NamedMatrix | None:
         return _as_matrix(table)
     if options.edge_format or options.source_column or options.target_column or width < 3:
         return None
+    if _names_its_rows(table):
+        with suppress(NotNumeric):
+            return _as_matrix(table)
     if table.named and end_positions(table.names):
         return None
     square = width - rows in (0, 1)
@@ -83,10 +100,8 @@ def _matrix_in(table: Table, options: ReadOptions) -> NamedMatrix | None:
     if square:
         with suppress(NotNumeric):
             matrix, names = _as_matrix(table)
-            if isinstance(names, tuple) and table.named and width > rows:
-                if set(names[0].to_pylist()) == set(names[1].to_pylist()):
-                    return matrix, names
-            elif matrix.shape == (rows, rows) and (matrix == matrix.T).all() and not matrix.trace():
+            symmetric = matrix.shape == (rows, rows) and (matrix == matrix.T).all()
+            if symmetric and not matrix.trace() and not (table.named and width > rows):
                 if doubtful:
                     return matrix, names
                 doubtful = True  # A short list of edges may be symmetric by chance.

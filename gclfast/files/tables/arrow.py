@@ -9,7 +9,8 @@ from pyarrow import compute as pc
 from gclfast.files.tables.content import parsed_as, require_size
 from gclfast.files.tables.delimited import require_cells, require_columns
 from gclfast.files.tables.table import TEXT, Table
-from gclfast.files.vocabulary import counted, is_row_index
+from gclfast.files.vocabulary import is_row_index
+from gclfast.runtime.wording import counted
 
 
 def is_parquet(content: bytes) -> bool:
@@ -41,7 +42,8 @@ def arrow_table(path: Path, data: pa.Table, notes: list[str]) -> Table:
     found, size = [], 0
     for name, column in zip(data.column_names, data.columns, strict=True):
         column = column.combine_chunks()
-        is_list = hasattr(column, "value_lengths")
+        element = getattr(column.type, "value_type", TEXT)
+        is_list = hasattr(column, "value_lengths") and pa.types.is_primitive(element)
         sizes = pc.unique(column.value_lengths()).drop_null() if is_list else []
         if len(sizes) == 1:  # A vector in each row is one column for each of its elements.
             require_columns(path, width := sizes[0].as_py())
@@ -63,4 +65,6 @@ def arrow_table(path: Path, data: pa.Table, notes: list[str]) -> Table:
             require_size(path, size)
             columns[position] = column.dictionary.cast(TEXT).take(column.indices)
     notes.append(f"{path.name}: {counted(len(data), 'row')} of {counted(len(names), 'column')}")
-    return Table(path, names, columns, notes)
+    described = (data.schema.pandas_metadata or {}).get("columns", ())
+    categorical = tuple(c["name"] for c in described if c.get("pandas_type") == "categorical")
+    return Table(path, names, columns, notes, categorical=categorical)

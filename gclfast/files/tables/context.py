@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from gclfast.data.words import name_key
 from gclfast.errors import InputError
 from gclfast.files.options import TextFormat, text_option
-from gclfast.files.vocabulary import listed, name_key
+from gclfast.runtime.wording import listed
 
 
 class Context(NamedTuple):

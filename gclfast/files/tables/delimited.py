@@ -14,11 +14,13 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 
+from gclfast.data.words import is_number
 from gclfast.errors import InputError
 from gclfast.files.options import SEPARATORS, TextFormat, text_option
 from gclfast.files.tables.table import TEXT, matches
-from gclfast.files.vocabulary import SPREADSHEET_ERRORS, counted, is_number
+from gclfast.files.vocabulary import SPREADSHEET_ERRORS
 from gclfast.runtime.memory import require_memory
+from gclfast.runtime.wording import counted
 
 MAX_LINE_BYTES, MAX_COLUMNS = 10_000_000, 200_000
 _SAMPLE_LINES, _BLOCK_CELLS, _REGULAR_FROM = 300, 1 << 16, 1 << 20
@@ -171,6 +173,11 @@ def read_rows(path: Path, text: bytes, separator: str) -> Rows:
     return Rows(pa.concat_arrays(cells), np.concatenate(widths), np.concatenate(lines))
 
 
+def without_first_lines(text: bytes, count: int) -> bytes:
+    count = min(count, len(text))
+    return b"\n" * count + text[sum(map(len, islice(io.BytesIO(text), count))) :] if count else text
+
+
 def without_comments(text: bytes, start: bytes, separator: str) -> tuple[bytes, dict[int, str]]:
     """Blank the lines that begin with the pattern `start`, and return them by line number."""
     comments: dict[int, str] = {}
@@ -232,9 +239,7 @@ def _regular(path: Path, text: bytes, separator: str) -> tuple[list[pa.Array], n
 def read_grid(path: Path, text: bytes, form: TextFormat, hashtags: bool) -> Grid:
     """Split the text. `hashtags` says that a cell is known to start with a comment mark."""
     require_short_lines(path, text)
-    if skip := min(form.skip_rows or 0, len(text)):
-        skipped_bytes = sum(map(len, islice(io.BytesIO(text), skip)))
-        text = b"\n" * skip + text[skipped_bytes:]
+    text = without_first_lines(text, form.skip_rows or 0)
     separator = form.separator
     if declared := re.match(rb'(?i)"?sep=([ -!#-~\t])"?[,;]*(?=\n)', text):
         separator, text = separator or declared[1].decode(), text[declared.end() :]

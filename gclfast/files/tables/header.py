@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.words import MISSING, is_number, name_key
 from gclfast.errors import InputError, python_or_command
 from gclfast.files import vocabulary
 from gclfast.files.options import SEPARATORS, text_option
 from gclfast.files.tables.context import Context
 from gclfast.files.tables.delimited import Grid, UnevenRows, split_line
 from gclfast.files.tables.table import Table
-from gclfast.files.vocabulary import counted, is_number, is_word, listed, name_key
+from gclfast.files.vocabulary import is_word
+from gclfast.runtime.wording import counted, listed
 
 _TITLE_ROWS = 12
 
@@ -72,7 +74,7 @@ class _Top:
         if self.is_named(row) or indexed:
             return True
         below = [
-            [other[k] for other in rest if other[k].lower() not in vocabulary.MISSING]
+            [other[k] for other in rest if other[k].lower() not in MISSING]
             for k in range(min(len(row), 2000))
         ]
         numeric = [not any(map(is_word, cells)) for cells in below]

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.words import MISSING
 from gclfast.errors import InputError
 from gclfast.files.options import text_option
 from gclfast.files.tables.table import TEXT, Table, matches
-from gclfast.files.vocabulary import MISSING
 
 _GROUPING = r"[ '\x{a0}\x{202f}\x{2009}\x{2019}]"
 _WHOLE = r"\d+|[1-9]\d{0,2}(([%s]|" + _GROUPING + r")\d{3})+"

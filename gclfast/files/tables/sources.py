@@ -60,7 +60,8 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
         if is_pandas(source):
             if source.ndim == 1:
                 source = source.to_frame(role if source.name is None else source.name)
-            square = set(source.index) == set(source.columns)
+            named = source.index.dtype.kind not in "iu" or len(source) == source.shape[1]
+            square = named and 2 * len({*source.index} & {*source.columns}) > source.shape[1]
             keeps_index = role not in ("edges", "graphs") or matrix or (square and len(source) > 3)
             data, indexes = _pandas_table(source, keeps_index)
         else:
@@ -69,6 +70,8 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
             raise InputError(f"{path} has no columns.")
         table = arrow_table(path, data, notes)
     table.index_columns = indexes
+    if is_pandas(source):
+        table.categorical = tuple(str(k) for k, kind in source.dtypes.items() if kind == "category")
     return table
 
 

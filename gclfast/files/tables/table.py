@@ -1,20 +1,22 @@
 """Holds named columns in Arrow arrays. A table knows nothing of graphs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.words import Spellings, name_key
 from gclfast.errors import InputError, option
 from gclfast.files import vocabulary
 from gclfast.files.tables.content import parsed_as
-from gclfast.files.vocabulary import MISSING, SPREADSHEET_ERRORS, listed, name_key
+from gclfast.files.vocabulary import SPREADSHEET_ERRORS
+from gclfast.runtime.wording import listed
 
-TEXT = pa.large_string()
+TEXT, _SHOWN_COLUMNS = pa.large_string(), 12
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -35,19 +37,12 @@ def as_cell(value: object) -> str:
 def categories(cells: pa.Array) -> tuple[list[str], np.ndarray, list[str]]:
     """Return the sorted categories, each cell's number or -1, and the spellings that merged."""
     coded = pc.dictionary_encode(cells)
-    values = coded.dictionary.to_pylist()
-    numeric = all(vocabulary.is_number(value) or value.lower() in MISSING for value in values)
-    # In a column of words, these may be meant: North America, or "none of them".
-    missing = set(MISSING).difference(() if numeric else ("na", "none", "-", "."))
-    spellings: dict[str, list[str]] = {}
-    for value in sorted(values):
-        if value.strip().lower() not in missing:
-            spellings.setdefault(vocabulary.category_key(value), []).append(value)
-    keys = sorted(spellings, key=lambda key: (len(key) if numeric else 0, key))
-    positions = {value: index for index, key in enumerate(keys) for value in spellings[key]}
-    codes = np.array([positions.get(value, -1) for value in values], np.int64)
-    merged = [value for key in keys if len(spellings[key]) > 1 for value in spellings[key]]
-    return [spellings[key][0] for key in keys], codes[coded.indices.to_numpy()], merged
+    names, codes, merged = Spellings.of(coded.dictionary.to_pylist())
+    return names, codes[coded.indices.to_numpy()], merged
+
+
+def _place(path: Path, lines: np.ndarray | None, noun: str, row: int) -> str:
+    return f"{path}, {noun} {row + 1 if lines is None else lines[row]}"
 
 
 @dataclass
@@ -63,6 +58,8 @@ class Table:
     index_columns: int = 0  # So many came from a data frame's index, and have no position.
     noun: str = "node"  # Messages call the subject of a row this.
 
+    categorical: tuple[str, ...] = ()  # A data frame has declared these columns to be so.
+
     def __len__(self) -> int:
         return len(self.columns[0])
 
@@ -74,9 +71,24 @@ class Table:
     def note(self, text: str) -> None:
         self.notes.append(f"{self.path.name}: {text}")
 
-    def place(self, row: int) -> str:
-        where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        return f"{self.path}, {where}"
+    @property
+    def place(self) -> Callable[[int], str]:
+        """This function says where a row stands. It does not keep the cells alive."""
+        return partial(_place, self.path, self.lines, "line" if self.separator else "row")
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return these rows, which keep their places in messages."""
+        lines = np.arange(1, len(self) + 1) if self.lines is None else self.lines
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, names=[*self.names], columns=columns, lines=lines[rows])
+
+    def samples(self, positions: Sequence[int]) -> str:
+        """Show the first columns with a few of their values, each on a line of its own."""
+        shown = [
+            f"\n  {self.title(k)}: {listed([str(z) for z in self.columns[k][:3].to_pylist()])}"
+            for k in positions[:_SHOWN_COLUMNS]
+        ]
+        return "".join(shown) + ("\n  ..." if len(positions) > _SHOWN_COLUMNS else "")
 
     def title(self, position: int) -> str:
         name = self.names[position]

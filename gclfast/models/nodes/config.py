@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
 from gclfast.errors import InputError, option, require_integer
+from gclfast.features.preprocessing import LEVELS, LEVELS_HELP, TEXT_MODEL_HELP, Preprocessing
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.named import NAMED_LOSSES, NamedLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
@@ -113,6 +114,8 @@ class NodeConfig:
         None, "loss", "{choices}: a published loss, in place of the two terms", choices=NAMED_LOSSES
     )
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
+    preprocess: str = setting("tables", "encoder", LEVELS_HELP, choices=LEVELS)
+    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP)
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -137,6 +140,10 @@ class NodeConfig:
     def readout_blocks(self) -> int:
         """The embedding has this many times `width` columns."""
         return 1 + ("own" in self.readout) + ("hidden" in self.readout) * (self.layers - 1)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.preprocess, self.text_model)
 
     @property
     def embedding_width(self) -> int:

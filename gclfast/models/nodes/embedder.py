@@ -177,8 +177,8 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
     def control(self, name: str, data: Graph) -> Matrix:
         if name == "raw_features":
-            return prepared(data).features
-        return smoothed_features(data, self.backend, self.config.seed)
+            return prepared(data, self.config.preprocessing).features
+        return smoothed_features(data, self.backend, self.config.seed, self.config.text_model)
 
     def describe(self, data: Graph, embeddings: np.ndarray) -> Description:
         config, remarks = self.config, []
@@ -191,6 +191,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         metrics: Json = {"precision": config.precision, "ranks": self.ranks.count, "subset": subset}
         if self.ranks.group is not None and config.epochs:
             metrics["sent_mb_per_epoch"] = self.sent_bytes_per_epoch / 1e6
+        remarks += self.schema.notes
         return Description(self._part_names.get("loss", config.method), remarks, metrics)
 
     def for_this_machine(self) -> "tuple[NodeEmbedder, list[str]]":
@@ -234,7 +235,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
     def _fitted_features(self, graph: Graph) -> Features:
         any_unit = self.config.feature_scaling != "none"
-        return Features.fit(graph, scale_arrays=self.preset != "paper", any_unit=any_unit)
+        return Features.fit(graph, self.config.preprocessing, any_unit=any_unit)
 
     def _prepared(self, graph: Graph, schema: Features) -> PreparedGraph:
         return schema.prepare(graph, self.config.seed if self._is_spectral(schema) else None)

@@ -40,7 +40,7 @@ class NodeEncoder(nn.Module, ABC):
     def prepare(self, backend: Backend, graph: PreparedGraph) -> None:
         """Measure what training needs of its graph, and move to the device."""
         if self.scaling is not None:
-            self.scaling.fit(graph.features)
+            self.scaling.fit(graph)
         self.to(backend.device)
 
     def features(self, backend: Backend, matrix: Matrix) -> FeatureMatrix:

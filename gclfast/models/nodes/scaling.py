@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from gclfast.backend.operands import CenteredFeatures, FeatureMatrix
 from gclfast.backend.protocol import Backend
 from gclfast.data.scaling import Scaling, fitted_scaling
+from gclfast.features.prepared import PreparedGraph
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Matrix
 
@@ -27,8 +28,14 @@ class FeatureScaling(nn.Module):
         self.register_buffer("mean", torch.zeros(feature_count, dtype=torch.float32))
         self.register_buffer("scale", torch.ones(feature_count, dtype=torch.float32))
 
-    def fit(self, matrix: Matrix) -> None:
-        """Measure the columns. A constant one gets a scale of 0."""
+    def fit(self, graph: PreparedGraph) -> None:
+        self._measure(graph.features)
+        if graph.is_weighed is not None:
+            kept = torch.from_numpy(graph.is_weighed)
+            self.mean[kept], self.scale[kept] = 0, 1
+
+    def _measure(self, matrix: Matrix) -> None:
+        """A constant column gets a scale of 0."""
         n, count = matrix.shape
         if not isinstance(matrix, np.ndarray):
             columns = matrix.indices
@@ -65,7 +72,7 @@ class UnitRows(FeatureScaling):
         super().__init__(feature_count)
         self.columns = feature_count + 1
 
-    def fit(self, matrix: Matrix) -> None:
+    def _measure(self, matrix: Matrix) -> None:
         rows = matrix[sampled_rows(matrix.shape[0], _FITTED_ROWS)]
         scaling, rarity = fitted_scaling(rows), (1 + rows.shape[0]) / (1 + (rows != 0).sum(0))
         self.mean.copy_(torch.tensor(scaling.center, device="cpu"))

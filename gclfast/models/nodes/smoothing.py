@@ -8,6 +8,7 @@ from gclfast.backend.operands import Adjacency
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Graph
 from gclfast.features.nodes import Features
+from gclfast.features.preprocessing import Preprocessing
 from gclfast.models.nodes.components import feature_axes
 from gclfast.models.nodes.scaling import UnitRows
 from gclfast.ops.buffers import by_slices_
@@ -30,13 +31,17 @@ def smooth_(adjacency: Adjacency, rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def smoothed_features(data: Graph, backend: Backend, seed: int = 0) -> np.ndarray:
+def smoothed_features(
+    data: Graph, backend: Backend, seed: int = 0, text_model: str | None = None
+) -> np.ndarray:
     """Return the features' principal components, smoothed, or else the spectral features."""
-    graph = Features.fit(data, scale_arrays=True).prepare(data, spectral_seed=seed)
+    graph = Features.fit(data, Preprocessing("all", text_model), any_unit=True).prepare(
+        data, spectral_seed=seed
+    )
     with without_autocast(backend.device):
         if graph.has_features:
             scaling = UnitRows(graph.feature_count)
-            scaling.fit(graph.features)
+            scaling.fit(graph)
             features = scaling.features(backend, graph.features)
             rows = features.project(feature_axes(features, scaling.columns, seed, backend.device))
             rows -= rows.mean(0)

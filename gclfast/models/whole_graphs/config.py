@@ -6,6 +6,7 @@ from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
 from gclfast.errors import InputError, option, require_choice
 from gclfast.features.collection import SOURCES
+from gclfast.features.preprocessing import LEVELS, LEVELS_HELP, TEXT_MODEL_HELP, Preprocessing
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
 from gclfast.models.settings import check_settings, setting
@@ -134,6 +135,8 @@ class GraphConfig:
     pattern_contrast: float = setting(
         0.0, "loss", "weight of an InfoNCE term between the encoder's output and the pattern counts"
     )
+    preprocess: str = setting("tables", "encoder", LEVELS_HELP, choices=LEVELS)
+    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP)
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -169,6 +172,10 @@ class GraphConfig:
                 raise InputError(
                     f"{option(name)} applies only with {option('readout', other)}. Leave it out."
                 )
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.preprocess, self.text_model)
 
     @property
     def embedding_width(self) -> int:

@@ -13,7 +13,7 @@ def control_rows(
     control: str, collection: Collection, config: GraphConfig, backend: Backend
 ) -> np.ndarray:
     """`control` is "raw_features" or "patterns"."""
-    encoding = Encoding.fitted(collection, config.node_features)
+    encoding = Encoding.fitted(collection, config.node_features, config.preprocessing)
     if control == "raw_features":
         return encoding.summed_features(collection)
     return pattern_components(Inputs(collection, encoding, backend.native), config.seed).numpy()

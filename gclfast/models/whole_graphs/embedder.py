@@ -103,11 +103,13 @@ class GraphEmbedder(Embedder[GraphConfig, GinEncoder]):
         return encoder
 
     def require_memory(self, data: Collection) -> float:
-        encoding = Encoding.fitted(data, self.config.node_features)
+        encoding = Encoding.fitted(data, self.config.node_features, self.config.preprocessing)
         return require_memory_to_fit(data, encoding, self.config, self.backend)
 
     def weight_bytes(self, data: Collection) -> int:
-        return weight_bytes(Encoding.fitted(data, self.config.node_features), self.config)
+        return weight_bytes(
+            Encoding.fitted(data, self.config.node_features, self.config.preprocessing), self.config
+        )
 
     def control(self, name: str, data: Collection) -> Matrix:
         return control_rows(name, data, self.config, self.backend)
@@ -196,7 +198,7 @@ class GraphEmbedder(Embedder[GraphConfig, GinEncoder]):
         resume: Progress | None,
     ) -> Callable[[], Tensor]:
         """Return a function that embeds these graphs, and reuses what the fit has counted."""
-        encoding = Encoding.fitted(collection, self.config.node_features)
+        encoding = Encoding.fitted(collection, self.config.node_features, self.config.preprocessing)
         if self.checks_memory:
             require_memory_to_fit(collection, encoding, self.config, self.backend)
         trainer = GraphTrainer(Viewer(collection, encoding, self.config, self.backend), self.config)

@@ -1,7 +1,7 @@
 """What an answer is. The rest of the package only loops over these."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from gclfast.data.items import Items
 from gclfast.models.embedder import AnyEmbedder
@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from gclfast.answers.embeddings import Embeddings
+
+
+class AnswerOptions(NamedTuple):
+    top: int = 10
+    link_side: str = "source"
 
 
 class Answer(ABC):
@@ -24,7 +29,9 @@ class Answer(ABC):
         """Refuse, before training, data that has no such answer."""
 
     @abstractmethod
-    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+    def find(
+        self, embeddings: "Embeddings", model: AnyEmbedder, options: AnswerOptions
+    ) -> "DataFrame":
         """Return the table. Its `attrs` say how good it is, and go into the metrics."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer
+from gclfast.pipeline.answers.base import Answer, AnswerOptions
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 class CommunitiesAnswer(Answer):
     file = "communities.csv"
 
-    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+    def find(
+        self, embeddings: "Embeddings", model: AnyEmbedder, options: AnswerOptions
+    ) -> "DataFrame":
         communities = embeddings.communities()
         frame = communities.reset_index()
         if embeddings.items.names is not None:

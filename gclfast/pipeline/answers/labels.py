@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gclfast.answers.labels import given_labels, require_learnable
 from gclfast.data.items import Items
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer
+from gclfast.pipeline.answers.base import Answer, AnswerOptions
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ class LabelsAnswer(Answer):
         if model.predictor is None or len(given_labels(items)[0]):
             require_learnable(items)
 
-    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
+    def find(
+        self, embeddings: "Embeddings", model: AnyEmbedder, options: AnswerOptions
+    ) -> "DataFrame":
         # The model keeps what it has learned, so that it can label new data.
         model.predictor = embeddings.predictor
         return embeddings.predict_labels().reset_index()

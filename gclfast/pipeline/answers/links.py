@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer, search_remark
+from gclfast.pipeline.answers.base import Answer, AnswerOptions, search_remark
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -23,8 +23,10 @@ class LinksAnswer(Answer):
                 "Links join the nodes of one graph, and these are whole graphs. Drop links."
             )
 
-    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
-        return embeddings.suggest_links(top)
+    def find(
+        self, embeddings: "Embeddings", model: AnyEmbedder, options: AnswerOptions
+    ) -> "DataFrame":
+        return embeddings.suggest_links(options.top, side=options.link_side)
 
     def remark(self, facts: Json, metrics: Json) -> str:
         return search_remark(facts)

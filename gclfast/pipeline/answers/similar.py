@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer, search_remark
+from gclfast.pipeline.answers.base import Answer, AnswerOptions, search_remark
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 class SimilarAnswer(Answer):
     file, is_top_list = "similar.csv", True
 
-    def find(self, embeddings: "Embeddings", model: AnyEmbedder, top: int) -> "DataFrame":
-        return embeddings.similar(k=top)
+    def find(
+        self, embeddings: "Embeddings", model: AnyEmbedder, options: AnswerOptions
+    ) -> "DataFrame":
+        return embeddings.similar(k=options.top)
 
     def remark(self, facts: Json, metrics: Json) -> str:
         return search_remark(facts)

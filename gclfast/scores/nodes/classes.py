@@ -95,7 +95,7 @@ class NodeClasses(Task[Graph, NodeConfig]):
         config, device = self.config, self.backend.device
         split = max(self._splits, key=lambda split: len(split.train))
         on_cpu, classes = device.type == "cpu", len(np.unique(self._labels[split.train]))
-        graph = prepared(data)
+        graph = prepared(data, config.preprocessing)
         # The raw features are probed too. The size of a sparse matrix counts its entries.
         width, features = config.embedding_width, graph.features.size // data.node_count
         _require_few_classes(self._labels, split, max(width, features), on_cpu)

@@ -67,6 +67,9 @@ def watch(
 
     model = NodeEmbedder(**asdict(config))
     model.warns = False  # Some figures are of a collapse.
-    look(Epoch(0, 0.0, 0.0), NodeTrainer(prepared(graph), config, model.backend))
+    look(
+        Epoch(0, 0.0, 0.0),
+        NodeTrainer(prepared(graph, config.preprocessing), config, model.backend),
+    )
     model.fit(graph, callback=look)
     return dict(series)

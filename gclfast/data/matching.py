@@ -1,12 +1,13 @@
-"""Finds the columns that a model was trained on, in any table. It does not load pyarrow."""
+"""Finds the columns that a model was trained on, in any table."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from gclfast.data.schema import Schema
+from gclfast.data.words import name_key
 from gclfast.errors import InputError, option
-from gclfast.files.vocabulary import counted, listed, name_key
+from gclfast.runtime.wording import counted, listed
 
 
 def by_name(wanted: Sequence[str], names: Sequence[str], subject: object) -> list[int]:

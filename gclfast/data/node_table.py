@@ -1,66 +1,33 @@
 """Holds the columns that describe a graph's nodes, as they were given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
+from gclfast.data.column import Column
+from gclfast.data.kinds import kind_of
+from gclfast.data.kinds.base import ColumnKind
 from gclfast.data.matrices import (
     as_array,
     by_index,
     checked_features,
     dense,
-    one_hot,
     side_by_side,
 )
 from gclfast.data.scaling import fitted_scaling
 from gclfast.errors import InputError
 from gclfast.runtime.arrays import column_names, is_pandas
 from gclfast.runtime.typing import Matrix
+from gclfast.runtime.wording import counted, listed
 
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """One column of a table. It holds numbers, or else text with each distinct cell stored once.
-
-    Attributes:
-        values: The numbers, with NaN for a gap; or each cell's place in `words`, with -1 for a gap.
-        words: The distinct cells, if the column holds text or categories.
-        categorical: Whether the user has said that it holds categories.
-        position: Its place in the table that it came from.
-        fault: The message of the error to raise if a model cannot use the column.
-    """
-
-    name: str
-    values: np.ndarray
-    words: tuple[str, ...] | None = None
-    categorical: bool = False
-    position: int = 0
-    fault: str | None = None
-
-    @property
-    def is_empty(self) -> bool:
-        if self.words is not None:
-            return not self.words
-        return self.fault is None and bool(np.isnan(self.values).all())
-
-    @property
-    def width(self) -> int:
-        return len(self.words or ()) if self.categorical else 1
-
-    def as_matrix(self) -> Matrix:
-        return one_hot(self.values, self.width) if self.categorical else self.values[:, None]
-
-
-def require_usable(columns: Sequence[Column]) -> None:
-    """Raise the first column's fault, and name the others that have one."""
-    if faulty := [column for column in columns if column.fault is not None]:
-        first, *others = faulty
-        texts = ", ".join(repr(column.name[:60]) for column in others[:6] if column.words)
-        raise InputError(f"{first.fault} There is also text in {texts}." if texts else first.fault)
+# A run prepares one graph several times, so encoded text is kept as long as its column lives.
+_ENCODED: WeakKeyDictionary[Column, dict[ColumnKind, Matrix]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,11 +67,39 @@ class NodeTable:
             len(self.values[0].values) if isinstance(self.values, tuple) else self.values.shape[0]
         )
 
+    @cached_property
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        """These say how a model that is trained on this table takes each column."""
+        return tuple(map(kind_of, self.columns))
+
     @property
     def width(self) -> int:
         if isinstance(self.values, tuple):
-            return sum(column.width for column in self.values)
+            return sum(kind.width for kind in self.kinds)
         return self.values.shape[1]
+
+    def kind_notes(self) -> list[str]:
+        """Say how each column is taken. Those of one kind and width share a line."""
+        groups: dict[str, list[str]] = {}
+        for column, kind in zip(self.columns, self.kinds, strict=True):
+            size = f" ({counted(kind.width, 'feature')})" if kind.width > 1 else ""
+            groups.setdefault(kind.noun + size, []).append(column.name)
+        return [
+            f"{'column' if len(names) == 1 else 'each of'} {listed(names, 12)} holds {noun}"
+            for noun, names in groups.items()
+        ]
+
+    def for_nodes(self, rows: np.ndarray) -> "NodeTable":
+        """Return the table in which each node has this row. The kinds are not fitted again."""
+        table = replace(self, rows=rows)
+        if "kinds" in vars(self):
+            vars(table)["kinds"] = self.kinds
+        return table
+
+    def take(self, nodes: np.ndarray) -> "NodeTable":
+        """Return the columns with a row for each of these nodes, which all must have one."""
+        rows = nodes if self.rows is None else self.rows[nodes]
+        return NodeTable(tuple(column.take(rows) for column in self.columns))
 
     def by_node(self, matrix: Matrix) -> Matrix:
         """Put a matrix with the table's rows in the nodes' order. A node without a row gets 0."""
@@ -123,10 +118,9 @@ class NodeTable:
         """The unscaled features of each node. A gap has the value that scaling would turn to 0."""
         if self.rows is None and not isinstance(self.values, tuple):
             return self.values
-        require_usable(self.columns)
         given = self.values
         if isinstance(given, tuple):
-            given = side_by_side([column.as_matrix() for column in given])
+            given = encoded(self.kinds, given)
         matrix, center = self.by_node(given), np.array(fitted_scaling(given).center)
         absent = np.zeros(matrix.shape[0], bool) if self.rows is None else self.rows < 0
         if isinstance(matrix, np.ndarray):
@@ -136,16 +130,26 @@ class NodeTable:
         return checked_features(matrix + blanks)
 
 
+def encoded(kinds: Sequence[ColumnKind], columns: Sequence[Column]) -> Matrix:
+    """Return the unscaled features of these columns, side by side."""
+    blocks = []
+    for kind, column in zip(kinds, columns, strict=True):
+        kept = {} if kind.weight is None else _ENCODED.setdefault(column, {})
+        if kind not in kept:
+            kept[kind] = kind.encode(column)
+        blocks.append(kept[kind])
+    return side_by_side(blocks)
+
+
+def _cell_text(cell: object) -> str:
+    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell).strip()
+
+
 def _frame_column(name: str, cells: Any, position: int) -> Column:
-    try:
-        values = dense(as_array("features", cells)).astype(np.float64)
-    except InputError as error:
-        codes, words = cells.map(str, na_action="ignore").factorize()
-        return Column(name, codes, tuple(words), position=position, fault=str(error))
-    fault = None
-    if len(rows := np.flatnonzero(~np.isfinite(values))):
-        fault = (
-            f"The features of node {rows[0]} hold NaN or infinity in the column {name!r}. Replace "
-            "such values."
-        )
-    return Column(name, values, position=position, fault=fault)
+    declared = "categories" if cells.dtype == "category" else None
+    if declared is None:
+        with suppress(InputError):
+            values = dense(as_array("features", cells)).astype(np.float64)
+            return Column(name, values, position=position)
+    codes, words = cells.astype(object).map(_cell_text, na_action="ignore").factorize()
+    return Column(name, codes, tuple(words), declared, position)

@@ -1,29 +1,30 @@
 """Finds the labels, the split and the names of whole graphs, in whichever table has them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
 from gclfast.data.collection import Collection
+from gclfast.data.words import name_key
 from gclfast.errors import InputError, option
 from gclfast.files import ids as joining
 from gclfast.files.labels import LabelSource, label_source, read_labels
-from gclfast.files.options import ReadOptions
-from gclfast.files.splits import NO_SPLIT, SplitSource, split_position
+from gclfast.files.options import NO_COLUMN, ReadOptions
+from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.tables.table import Table, positions_in
-from gclfast.files.vocabulary import (
-    GRAPH_NAMES,
-    SMILES_NAMES,
-    first_named,
-    label_position,
-    listed,
-    name_key,
-)
+from gclfast.files.vocabulary import GRAPH_NAMES, SMILES_NAMES, first_named, label_position
+from gclfast.runtime.wording import listed
 
-# A table says something about graphs: each of its rows has one's id, from this column.
-About = tuple[Table, pa.Array, int | None]
+
+class GraphRows(NamedTuple):
+    """A table in which each row belongs to a graph."""
+
+    table: Table
+    graphs: pa.Array  # These are the ids of the rows' graphs.
+    position: int | None  # They come from this column.
 
 
 def _is_per_graph(table: Table, graphs: pa.Array, position: int) -> bool:
@@ -50,9 +51,11 @@ def graph_columns(
     return found
 
 
-def labels_table(table: Table, about: list[About], ids: pa.Array, choices: ReadOptions) -> About:
+def labels_table(
+    table: Table, tables: list[GraphRows], ids: pa.Array, choices: ReadOptions
+) -> GraphRows:
     """Its ids are in a column that is named like the graphs' own, or else in the likeliest."""
-    names = [own.names[k] for own, _, k in about if own.named and k is not None]
+    names = [own.names[k] for own, _, k in tables if own.named and k is not None]
     names += [choices.id_column] if choices.id_column and not choices.graph_column else []
     found = (table.by_name(name) for name in names if table.named and name)
     position = next((k for k in found if k is not None), first_named(table.names, GRAPH_NAMES))
@@ -68,33 +71,33 @@ def labels_table(table: Table, about: list[About], ids: pa.Array, choices: ReadO
     joining.require_overlap(what, own, ids, "graph")
     joining.require_same_numbering(what, own, ids, "graph", "remove the row that matches none")
     table.note(f"ids from {table.title(position)}")
-    return table, own, position
+    return GraphRows(table, own, position)
 
 
 def find_labels(
-    about: list[About], choices: ReadOptions, has_file: bool, training: bool
+    tables: list[GraphRows], choices: ReadOptions, has_file: bool, training: bool
 ) -> LabelSource | None:
     """Only training guesses a column, since new labels would displace a model's predictor."""
     if has_file:
-        return label_source(*about[0], choices)
+        return label_source(*tables[0], choices)
     wanted = choices.label_column
     if wanted is None and not training:
         return None
-    for table, ids, position in about:
+    for table, ids, position in tables:
         # Among edges, such names as `target` and `label` mean something else.
-        of_edges = choices.graph_column and table is about[-1][0]
+        of_edges = choices.graph_column and table is tables[-1].table
         label = table.find(wanted) if wanted else None if of_edges else label_position(table.names)
-        if label is not None and (len(about) == 1 or _is_per_graph(table, ids, label)):
+        if label is not None and (len(tables) == 1 or _is_per_graph(table, ids, label)):
             chosen = replace(choices, label_column=str(wanted or table.names[label]))
             return label_source(table, ids, position, chosen)
     if wanted is not None:
-        names = [*dict.fromkeys(name for table, *_ in about for name in table.names)]
+        names = [*dict.fromkeys(name for table, *_ in tables for name in table.names)]
         raise InputError(
             f"{option('label_column')}: no column {wanted!r} has one value for each graph. The "
             f"columns are {listed(names, 12) or 'in no table'}."
         )
-    if choices.smiles_column and len(about[0][0].names) > 1 + (about[0][2] is not None):
-        about[0][0].note(f"no labels are read; {option('label_column')} names their column")
+    if choices.smiles_column and len(tables[0].table.names) > 1 + (tables[0].position is not None):
+        tables[0].table.note(f"no labels are read; {option('label_column')} names their column")
     return None
 
 
@@ -107,13 +110,13 @@ def _mostly_varies(table: Table, graphs: pa.Array, position: int) -> bool:
 
 
 def find_splits(
-    about: list[About], labels: LabelSource | None, choices: ReadOptions
+    tables: list[GraphRows], labels: LabelSource | None, choices: ReadOptions
 ) -> list[SplitSource]:
     """Return each table's column of a split. The first counts, and none is a feature."""
     found, given = list[SplitSource](), choices.split_column
-    if given == NO_SPLIT:
+    if given == NO_COLUMN:
         return found
-    for table, ids, _ in about:
+    for table, ids, _ in tables:
         # A position means a column of the first table alone.
         position = split_position(table, given if not found else None)
         if found and position is None and found[0].table.named and table.named:
@@ -132,7 +135,7 @@ def find_splits(
 def with_labels(
     collection: Collection, source: LabelSource, ids: pa.Array, choices: ReadOptions
 ) -> Collection:
-    source.table.noun = "graph"
+    source.table.noun = "molecule" if choices.smiles_column else "graph"
     found = read_labels(source, ids, choices.label_kind, both=False)
     if found.targets is not None:
         return replace(collection, labels=None, class_names=None, targets=found.targets)
@@ -140,9 +143,9 @@ def with_labels(
 
 
 def graph_names(
-    about: list[About], ids: pa.Array, choices: ReadOptions, given: ReadOptions
+    tables: list[GraphRows], ids: pa.Array, choices: ReadOptions, given: ReadOptions
 ) -> np.ndarray | None:
-    for table, own, _ in about if choices.name_column else ():
+    for table, own, _ in tables if choices.name_column else ():
         if (position := table.find(choices.name_column or "")) is not None:
             table.note(f"names from {table.title(position)}")
             names = table.text(position).take(pc.index_in(ids, value_set=own))

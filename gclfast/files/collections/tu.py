@@ -6,13 +6,13 @@ import numpy as np
 
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, offsets_of
-from gclfast.errors import InputError
+from gclfast.errors import InputError, option
 from gclfast.files.tables.archive import Archive
-from gclfast.files.vocabulary import listed
+from gclfast.runtime.wording import listed
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 _EDGES, _INDICATOR = "_A.txt", "_graph_indicator.txt"
-_UNUSED = ("_edge_labels.txt", "_edge_attributes.txt", "_graph_attributes.txt")
+_UNUSED, _TARGETS = ("_edge_labels.txt", "_edge_attributes.txt"), "_graph_attributes.txt"
 
 
 def _prefix(archive: Archive) -> str:
@@ -64,8 +64,22 @@ def _edges(archive: Archive, prefix: str, ids: np.ndarray, owners: np.ndarray) -
     return edges
 
 
-def read_tu(path: Path, label_kind: str | None = None) -> Collection:
-    """Read a folder, or a zip in place."""
+def _target(attributes: np.ndarray | None, column: str | None, stem: str) -> np.ndarray | None:
+    """Return the named column of the graphs' attributes, or else the only one."""
+    width = 0 if attributes is None else attributes.shape[1]
+    number = str(width) if column == "last" else column or "1"
+    if column is not None and not (number.isdecimal() and 1 <= int(number) <= width):
+        raise InputError(
+            f"{option('label_column')} names a column of {stem}{_TARGETS} by its position, and "
+            f"there are {width}. Correct it, or leave it out."
+        )
+    if attributes is None or (column is None and width > 1):
+        return None
+    return attributes[:, int(number) - 1]
+
+
+def read_tu(path: Path, label_kind: str | None = None, column: str | None = None) -> Collection:
+    """Read a folder, or a zip in place. `column` makes one of the graphs' attributes the labels."""
     archive = Archive(path)
     prefix = _prefix(archive)
     stem = PurePosixPath(prefix).name
@@ -74,7 +88,7 @@ def read_tu(path: Path, label_kind: str | None = None) -> Collection:
     def optional(suffix: str, dtype: type[np.number], noun: str, count: int) -> np.ndarray | None:
         if prefix + suffix not in archive.names:
             return None
-        values = archive.table(prefix + suffix, dtype, 1 if noun == "graphs" else None)
+        values = archive.table(prefix + suffix, dtype, 1 if suffix == "_graph_labels.txt" else None)
         reason = f"{stem}{_INDICATOR} has {count:,} {noun}"
         archive.require_rows(prefix + suffix, len(values), count, reason)
         return values
@@ -82,9 +96,14 @@ def read_tu(path: Path, label_kind: str | None = None) -> Collection:
     node_labels = optional("_node_labels.txt", np.int64, "nodes", len(owners))
     attributes = optional("_node_attributes.txt", np.float64, "nodes", len(owners))
     graph_labels = optional("_graph_labels.txt", np.float64, "graphs", len(ids))
+    wanted = column is not None or graph_labels is None
+    given = optional(_TARGETS, np.float64, "graphs", len(ids)) if wanted else None
+    if (targets := _target(given, column, stem)) is not None:
+        graph_labels, label_kind = targets[:, None], label_kind or "numbers"
+    unused = _UNUSED if targets is not None else (*_UNUSED, _TARGETS)
     edges = _edges(archive, prefix, ids, owners)
     # These are not used, but only their length can show that the list of edges is cut short.
-    for name in sorted({prefix + suffix for suffix in _UNUSED[:2]} & set(archive.names)):
+    for name in sorted({prefix + suffix for suffix in _UNUSED} & set(archive.names)):
         rows, count = sum(len(block.lines) for block in archive.blocks(name)), edges.shape[1]
         archive.require_rows(name, rows, count, f"{stem}{_EDGES} has {count:,} edges")
 
@@ -108,7 +127,11 @@ def read_tu(path: Path, label_kind: str | None = None) -> Collection:
     }
     parts = ", ".join(name for name in found if found[name]) or "edges alone"
     notes = [f"{stem}: {len(ids):,} graphs, with {parts}"]
-    notes += [f"{stem}{suffix}: not used" for suffix in _UNUSED if prefix + suffix in archive.names]
+    notes += [f"{stem}{suffix}: not used" for suffix in unused if prefix + suffix in archive.names]
+    if given is not None and targets is None and labels is None:
+        notes.append(
+            f"{option('label_column')} makes one of its {given.shape[1]} columns the labels"
+        )
     sizes = np.bincount(owners)
     offsets = offsets_of(sizes)
     if (bare := sizes[np.searchsorted(offsets, edges.max(), side="right") :]).max(initial=0) > 1:

@@ -1,0 +1,1 @@
+"""Reads the three forms of a collection: tables of edges, molecules and TU files."""
