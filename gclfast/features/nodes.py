@@ -87,7 +87,7 @@ class Features(Schema):
             return fitted
         unit = float(np.median(weights))
         if thorough:
-            power = damping_power(weights, graph.node_count)
+            power = damping_power(fitted._edges(graph.edges).adjacency)
             return replace(fitted, weight_unit=unit, weight_power=power)
         scales = graph.schema is not None or units.is_odd_weight(unit)
         return replace(fitted, weight_unit=unit) if scales else fitted
@@ -182,7 +182,7 @@ class Features(Schema):
         if unit is None and self.center is not None and len(weights := edges.pair_weights()):
             # The training graph had no weights, so each of its edges was a typical one.
             unit = float(np.median(weights))
-            power = damping_power(weights, edges.node_count) if self.adds_repeats else 1.0
+            power = damping_power(edges.adjacency) if self.adds_repeats else 1.0
         largest = 1 if edges.weights is None else np.nanmax(np.abs(edges.weights), initial=0)
         if unit and largest / _WIDEST_RANGE > unit:
             raise InputError("The edges' weights span over 30 orders of magnitude. Use logarithms.")

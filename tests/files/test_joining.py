@@ -6,7 +6,7 @@ import pytest
 from gclfast import GclfastError, read_graph
 from gclfast.features.nodes import Features, prepared
 from gclfast.features.preprocessing import Preprocessing
-from support.samples import as_text, assert_same_graph, community_rows, dense, put
+from support.samples import as_text, dense, put
 
 
 @pytest.fixture(autouse=True)

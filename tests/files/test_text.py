@@ -196,7 +196,7 @@ def test_a_doubt_names_the_flag_that_settles_it(text, flag, form, edges):
         ("from,to\né,ü\nö,".encode() + b"\xe9\n", "(?i)line 3 is not valid UTF-8"),
         ("0,1,0,0,1\n0,0,1,0,0\n0,1,0,1,0\n0,0,1,0,1\n1,0,0,1,0\n", "adjacency matrix"),
         ("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 0\n", "transposed"),
-        ("id,buyer,seller\n1,5,6\n2,6,7\n", "--source-column"),
+        ("id,ewe,ram\n1,5,6\n2,6,7\n", "--source-column"),
         (gzip.compress(b"1,2\n" * 99)[:-9], "damaged gzip"),
         (pickle.dumps([(1, 2)]), "pickle"),
         (b"PK\x03\x04 and so on", "workbook"),
@@ -257,7 +257,7 @@ def test_three_digits_after_a_mark_need_the_flag(mark, other):
         (["1,5", "2.5", "3"], ";", "decimal comma"),
         (["1", "inf", "3"], ";", "line 3: 'inf' .* infinite"),
         (["1", "1e999", "3"], ";", "infinite"),
-        (["1", "2", "3 kg"], ";", "line 4: '3 kg' .* Correct the cell"),
+        (["1", "2", "3 kg"], ";", "line 4: '3 kg' .* Correct it"),
         (["1,5", "2,5", "3,5"], ",", "has 2 cells, but the rows below it have 3"),
     ],
 )

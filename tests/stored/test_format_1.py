@@ -164,7 +164,9 @@ def test_a_seeded_run_of_the_papers_models_is_unchanged(name, monkeypatch):
         monkeypatch.setattr("gclfast.backend.terms.BATCH_NORM_EPSILON", 0.0)
     model, *data = cases.paper_runs()[name]
     if name == "files":  # The run was recorded when a column `weight` counted only if named.
-        data = [gclfast.read_graph("edges.csv", "nodes.csv", label_column="team", weight_column="none")]
+        data = [
+            gclfast.read_graph("edges.csv", "nodes.csv", label_column="team", weight_column="none")
+        ]
     tolerances = (2e-3, 0.05) if name.startswith("collection") else (3e-4, 0.02)
     assert_same_result(
         cases.result_of(model.fit(*data), *data), NUMBERS["paper"][name], *tolerances

@@ -100,7 +100,9 @@ class Quantities(ColumnKind):
             units = Counter({"": units[""]})
         elif len(units) == 2 and "" in units:
             units.update({max(units): units.pop("")})
-        strays = [word for word, each in parsed.items() if not each or each.unit not in {*units, ""}]
+        strays = [
+            word for word, each in parsed.items() if not each or each.unit not in {*units, ""}
+        ]
         rows = column.counts.sum()
         if declared and not units:
             raise InputError(f"{column.named_in('number_columns')}: that column has no number.")
