@@ -280,6 +280,10 @@ def learn(
     rows, y = given_labels(items)
     labelled, labels = _labelled_rows(items)
     tested, truth = (z[_are_tested(labelled, items)] for z in (labelled, labels))
+    if items.fold_groups is not None:
+        # The label of a test graph that equals a given one could be looked up.
+        unseen = ~np.isin(items.fold_groups[tested], items.fold_groups[rows])
+        tested, truth = tested[unseen], truth[unseen]
     groups, classes, plan = groups_of(items.fold_groups, rows), None, _Plan(0, _RIDGE_PENALTIES)
     if items.targets is None:
         codes, y = np.unique(y, return_inverse=True)

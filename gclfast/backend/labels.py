@@ -23,6 +23,8 @@ def in_order_of(caller: str, name: str, values: Any, axis: str, labels: Any, own
     if len(own) != len(labels) or own.equals(labels):
         return values
     own, labels = own.to_flat_index(), labels.to_flat_index()
+    if not own.isin(labels).any():
+        own, labels = own.map(str), labels.map(str)  # A file may give one side its ids as text.
     shared = own.isin(labels)
     if not shared.any():
         return values  # Unrelated labels say nothing against the order.

@@ -20,6 +20,8 @@ def checkpointed(checkpoints: Checkpoints | None, seed: int) -> Iterator[None]:
             raise
         folder = checkpoints.folder.path
         remedy = f"{folder} has a checkpoint: add --resume to this command to go on."
+        if checkpoints.folder.earlier is not None:
+            remedy += f" The earlier results are in {checkpoints.folder.earlier}."
         raise KeyboardInterrupt(remedy) from None
     except DivergedError:
         if not checkpoints.resume:

@@ -25,7 +25,7 @@ from gclfast.files.labels import read_labels
 from gclfast.files.nodes import FeatureRows, NodeFiles
 from gclfast.files.options import TABLES, Choices, TextFormat, formats_by_table
 from gclfast.files.sources import Source
-from gclfast.files.splits import read_split
+from gclfast.files.splits import NO_SPLIT, read_split
 from gclfast.files.table import TEXT, positions_in
 from gclfast.files.vocabulary import counted, listed
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -156,7 +156,7 @@ def read_graph(
             "read_graph takes features from a table, and would ignore the nodes' vectors x. Pass "
             "the graph to fit or to Graph.from_networkx, which read them."
         )
-    if given.split_column is not None and files.split is None:
+    if given.split_column not in (None, NO_SPLIT) and files.split is None:
         files.require_column("split_column", given.split_column)
     for keyword in ("id_column", "name_column"):
         if (wanted := getattr(given, keyword)) is not None:

@@ -11,7 +11,7 @@ from gclfast.errors import InputError, option
 from gclfast.files import ids as joining
 from gclfast.files.labels import LabelSource, label_source, read_labels
 from gclfast.files.options import Choices
-from gclfast.files.splits import SplitSource, split_position
+from gclfast.files.splits import NO_SPLIT, SplitSource, split_position
 from gclfast.files.table import Table, positions_in
 from gclfast.files.vocabulary import (
     GRAPH_NAMES,
@@ -111,6 +111,8 @@ def find_splits(
 ) -> list[SplitSource]:
     """Return each table's column of a split. The first counts, and none is a feature."""
     found, given = list[SplitSource](), choices.split_column
+    if given == NO_SPLIT:
+        return found
     for table, ids, _ in about:
         # A position means a column of the first table alone.
         position = split_position(table, given if not found else None)

@@ -1,7 +1,7 @@
 """Finds the features that repeat the labels under another name, which would inflate every score.
 
-A copy agrees with the labels exactly, on all rows that have both. It counts only if shuffled labels
-would hardly ever agree so well with any of the columns.
+A copy agrees with the labels on the rows that have both, but for a few typing errors. It counts
+only if shuffled labels would hardly ever agree so well with any of the columns.
 """
 
 import math
@@ -18,7 +18,7 @@ from gclfast.runtime.typing import Matrix
 _LOG_CHANCE = math.log(1e-3)
 # A rounded copy keeps the ranks nearly whole. A column with a few coarse steps does not.
 _RANK_CORRELATION = 0.99
-_SCREENED_PAIRS = 1000
+_SCREENED_PAIRS, _FEWEST_WITH_ERRORS = 1000, 50
 
 
 class RowLabels(NamedTuple):
@@ -35,13 +35,22 @@ def _log_chance(sizes: np.ndarray) -> float:
     return float(renamings + gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1))
 
 
+def _allowed_errors(rows: int) -> int:
+    return max(rows // 100, 1) if rows >= _FEWEST_WITH_ERRORS else 0
+
+
 def _is_renaming(column: np.ndarray, labels: np.ndarray, limit: float) -> bool:
-    values, codes = np.unique(column, return_inverse=True)
-    _, first, classes, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
-    one_to_one = len(values) == len(sizes) and (codes == codes[first][classes]).all()
-    return bool(one_to_one) and _log_chance(sizes) < limit
+    values, classes = (np.unique(cells, return_inverse=True)[1] for cells in (column, labels))
+    pairs, counts = np.unique(values * len(labels) + classes, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    # A value stands for a class if each is most often found with the other.
+    firsts = (np.unique(side, return_index=True)[1] for side in divmod(pairs[order], len(labels)))
+    sizes = counts[order][np.intersect1d(*firsts)]
+    errors = len(labels) - int(sizes.sum())
+    # Errors must be few beside the smaller classes too, or a rare class would have many copies.
+    if errors > min(_allowed_errors(len(labels)), (sizes.sum() - sizes.max(initial=0)) // 10):
+        return False
+    return _log_chance(sizes) + errors * math.log(len(labels) + 1) < limit
 
 
 def _is_conversion(column: np.ndarray, labels: np.ndarray, limit: float) -> bool:
@@ -51,10 +60,15 @@ def _is_conversion(column: np.ndarray, labels: np.ndarray, limit: float) -> bool
     steps = min(len(np.unique(column)), len(np.unique(labels)))
     if math.log(2) - math.lgamma(steps + 1) >= limit:
         return False
-    correlation = spearmanr(column, labels)[0]
-    rising = column if correlation > 0 else -column
-    monotonic = (np.diff(rising[np.lexsort((rising, labels))]) >= 0).all()
-    return bool(monotonic and abs(correlation) > _RANK_CORRELATION)
+    rising = column if spearmanr(column, labels)[0] > 0 else -column
+    order = np.lexsort((rising, labels))
+    falls = np.flatnonzero(np.diff(rising[order]) < 0)
+    if len(falls) > _allowed_errors(len(labels)):
+        return False
+    sound = np.delete(order, [*falls, *falls + 1])
+    if (np.diff(rising[sound]) < 0).any():
+        return False
+    return bool(spearmanr(rising[sound], labels[sound])[0] > _RANK_CORRELATION)
 
 
 def _marked_class(column: np.ndarray, labels: np.ndarray) -> float | None:
@@ -76,22 +90,25 @@ def _per_item(matrix: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _changes(matrix: Matrix, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return which columns rise, and which fall, from rows[k] to rows[k + 1] for a k in `pairs`."""
+    """Count each column's rises and falls from rows[k] to rows[k + 1], for each k in `pairs`."""
     if not sparse.issparse(matrix):
         pairs = pairs[sampled_rows(len(pairs), _SCREENED_PAIRS)]
     before, after = matrix[rows[pairs]], matrix[rows[pairs + 1]]
     steps = after.astype(np.float64) - before.astype(np.float64)
-    return (steps > 0).sum(axis=0) > 0, (steps < 0).sum(axis=0) > 0
+    return (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
 
 
 def _candidates(matrix: Matrix, rows: np.ndarray, labels: np.ndarray, measured: bool) -> np.ndarray:
     """Rule out nearly all columns at once. The `rows` are sorted by their `labels`."""
-    tied = np.diff(labels) == 0
-    rises, falls = _changes(matrix, rows, np.flatnonzero(tied))
-    possible, fewest_filled = ~(rises | falls), 1
+    tied, errors = np.diff(labels) == 0, _allowed_errors(len(rows))
+    changes = np.add(*_changes(matrix, rows, np.flatnonzero(tied)))
+    possible, sizes = changes <= 2 * errors, np.unique(labels, return_counts=True)[1]
+    fewest_filled: int | np.ndarray = len(sizes) // 2
     if measured:
-        rises, falls = _changes(matrix, rows, np.flatnonzero(~tied))
-        possible, fewest_filled = possible | ~(rises & falls), len(np.unique(labels)) // 2
+        possible |= np.minimum(*_changes(matrix, rows, np.flatnonzero(~tied))) <= errors
+    else:
+        # A one-hot column fills one class exactly, and any other copy all classes but one.
+        fewest_filled = np.where(changes == 0, 1, len(rows) - sizes.max() - errors)
     if sparse.issparse(matrix):
         possible &= (matrix[rows] != 0).sum(axis=0) >= fewest_filled
     return np.flatnonzero(possible)
@@ -104,6 +121,11 @@ def label_copies(matrix: Matrix, given: RowLabels) -> list[int]:
     if len(np.unique(given.items[rows])) < len(rows):
         matrix, first = _per_item(dense(matrix[rows]), given.items[rows])
         values, rows = values[rows[first]], np.arange(len(first))
+    if not given.measured:
+        # A mistyped label is a class of its own, which no column would mark.
+        _, classes, counts = np.unique(values[rows], return_inverse=True, return_counts=True)
+        if (counts == 1).sum() <= _allowed_errors(len(rows)) and (counts > 1).sum() > 1:
+            rows = rows[counts[classes] > 1]
     rows = rows[np.argsort(values[rows], kind="stable")]
     labels, limit = values[rows], _LOG_CHANCE - math.log(width)
     sizes = np.unique(labels, return_counts=True)[1]

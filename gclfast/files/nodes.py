@@ -311,7 +311,11 @@ class NodeFiles:
         elif wanted is not None and (table.find(wanted) is not None or not self._edges.attributes):
             labels = self._label_source(table, ids, position)
             taken |= {labels.label, labels.split}
-        split = self.take_split(table, ids, labels)
+        dropped = features.named_positions(table, choices.drop_columns, "drop_columns")
+        # A dropped column is no split either, unless it is named as one or stands with the labels.
+        is_dropped = table.by_name("split") in dropped and choices.split_column is None
+        beside_labels = labels is not None and labels.table is table
+        split = None if is_dropped and not beside_labels else self.take_split(table, ids, labels)
         if split not in features.named_positions(table, choices.categorical, "categorical"):
             taken.add(split)
         known = self._row_labels(labels, ids)

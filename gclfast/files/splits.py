@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from gclfast.data.graph import Split
-from gclfast.errors import InputError
+from gclfast.errors import InputError, option
 from gclfast.files.table import Table, categories, positions_in
 from gclfast.files.vocabulary import SPLIT_PARTS
 
+NO_SPLIT = "none"
 _UNUSED = SPLIT_PARTS["unused"]
 
 
@@ -35,7 +36,7 @@ def _is_meant_as_split(names: list[str]) -> bool:
 def split_position(table: Table, given: str | None) -> int | None:
     """Return the `given` column, or else one that is named `split` and holds a split."""
     if given is not None:
-        return table.find(given)
+        return None if given == NO_SPLIT else table.find(given)
     position = table.by_name("split")
     if position is None or _is_meant_as_split(categories(table.text(position))[0]):
         return position
@@ -52,7 +53,7 @@ def read_split(source: SplitSource, item_ids: pa.Array, noun: str) -> Split:
             raise InputError(
                 f"{table.place(int((codes == code).argmax()))}: {name[:60]!r} in "
                 f"{table.title(position)} is not part of a split. Write train, val or test, or "
-                "leave the cell empty. If the column holds something else, rename it."
+                f"leave the cell empty. To use no split, pass {option('split_column', NO_SPLIT)}."
             )
     parts = np.array([*(SPLIT_PARTS[name.lower()] for name in names), _UNUSED])[codes]
     items = positions_in(source.ids, item_ids)
@@ -64,7 +65,7 @@ def read_split(source: SplitSource, item_ids: pa.Array, noun: str) -> Split:
         raise InputError(
             f"{table.place(row)}: {names[codes[row]]!r} in {table.title(position)} differs from an "
             f"earlier row of the {noun} {source.ids[row].as_py()!r}. Give each {noun} one part of "
-            "the split. If the column holds something else, rename it."
+            f"the split. To use no split, pass {option('split_column', NO_SPLIT)}."
         )
     split = Split(*(found[chosen == part].astype(np.int64) for part in range(3)))
     table.note(

@@ -11,7 +11,7 @@ from torch import Tensor
 from gclfast.data.collection import Collection
 from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
-from gclfast.errors import InputError, option
+from gclfast.errors import InputError, option, worded
 from gclfast.graphs.blend import Blend
 from gclfast.graphs.config import GraphConfig, GraphSettings
 from gclfast.graphs.encoder import Encoder
@@ -152,10 +152,11 @@ class GraphEmbedder(Embedder[GraphConfig, Encoder]):
             require_memory_to_fit(collection, encoding, self.config, self.backend)
         trainer = Trainer(Viewer(collection, encoding, self.config, self.backend), self.config)
         if collection.edge_count == 0:
-            warn_caller(
-                "None of the graphs has an edge, so only their nodes are embedded. In a PyG Data, "
-                "the edges are read from edge_index, adj_t or adj."
+            hint = worded(
+                python=" In a PyG Data, the edges are read from edge_index, adj_t or adj.",
+                command="",
             )
+            warn_caller(f"None of the graphs has an edge, so only their nodes are embedded.{hint}")
         self._train(trainer, callback, resume)
         with without_autocast(self.backend.device):
             blend, embed = trainer.finish()

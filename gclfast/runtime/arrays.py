@@ -1,7 +1,6 @@
 """Turns the containers that users have into NumPy arrays, without losing what they say."""
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,15 +25,6 @@ def column_names(values: Any) -> tuple[str, ...] | None:
 def are_named(names: tuple[str, ...]) -> bool:
     """Return whether these differ from the positions, with which pandas labels an array."""
     return names != tuple(map(str, range(len(names))))
-
-
-def are_renamed(names: Sequence[str], known: Sequence[str]) -> bool:
-    """Return whether some `known` columns have other names, and none of the rest has moved."""
-    missing = set(known) - set(names)
-    if not missing or len(names) != len(known):
-        return False
-    kept = set(known) - missing
-    return all(new == old or new not in kept for new, old in zip(names, known, strict=True))
 
 
 def _column_numbers(name: str, column: Any) -> np.ndarray:

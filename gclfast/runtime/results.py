@@ -7,6 +7,7 @@ before the command starts in `--json > run/metrics.json`.
 import filecmp
 import json
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -64,10 +65,12 @@ class ResultFolder:
     def __init__(self, path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
         self.path, self._overwrite = path, overwrite
         self._inputs = {os.path.realpath(each) for each in inputs}
+        self._guesses = False  # Files that are known only by their names are never deleted.
         self.earlier: Path | None = None  # This object has moved files to that folder.
 
     def checkpoints(self) -> set[str]:
-        return {path.name for path in self.path.glob(checkpoint_name("*"))}
+        names = (path.name for path in self.path.glob(checkpoint_name("*")))
+        return {name for name in names if re.fullmatch(checkpoint_name(r"\d+"), name)}
 
     def _results(self) -> set[str]:
         """Return the files that gclfast wrote here, edited since or not, but for checkpoints."""
@@ -77,10 +80,12 @@ class ResultFolder:
         for record in records:
             files = record.get("files")
             names.update(map(str, files) if isinstance(files, list) else _USUAL_FILES)
+            self._guesses |= not isinstance(files, list)
         if "gclfast_version" in _json_object(self.path / DESCRIPTION):
             names.update([DESCRIPTION, WEIGHTS])
             if not records and _is_empty(self.path / METRICS):
                 names.update([*_USUAL_FILES, *ANSWER_FILES.values(), "embeddings.parquet"])
+                self._guesses = True
         present = {path.name for path in self.path.iterdir() if not path.is_dir()}
         return present & {*names, MANIFEST}
 
@@ -97,8 +102,8 @@ class ResultFolder:
                 )
             if os.path.lexists(path) and not (path.name in results or _is_empty(path)):
                 raise InputError(
-                    f"{path} is in the way: gclfast writes a file of that name, and did not write "
-                    "this one. Move it, or choose another folder."
+                    f"{path} is in the way: gclfast writes a file of that name, and this one is "
+                    "not part of the folder's last result. Move it, or choose another folder."
                 )
         earlier = self.path / EARLIER
         if results and not self._overwrite and os.path.lexists(earlier) and not earlier.is_dir():
@@ -118,9 +123,10 @@ class ResultFolder:
             self.earlier = self.path / EARLIER / str(max(used, default=0) + 1)
         return self.earlier
 
-    def _set_aside(self, names: Collection[str]) -> SetAside:
-        moved = sorted(name for name in names if not self._is_input(name))
-        if self._overwrite or not moved:
+    def _set_aside(self, names: Collection[str], staying: Collection[str] = ()) -> SetAside:
+        """Plan the files' move. Inputs and the `staying` ones are copied instead."""
+        moved = sorted(name for name in names if not (name in staying or self._is_input(name)))
+        if (self._overwrite and not self._guesses) or not moved:
             return SetAside(moved, None)
         place = self._place_for(names)
         for name in set(names).difference(moved):
@@ -128,24 +134,39 @@ class ResultFolder:
             shutil.copy2(self.path / name, place)
         return SetAside(moved, int(place.name))
 
+    def _whole_result(self) -> set[str]:
+        if _is_empty(self.path / METRICS) and (self.path / MANIFEST).is_file():
+            (self.path / MANIFEST).replace(self.path / METRICS)
+        # Standard output may still lead to an empty file, so that must not move.
+        return {name for name in self._results() if not _is_empty(self.path / name)}
+
     def replacing(self, own_checkpoints: Collection[str] = ()) -> AbstractContextManager[Path]:
         """Stage a whole result. All the present one leaves, with the checkpoints of other runs."""
 
         def make_room(names: list[str]) -> SetAside:
             self._require_replaceable(names, self._results())
-            if _is_empty(self.path / METRICS) and (self.path / MANIFEST).is_file():
-                (self.path / MANIFEST).replace(self.path / METRICS)
-            # Standard output may still lead to an empty file, so that must not move.
-            results = {name for name in self._results() if not _is_empty(self.path / name)}
-            return self._set_aside(results | self.checkpoints().difference(own_checkpoints))
+            others = self.checkpoints().difference(own_checkpoints)
+            return self._set_aside(self._whole_result() | others)
 
         return staged(self.path, make_room)
 
-    def checkpointing(self, own_checkpoints: Collection[str]) -> AbstractContextManager[Path]:
-        """Stage a checkpoint. Those of other runs leave, and the present result stays."""
-        return staged(
-            self.path, lambda _: self._set_aside(self.checkpoints().difference(own_checkpoints))
-        )
+    def checkpointing(
+        self, own_checkpoints: Collection[str], extends: bool
+    ) -> AbstractContextManager[Path]:
+        """Stage a checkpoint. If it displaces any of an earlier run, their result goes with them.
+
+        A run that `extends` a finished one leaves copies of that run's checkpoints with its result.
+        """
+
+        def make_room(_: list[str]) -> SetAside:
+            present = self.checkpoints()
+            others = present.difference(own_checkpoints)
+            # Nothing but checkpoints is deleted before the new result is there.
+            if self._overwrite or not (others or extends):
+                return self._set_aside(others)
+            return self._set_aside(self._whole_result() | present, own_checkpoints)
+
+        return staged(self.path, make_room)
 
     @contextmanager
     def adding(self) -> Iterator[Path]:

@@ -44,9 +44,9 @@ def stored_run(folder: Path, kind: str, seed: int) -> tuple[Origin, Json] | None
     if path.exists():
         record = _read(path, kind)[0]
         return Origin(kind, record["preset"], record["reading"]), record["config"]
-    if others := sorted(folder.glob(checkpoint_name("*"))):
+    if others := sorted(ResultFolder(folder).checkpoints()):
         raise InputError(
-            f"{folder} has {others[0].name}, but no checkpoint for {option('seed', seed)}. Pass "
+            f"{folder} has {others[0]}, but no checkpoint for {option('seed', seed)}. Pass "
             f"the seed of the first run. {_remedy()}"
         )
     return None
@@ -75,7 +75,8 @@ class Checkpoints:
     ) -> None:
         self.folder, self.every, self.resume = folder, every, resume
         self._origin, self._checksum_of_data = origin, checksum
-        self._asked_for = every is not None
+        # A finished run's checkpoint is one of its results, if the user asked for it.
+        self._inherits_kept = self._extends = False
         self._used: set[str] = set()
 
     @cached_property
@@ -91,19 +92,21 @@ class Checkpoints:
         return current(self.folder.path, checkpoint_name(seed))
 
     def write(self, config: Config, progress: Progress) -> None:
+        finished = len(progress.history) == config.epochs
         record = {
             **stamp(f"{self._origin.kind}-checkpoint"),
             "preset": self._origin.preset,
             "config": portable_settings(config),
             "reading": self._origin.reading,
-            "asked_for": self._asked_for,
+            "kept": self._inherits_kept or (self.every is not None and finished),
             "graph_sha256": self._data_checksum,
             "history": progress.history,
         }
         name = checkpoint_name(config.seed)
-        with self.folder.checkpointing(self.own) as scratch:
+        with self.folder.checkpointing(self.own, self._extends) as scratch:
             write_tensors(scratch / name, progress.state, record)
         self._used.add(name)
+        self._extends = False
 
     def read(self, config: Config) -> Progress | None:
         """Return this seed's progress, if it has any."""
@@ -126,12 +129,15 @@ class Checkpoints:
                 f"{path} is at epoch {len(history)}, past {option('epochs', config.epochs)}. "
                 f"{_remedy()}"
             )
-        # The last checkpoint of a finished run is one of its results.
-        self._asked_for |= record["asked_for"] and len(history) == record["config"]["epochs"]
+        if record["kept"] and not self._inherits_kept:
+            self._inherits_kept = True
+            self._extends = len(history) == record["config"]["epochs"]
         self._used.add(path.name)
         return Progress(history, state)
 
     def delete_unasked(self) -> None:
         """Delete the checkpoints that this command used, unless the user asked for them."""
-        for name in () if self._asked_for else self._used:
+        if self.every is not None or self._inherits_kept:
+            return
+        for name in self._used:
             (self.folder.path / name).unlink(missing_ok=True)

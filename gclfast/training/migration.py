@@ -103,8 +103,9 @@ def migrated(record: Json, tensors: dict[str, Tensor]) -> tuple[Json, dict[str, 
     preset = record.get("given", {}).get("preset") or ("best" if blends else "paper")
     record = record | {"config": settings, "preset": preset}
     if record["kind"].endswith("checkpoint"):
-        # Format 1 does not say whether the user asked for the checkpoint, so it is kept.
-        return record | {"reading": _READING, "asked_for": True}, tensors
+        # Format 1 does not say if the user asked for the checkpoint, so a finished one is kept.
+        kept = len(record["history"]) == settings["epochs"]
+        return record | {"reading": _READING, "kept": kept}, tensors
     record["parts"] = record.get("parts", {})
     record["features"] = (_NODE_FEATURES if of_nodes else _GRAPH_FEATURES) | record["features"]
     added = {}

@@ -69,7 +69,7 @@ def test_a_copy_is_left_out(labels, copy, categorical, as_file):
         (IDS.to_series(name="label").map("name {}".format), IDS),
         (FLIPS[:8], FLIPS),
         (CELSIUS[:4], CELSIUS),
-        (FLIPS, FLIPS.where(IDS != 5, 1 - FLIPS)),
+        (FLIPS, FLIPS.where(IDS % 20 != 0, 1 - FLIPS)),
         (TEAMS, TEAMS == 1),
         (CELSIUS, CELSIUS + HONEST.a),
     ],
@@ -175,3 +175,30 @@ def test_chance_counts_graphs_and_not_their_nodes():
     edges = pd.DataFrame({"graph": range(4), "source": 0, "target": 1})
     labels = pd.DataFrame({"graph": range(4), "label": [*"abab"]})
     assert read_collection(edges, nodes, labels).feature_names == ("charge",)
+
+
+@pytest.mark.parametrize(
+    ("labels", "copy"),
+    [
+        (WORDS.where(IDS != 7, "rde"), TEAMS),
+        (WORDS.where(IDS != 7, "rde"), pd.get_dummies(TEAMS, prefix="is")),
+        (FLIPS, FLIPS.where(IDS != 7, 1 - FLIPS)),
+        (TEAMS, WORDS.where(IDS != 7, "rde")),
+        (CELSIUS.where(IDS != 7, 999.5), 1.8 * CELSIUS + 32),
+    ],
+)
+def test_one_typing_error_does_not_hide_a_copy(labels, copy):
+    copy = copy.rename("copy") if copy.ndim == 1 else copy
+    assert names(read_graph(EDGES, pd.concat([HONEST, copy], axis=1), labels)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("ignoring", [{"drop_columns": ["split"]}, {"split_column": "none"}])
+def test_a_split_that_the_user_rules_out_is_not_read(ignoring):
+    parts = pd.Series(np.array(["train", "test", "holdout"])[IDS % 3], IDS, name="split")
+    if "drop_columns" in ignoring:
+        tables = pd.concat([HONEST, parts], axis=1), FLIPS
+    else:
+        tables = HONEST, pd.concat([FLIPS, parts], axis=1)
+    with pytest.raises(ValueError, match="pass --split-column none"):
+        read_graph(EDGES, *tables)
+    assert read_graph(EDGES, *tables, **ignoring).split is None

@@ -180,3 +180,15 @@ def test_a_split_without_test_labels_is_named():
     graphs = replace(rings(), split=Split(np.arange(24), NONE, NONE))
     with pytest.raises(InputError, match="no test graph with a label"):
         gclfast.evaluate(MODEL, graphs)
+
+
+def test_a_test_graph_that_equals_a_training_one_is_not_scored():
+    table = pd.read_csv(Path(__file__).with_name("thrice.csv"))
+    number = table.groupby("smiles").ngroup()
+    # A quarter of the molecules are new to the test, and the others have one copy there.
+    tested = (number % 4 == 0) | ~table.duplicated("smiles")
+    graphs = gclfast.read_collection(table.assign(split=np.where(tested, "test", "train")))
+    model = gclfast.GraphEmbedder(width=64, epochs=0)
+    assert gclfast.evaluate(model, graphs)["classes"]["accuracy"]["mean"] < 75
+    facts = model.fit(graphs).embed(graphs).predict_labels().attrs
+    assert facts["tested"] == (number % 4 == 0).sum() and facts["accuracy"] < 75

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
+from gclfast.data.graph import Split
 from gclfast.evaluation.task import Scoring
 from gclfast.nodes.tasks import TASKS
 from gclfast.nodes.tasks.links import hide_edges
@@ -124,7 +125,7 @@ def test_every_column_of_a_mask_is_a_split():
 
 def test_losing_to_the_smoothed_features_gives_a_warning():
     with pytest.warns(UserWarning) as caught:
-        gclfast.evaluate(NodeEmbedder(width=1, epochs=0), GRAPH)
+        gclfast.evaluate(NodeEmbedder(preset="paper", width=1, epochs=0), GRAPH)
     assert any(
         "smoothed features" in str(w.message) and 'preset="best"' in str(w.message) for w in caught
     )
@@ -139,3 +140,10 @@ def test_a_graph_without_labels_gets_links_and_clusters(tmp_path, capsys):
     assert metrics["clusters"]["baselines"]["louvain"]["modularity"]["mean"] > 50
     assert train.main([*flags, "--tasks", "classes"]) == 2
     assert "the graph has no labels" in capsys.readouterr().err
+
+
+def test_a_split_whose_test_nodes_have_no_labels_is_scored_on_the_others():
+    nodes = np.arange(GRAPH.node_count)
+    split = Split(nodes[:50], nodes[:0], nodes[50:])
+    graph = replace(GRAPH, labels=np.where(nodes < 50, GRAPH.labels, -1), split=split)
+    assert gclfast.evaluate(MODEL, graph)["classes"]["train_labels"] == 40

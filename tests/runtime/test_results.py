@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,43 @@ def test_resuming_a_finished_run_keeps_the_checkpoint_that_was_asked_for(command
     for epochs in (4, 5):
         command(*NODES, "--resume", "--epochs", epochs)
         assert f"after epoch {epochs - 1}" in command.stderr and CHECKPOINT in contents("run")
+
+
+def interrupt_at(monkeypatch, last):
+    step = Trainer.step
+
+    def interrupted(trainer, epoch):
+        if epoch == last:
+            signal.raise_signal(signal.SIGINT)
+        return step(trainer, epoch)
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+
+
+@pytest.mark.parametrize("flags", [["--resume"], ["--checkpoint-every", 1]])
+def test_an_interrupted_rerun_leaves_a_result_and_its_checkpoint_together(
+    command, monkeypatch, flags
+):
+    command(*NODES, "--checkpoint-every", 1)
+    before, longer = contents("run"), [*NODES, "--epochs", 9]
+    with monkeypatch.context() as patch:
+        interrupt_at(patch, 5)
+        assert "run/earlier/1" in command.refusal(*longer, *flags, status=130)
+    command(*longer, "--resume")
+    assert "after epoch 5" in command.stderr
+    assert os.listdir("run/earlier") == ["1"] and contents("run/earlier/1") == before
+    assert (CHECKPOINT in contents("run")) == (flags == ["--resume"])
+
+
+def test_overwrite_deletes_no_file_that_is_known_only_by_its_name():
+    model = NodeEmbedder(width=4, epochs=1).fit(random_graph(20, 5))
+    model.save("run")
+    for name in ("predictions.csv", "checkpoint-seed0-backup.safetensors"):
+        put(f"run/{name}", "mine")
+    put("run/metrics.json", "")
+    model.save("run", overwrite=True)
+    assert Path("run/checkpoint-seed0-backup.safetensors").read_text() == "mine"
+    assert Path("run/earlier/1/predictions.csv").read_text() == "mine"
 
 
 def test_overwrite_discards_only_the_present_result(command):

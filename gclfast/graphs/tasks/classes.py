@@ -9,7 +9,7 @@ from gclfast.evaluation.ridge import kernel_ridge_accuracy
 from gclfast.evaluation.svm import MOST_GRAPHS, svm_accuracy
 from gclfast.evaluation.task import Result, Score, Task, share_error
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.tasks.held_out import holding_obstacle, known_split, tested_count
+from gclfast.graphs.tasks.held_out import holding_obstacle, known_split, split_remarks, tested_count
 from gclfast.graphs.tasks.remedies import CONTROLS, remedies
 from gclfast.runtime.typing import Matrix
 from gclfast.training.embedder import AnyEmbedder
@@ -39,6 +39,7 @@ class Classes(Task[Collection, GraphConfig]):
         known = data.labels >= 0
         self._labels, self._groups, self._seed = data.labels, data.fold_groups, seed
         self._split, self._tested = known_split(data, known), tested_count(data, known)
+        self._remarks = split_remarks(data, known)
         self._large = known.sum() > MOST_GRAPHS
 
     def _accuracy(self, value: float, shown: bool = True) -> Score:
@@ -70,7 +71,7 @@ class Classes(Task[Collection, GraphConfig]):
 
     def remarks(self) -> list[str]:
         if self._split is not None or not self._large:
-            return []
+            return self._remarks
         return [f"scored by a kernel ridge classifier, as over {MOST_GRAPHS:,} graphs have labels"]
 
     def warnings(self, results: list[Result]) -> list[str]:

@@ -8,8 +8,23 @@ from gclfast.evaluation.folds import FOLDS
 
 
 def known_split(data: Collection, known: np.ndarray) -> Split | None:
-    """Return the given split, with only the graphs whose labels are `known`."""
-    return None if data.split is None else Split(*(part[known[part]] for part in data.split))
+    """Return the given split, with only the graphs whose labels are `known`.
+
+    A test graph that equals one of the others is left out, since its label could be looked up.
+    """
+    if data.split is None:
+        return None
+    train, validation, test = (part[known[part]] for part in data.split)
+    seen = data.fold_groups[np.concatenate([train, validation])]
+    return Split(train, validation, test[~np.isin(data.fold_groups[test], seen)])
+
+
+def split_remarks(data: Collection, known: np.ndarray) -> list[str]:
+    split = known_split(data, known)
+    if split is None or data.split is None:
+        return []
+    repeated = int(known[data.split.test].sum()) - len(split.test)
+    return [f"{repeated:,} test graphs equal training ones, and are not scored"] if repeated else []
 
 
 def tested_count(data: Collection, known: np.ndarray) -> int:
@@ -26,7 +41,9 @@ def holding_obstacle(data: Collection, labels: np.ndarray, known: np.ndarray) ->
             return None
         return f"{FOLDS} folds need {FOLDS} different labelled graphs, and there are {count}"
     if count == 0:
-        return "the given split has no test graph with a label"
+        return (
+            "the given split has no test graph with a label that differs from all training graphs"
+        )
     if min(len(np.unique(z[split.train])) for z in (labels, data.fold_groups)) < 2:
         return "the given split needs two different training graphs with different labels"
     return None

@@ -8,7 +8,7 @@ from gclfast.data.collection import Collection
 from gclfast.evaluation.ridge import ridge_r2
 from gclfast.evaluation.task import Result, Score, Task, grouped_json
 from gclfast.graphs.config import GraphConfig
-from gclfast.graphs.tasks.held_out import holding_obstacle, known_split, tested_count
+from gclfast.graphs.tasks.held_out import holding_obstacle, known_split, split_remarks, tested_count
 from gclfast.graphs.tasks.remedies import CONTROLS, remedies
 from gclfast.runtime.typing import Json, Matrix
 from gclfast.training.embedder import AnyEmbedder
@@ -33,7 +33,12 @@ class Regression(Task[Collection, GraphConfig]):
     def prepare(self, data: Collection, seed: int) -> None:
         assert data.targets is not None
         self._targets, self._groups, self._seed = data.targets, data.fold_groups, seed
-        self._split, self._tested = data.split, tested_count(data, ~np.isnan(data.targets))
+        known = ~np.isnan(data.targets)
+        self._split, self._tested = known_split(data, known), tested_count(data, known)
+        self._remarks = split_remarks(data, known)
+
+    def remarks(self) -> list[str]:
+        return self._remarks
 
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
         r2 = ridge_r2(embeddings, self._targets, self._seed, self._groups, self._split)

@@ -1,6 +1,7 @@
 """Classifies the nodes with a linear probe, or in folds where the labels are few."""
 
 import math
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -33,8 +34,15 @@ _FEW_LABELS, _FEW_PER_CLASS, _MOST_IN_FOLDS = 1000, 30, 5000
 _TRAINING_SHARE_IN_FOLDS = 0.8
 
 
+def _scorable(data: Graph) -> Graph:
+    """Drop a split whose test nodes have no labels, as in a competition."""
+    if data.labels is None or data.split is None or (data.labels[data.split.test] >= 0).any():
+        return data
+    return replace(data, split=None)
+
+
 def _needs_folds(data: Graph) -> bool:
-    if data.labels is None or data.split is not None or data.splits:
+    if data.labels is None or _scorable(data).split is not None or data.splits:
         return False
     given = data.labels[data.labels >= 0]
     classes = len(np.unique(given))
@@ -96,6 +104,7 @@ class Classes(Task[Graph, NodeConfig]):
         return needed
 
     def prepare(self, data: Graph, seed: int) -> None:
+        data = _scorable(data)
         assert data.labels is not None
         self._graph, self._labels, self._seed = data, data.labels, seed
         self._given, self._in_folds = np.flatnonzero(data.labels >= 0), _needs_folds(data)
@@ -140,7 +149,7 @@ class Classes(Task[Graph, NodeConfig]):
 
     def remarks(self) -> list[str]:
         if self._in_folds:
-            return [f"the {len(self._given):,} labels are few, so each is held out in turn"]
+            return [f"the {len(self._given):,} labels are few, so they are scored in folds"]
         return [f"the probe learns from {self._train_labels:,} labels, of {self._place()}"]
 
     def method(self) -> str:
