@@ -44,8 +44,9 @@ def _is_renaming(column: np.ndarray, labels: np.ndarray, limit: float) -> bool:
     pairs, counts = np.unique(values * len(labels) + classes, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     # A value stands for a class if each is most often found with the other.
-    firsts = (np.unique(side, return_index=True)[1] for side in divmod(pairs[order], len(labels)))
-    sizes = counts[order][np.intersect1d(*firsts)]
+    of_value, of_class = divmod(pairs[order], len(labels))
+    firsts = [np.unique(cells, return_index=True)[1] for cells in (of_value, of_class)]
+    sizes = counts[order][np.intersect1d(firsts[0], firsts[1])]
     errors = len(labels) - int(sizes.sum())
     # Errors must be few beside the smaller classes too, or a rare class would have many copies.
     if errors > min(_allowed_errors(len(labels)), (sizes.sum() - sizes.max(initial=0)) // 10):
@@ -123,9 +124,9 @@ def label_copies(matrix: Matrix, given: RowLabels) -> list[int]:
         values, rows = values[rows[first]], np.arange(len(first))
     if not given.measured:
         # A mistyped label is a class of its own, which no column would mark.
-        _, classes, counts = np.unique(values[rows], return_inverse=True, return_counts=True)
+        _, codes, counts = np.unique(values[rows], return_inverse=True, return_counts=True)
         if (counts == 1).sum() <= _allowed_errors(len(rows)) and (counts > 1).sum() > 1:
-            rows = rows[counts[classes] > 1]
+            rows = rows[counts[codes] > 1]
     rows = rows[np.argsort(values[rows], kind="stable")]
     labels, limit = values[rows], _LOG_CHANCE - math.log(width)
     sizes = np.unique(labels, return_counts=True)[1]
