@@ -1,4 +1,4 @@
-"""Tables as they come, with default settings: accuracy, wild cells, weights, and the cost of text."""
+"""Tables with default settings: accuracy, wild cells, weights, and the cost of text."""
 
 import os
 from pathlib import Path

@@ -24,7 +24,7 @@ from gclfast.files.options import (
 from gclfast.runtime.typing import Json
 
 _GRAPH_FILES = {
-    "edges": "a table (text, workbook or Parquet), a matrix, GML, GraphML, GEXF, Pajek, SIF or JSON",
+    "edges": "a table (text, workbook, Parquet), a matrix, GML, GraphML, GEXF, Pajek, SIF or JSON",
     "features": "a table of nodes, .npy, .npz or JSON; without it, the edges give the features",
     "labels": "a table of ids and labels, for the scores and the answers; training never sees them",
 }

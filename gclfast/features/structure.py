@@ -83,6 +83,16 @@ def kept_features(edges: Edges, adjacency: SparseMatrix, digest: str) -> Matrix:
     return _KEPT[edges][digest]
 
 
+def _whitening(gram: Tensor) -> Tensor:
+    gram, ridge = gram.double(), _RIDGE
+    identity = torch.eye(len(gram), dtype=gram.dtype, device="cpu")
+    # One signal outlives diffusion on a nearly complete graph, and rounding outweighs the ridge.
+    while ridge < 1 and torch.linalg.cholesky_ex(gram + ridge * gram.trace() * identity).info:
+        ridge *= 10
+    factor = torch.linalg.cholesky(gram + ridge * gram.trace() * identity, upper=True)
+    return torch.linalg.solve_triangular(factor, identity, upper=True).float().contiguous()
+
+
 def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
     """Return a wide basis of the graph's smoothest signals, in rows of length 1.
 
@@ -101,11 +111,7 @@ def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
     with without_autocast(backend.device), torch.no_grad():
         for steps in _SPECTRAL_STEPS[:-1]:
             by_slices_(partial(diffused, steps), signals)
-            gram = HOST.cross_product(signals, signals).double()
-            identity = torch.eye(len(gram), dtype=gram.dtype, device="cpu")
-            factor = torch.linalg.cholesky(gram + _RIDGE * gram.trace() * identity, upper=True)
-            inverse = torch.linalg.solve_triangular(factor, identity, upper=True)
-            signals = backend.linear_(signals, inverse.float().contiguous())
+            signals = backend.linear_(signals, _whitening(HOST.cross_product(signals, signals)))
         by_slices_(
             partial(diffused, _SPECTRAL_STEPS[-1]), functional.normalize(signals, out=signals)
         )

@@ -115,7 +115,7 @@ def test_dates_in_any_notation(form):
 
 
 def test_dates_that_could_start_with_the_day_or_the_month_are_asked_about():
-    with pytest.raises(InputError, match="'01/03/2020'.*whether the day or the month"):
+    with pytest.raises(InputError, match=r"'01/03/2020'.*whether the day or the month"):
         features(["01/03/2020", "02/04/2020"] * 50)
 
 
@@ -140,7 +140,7 @@ def test_each_unit_has_its_own_feature():
 def test_a_word_among_numbers_is_named_with_remedies_that_work():
     cells = [*map(str, TABLE.age[6:].astype(int)), *"12345", "4O"]
     with pytest.raises(
-        InputError, match="line 101: '4O' in column 'x' is not a number.*number_columns"
+        InputError, match=r"line 101: '4O' in column 'x' is not a number.*number_columns"
     ):
         features(cells)
     assert features(cells, number_columns="x")[-1, 0] == pytest.approx(
@@ -245,7 +245,8 @@ def test_a_text_model_knows_words_that_training_never_saw(text_model):
     new = table.assign(bio=["A kitchen for baking bread", "A football match", *table.bio[2:]])
     z = loaded.transform(alone, new)
     assert loaded.schema.feature_count == 384
-    assert z[0] @ z[2] > z[0] @ z[3] and z[1] @ z[3] > z[1] @ z[2]
+    towards_cooking = z[2::2].mean(0) - z[3::2].mean(0)
+    assert (z[0] - z[1]) @ towards_cooking > 0.25 * towards_cooking.square().sum()
     assert (
         GraphEmbedder(epochs=0, text_model="minilm").fit(collection(table)).schema.feature_count
         == 384

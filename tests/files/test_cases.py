@@ -127,7 +127,7 @@ def test_ids_that_are_one_number():
         put("e", "from,to\n007,008\n008,100000\n100000,009\n"),
         put("f", "id,x\n7,1\n008,2\n1e+05,3\n009,4\n"),
     )
-    with pytest.raises(InputError, match="'7' and '007'.*--id-kind numbers"):
+    with pytest.raises(InputError, match=r"'7' and '007'.*--id-kind numbers"):
         read_graph("e", "f")
     assert read_graph("e", "f", id_kind="numbers").ids.tolist() == ["100000", "7", "8", "9"]
     assert read_graph("e", "f", id_kind="text").node_count == 6
@@ -152,7 +152,7 @@ def test_repeats_add_up_but_both_directions_count_once():
         weights_of(read_graph(CASES / "repeats.csv", weight_column="amount"))["ann", "bob"] == 200
     )
     assert weights_of(read_graph(CASES / "repeats.csv"))["ann", "bob"] == 20
-    put("e", as_text([("from", "to"), *"ab ba bc bc cb cd cd dc dc".split()]))
+    put("e", as_text([("from", "to"), *["ab", "ba", "bc", "bc", "cb", "cd", "cd", "dc", "dc"]]))
     assert [*weights_of(read_graph("e")).values()] == [1, 3, 2]
 
 
@@ -209,7 +209,7 @@ def test_genotypes_keep_their_letter_case():
 
 def test_many_whole_numbers_may_be_measurements():
     for cells, name in ((range(18, 72), "x"), (range(54), "age")):
-        with pytest.raises(InputError, match="54 different whole numbers.*--label-kind numbers"):
+        with pytest.raises(InputError, match=r"54 different whole numbers.*--label-kind numbers"):
             labels_of(cells, name)
     assert labels_of(range(18, 72), label_kind="numbers").targets.max() == 71
     assert len(labels_of([*range(40)] * 2, "department").class_names) == 40

@@ -48,7 +48,9 @@ def test_the_ends_are_found_among_other_columns(name, text):
     ],
 )
 def test_a_column_that_does_not_look_like_an_end_is_asked_about(rows, ends):
-    with pytest.raises(GclfastError, match="(?s)column 3: '.* --source-column and --target-column"):
+    with pytest.raises(
+        GclfastError, match=r"(?s)column 3: '.* --source-column and --target-column"
+    ):
         read_graph(put("e", as_text(rows)))
     graph = read_graph("e", source_column=ends[0], target_column=ends[1])
     assert pairs_of(graph) == as_pairs((row[ends[0] - 1], row[ends[1] - 1]) for row in rows)

@@ -55,9 +55,9 @@ def test_repeated_measurements_give_their_median():
 
 def test_a_bound_stands_for_its_value():
     found = read_collection(CASES / "censored.csv", label_column="y")
-    assert found.labels is None and found.targets.max() == 9
+    assert found.labels is None and np.nanmax(found.targets) == 9
     put("m.csv", (CASES / "censored.csv").read_text().replace(">9", "inactive"))
-    with pytest.raises(InputError, match="line .*'inactive' in column 'y'"):
+    with pytest.raises(InputError, match=r"line .*'inactive' in column 'y'"):
         read_collection("m.csv", label_column="y")
 
 

@@ -15,8 +15,8 @@ from scipy import sparse
 import gclfast
 from gclfast import GraphEmbedder, NodeEmbedder, Progress, train
 from gclfast.data.graph import Graph, Split
-from gclfast.models.nodes.trainer import NodeTrainer as NodeTrainer
-from gclfast.models.whole_graphs.trainer import NodeTrainer as GraphTrainer
+from gclfast.models.nodes.trainer import NodeTrainer
+from gclfast.models.whole_graphs.trainer import GraphTrainer
 from support.collections import rings
 from support.inputs import noise, random_graph
 
