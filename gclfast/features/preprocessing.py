@@ -1,5 +1,6 @@
 """Says how far a model prepares its inputs, and fits the steps for nodes and collections alike."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,11 @@ LEVELS_HELP = (
     "only standardise tables"
 )
 TEXT_MODEL_HELP = "the name or folder of a sentence-transformers model, to encode text columns with"
+
+
+def require_model_name(name: str, value: object) -> None:
+    if not isinstance(value, (str, os.PathLike)) or value == "":
+        raise InputError(f"{name} must be the name or the folder of a model, got {value!r}.")
 
 
 class Preprocessing(NamedTuple):

@@ -54,10 +54,11 @@ def _ask_for_kind(subject: str, pair: Sequence[str]) -> InputError:
 
 
 def require_one_notation(what: object, ids: pa.Array) -> None:
-    """Ask if distinct ids are the same number."""
+    """Ask if several numbers are each written in two ways. One or two only get a note."""
     if not (numbers := _as_numbers(ids)).equals(ids):
         first = positions_in(numbers, numbers)
-        if len(later := np.flatnonzero(first != np.arange(len(ids)))):
+        later = np.flatnonzero(first != np.arange(len(ids)))
+        if len(np.unique(first[later])) > 2:
             pair = ids.take([first[later[0]], later[0]]).to_pylist()
             raise _ask_for_kind(f"{what} has the ids", pair)
 

@@ -166,7 +166,9 @@ def test_whole_graphs_and_the_smallest_graph_get_their_answers(command):
     assert (
         read("run/predictions.csv").empty and len(read("run/similar.csv")) == 10 * metrics["graphs"]
     )
-    command(*words, "--edges", put("e", "1,2\n"), "--answers", "similar", "links", "communities")
+    command(
+        *words, "--edges", put("e", "1,2\n2,1\n"), "--answers", "similar", "links", "communities"
+    )
     assert read("run/links.csv").empty and read("run/similar.csv").other.tolist() == ["2", "1"]
     assert "predictions.csv" not in os.listdir("run")
 
@@ -186,6 +188,6 @@ def test_repeated_codes_are_still_classes_and_a_bad_number_is_named():
     rows = [("id", "code"), *((f"00{k}", f"{250 + k % 25}.1") for k in range(60))]
     graph = gclfast.read_graph("e.csv", labels=put("codes", as_text(rows)))
     assert len(graph.class_names) == 25 and graph.targets.min() == 250.1
-    files(label=lambda k: k / 7 if k else "<0.1")
-    with pytest.raises(gclfast.InputError, match=r"line 2: '<0\.1'.*label_kind"):
+    files(label=lambda k: k / 7 if k else "low")
+    with pytest.raises(gclfast.InputError, match=r"line 2: 'low'.*label_kind"):
         gclfast.read_graph("e.csv", labels="l.csv")

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
@@ -69,11 +70,12 @@ def test_a_link_adds_common_neighbours_to_the_cosine(monkeypatch):
 def test_links_cross_the_sides_and_similar_nodes_do_not():
     graph = two_sides(20, 9, 50)
     result = embedded(graph)
-    links, similar = result.suggest_links(k=30), result.similar(k=30)
+    links = pd.concat(result.suggest_links(k=30, side=side) for side in ("source", "target"))
+    similar = result.similar(k=30)
     assert (links.source.str[:6] != links.target.str[:6]).all()
     assert len(links) == 2 * (20 * 9 - graph.edge_count)
     assert (similar.id.str[:6] == similar.other.str[:6]).all() and len(similar) == 20 * 19 + 9 * 8
-    linked = graph.adjacency.toarray()
+    linked = graph.adjacency.toarray() > 0
     step = linked * np.maximum(linked.sum(0), 1) ** -0.6
     expected = step @ step @ linked + 0.25 * cosines(result)
     rows, columns = (result.ids.get_indexer(links[end]) for end in ("source", "target"))

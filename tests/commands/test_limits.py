@@ -14,7 +14,7 @@ import torch
 from pyarrow import parquet
 from scipy import sparse
 
-from gclfast import GclfastError, NodeEmbedder
+from gclfast import GclfastError, Graph, NodeEmbedder
 from gclfast.backend.native import NativeBackend
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.pipeline.exports import write_embeddings
@@ -116,14 +116,15 @@ def test_the_probe_refuses_in_python_too(monkeypatch):
 
 
 def test_transform_refuses_only_a_large_job(monkeypatch):
-    small, large = random_graph(9, 1, density=1), (sparse.eye(5000, k=1), np.ones((5000, 1)))
+    small = random_graph(9, 1, density=1)
+    large = Graph.from_scipy(sparse.eye(5000, k=1), np.ones((5000, 1)))
     model = NodeEmbedder(preset="paper", width=6000, layers=1, epochs=0, device="cpu").fit(small)
     monkeypatch.setenv("GCLFAST_MEMORY_GB", "0.1")
     assert len(model.transform(small)) == 9
     with pytest.raises(GclfastError, match="Out of memory: embedding 5,000 nodes"):
-        model.transform(*large)
+        model.transform(large)
     model.checks_memory = False
-    assert len(model.transform(*large)) == 5000
+    assert len(model.transform(large)) == 5000
 
 
 def test_embed_refuses_a_graph_too_large(command, spare_gb):

@@ -7,6 +7,7 @@ from torch_geometric.nn import GCNConv
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import hidden_columns, without_columns
 from gclfast.data.graph import Graph
+from gclfast.features.prepared import PreparedGraph
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.gcn import Gcn
 from gclfast.models.nodes.scaling import FeatureScaling
@@ -57,7 +58,7 @@ def test_scaling_standardises_sparse_and_dense_features_alike(storage):
     values = random_graph(80, 6, 0.15).features.toarray() * np.float32([1, 10, 100, 1e-3, 1, 1])
     values[:, 4:] = 0, 0.1
     scaling = FeatureScaling(6)
-    scaling.fit(storage(values))
+    scaling.fit(PreparedGraph(sparse.eye_array(80), 6, True, lambda: storage(values)))
     features = scaling.features(NativeBackend(CPU), storage(values))
     seen = without_columns(features, torch.arange(6) != 1, 1).project(torch.eye(6))
     np.testing.assert_allclose(seen.mean(0), 0, atol=1e-6)

@@ -113,6 +113,7 @@ def test_isolated_nodes_add_no_clusters():
 @pytest.mark.filterwarnings("ignore:The embedding")
 def test_every_column_of_a_mask_is_a_split():
     edges, x = torch.tensor([*NETWORK.edges]).T, torch.eye(3)[LABELS]
+    x += 0.01 * torch.rand(60, 3)  # An exact copy of the labels would be left out.
     masks = torch.zeros(60, 2, dtype=torch.bool)
     masks[[0, 1, 20, 21, 40, 41], 0] = masks[[0, 20], 1] = True  # The second lacks a class.
     data = SimpleNamespace(

@@ -149,7 +149,7 @@ def test_resume_refuses_another_run(command, train):
     assert "past --epochs 3" in command.refusal(*train, "--epochs", 3)
     assert "no checkpoint for --seed 5" in command.refusal(*train, "--seed", 5)
     assert "other edges or features" in command.refusal(*train, "--drop-columns", "score")
-    assert "other edges or features" in command.refusal(*train, "--weight-column", "weight")
+    assert "other edges or features" in command.refusal(*train, "--weight-column", "none")
     assert contents("run") == before
     CHECKPOINT.write_bytes(CHECKPOINT.read_bytes()[:-1])
     assert "damaged" in command.refusal(*train)

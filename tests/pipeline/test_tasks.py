@@ -11,7 +11,7 @@ GUIDE = Path(__file__).parents[2] / "docs" / "architecture.md"
 def test_the_guides_new_score_reaches_the_json_the_terminal_and_the_report(
     command, monkeypatch, capsys
 ):
-    section = GUIDE.read_text().partition("## Adding a score")[2]
+    section = GUIDE.read_text().partition("### A score")[2]
     names = {}
     exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
     monkeypatch.setitem(TASKS, "neighbors", names["Neighbors"])

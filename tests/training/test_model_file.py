@@ -107,7 +107,7 @@ def test_nodes_without_any_edges_can_be_embedded(command, trained):
 def test_python_inputs_are_scaled_like_the_files(trained):
     model = NodeEmbedder.load("run")
     with pytest.raises(GclfastError, match='Pass weight_column="weight"'):
-        model.transform(read_graph("edges.csv", "features.csv"))
+        model.transform(read_graph("edges.csv", "features.csv", weight_column="none"))
     graph = read_graph("edges.csv", "features.csv", schema=model.schema)
     raw = np.array([row[1:] for row in sorted(community_rows()[1][1:])])
     found = model.transform(graph.adjacency, raw)

@@ -27,8 +27,9 @@ def test_help_shows_every_setting(embedder, config):
 @pytest.mark.parametrize("config", [gclfast.NodeConfig, gclfast.GraphConfig])
 @pytest.mark.parametrize("value", [-1, float("nan"), True, "unknown"])
 def test_every_setting_refuses_a_bad_value_by_its_name(config, value):
-    # Only an embedder can tell which devices there are.
-    for name in {field.name for field in dataclasses.fields(config)} - {"device"}:
+    # Only an embedder can tell which devices and text models there are.
+    unchecked = {"device", "text_model"} if value == "unknown" else {"device"}
+    for name in {field.name for field in dataclasses.fields(config)} - unchecked:
         with pytest.raises(gclfast.InputError, match=f"{keyword_of(name)}.* must be"):
             config(**{name: value})
 

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
 from gclfast.errors import InputError, option, require_integer
-from gclfast.features.preprocessing import LEVELS, LEVELS_HELP, TEXT_MODEL_HELP, Preprocessing
+from gclfast.features.preprocessing import (
+    LEVELS,
+    LEVELS_HELP,
+    TEXT_MODEL_HELP,
+    Preprocessing,
+    require_model_name,
+)
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.named import NAMED_LOSSES, NamedLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
@@ -115,7 +121,7 @@ class NodeConfig:
     )
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
     preprocess: str = setting("tables", "encoder", LEVELS_HELP, choices=LEVELS)
-    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP)
+    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP, check=require_model_name)
 
     def __post_init__(self) -> None:
         check_settings(self)

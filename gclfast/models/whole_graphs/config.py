@@ -6,7 +6,13 @@ from gclfast.backend.choice import BACKENDS
 from gclfast.backend.inputs import require_temperature
 from gclfast.errors import InputError, option, require_choice
 from gclfast.features.collection import SOURCES
-from gclfast.features.preprocessing import LEVELS, LEVELS_HELP, TEXT_MODEL_HELP, Preprocessing
+from gclfast.features.preprocessing import (
+    LEVELS,
+    LEVELS_HELP,
+    TEXT_MODEL_HELP,
+    Preprocessing,
+    require_model_name,
+)
 from gclfast.loss import TwoViewLoss
 from gclfast.loss.terms import CONSISTENCY_TERMS, DECORRELATION_TERMS
 from gclfast.models.settings import check_settings, setting
@@ -136,7 +142,7 @@ class GraphConfig:
         0.0, "loss", "weight of an InfoNCE term between the encoder's output and the pattern counts"
     )
     preprocess: str = setting("tables", "encoder", LEVELS_HELP, choices=LEVELS)
-    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP)
+    text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP, check=require_model_name)
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -11,12 +11,12 @@ from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS, PENALTIES
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.presets import STORED
 from gclfast.runtime.typing import Json
-from gclfast.studies.nodes.trials import Trials
+from gclfast.studies.nodes.random_search import random_search
+from gclfast.studies.nodes.trials import FIRST_SEARCH_SEED, Trials
 
-# Results are reported on the seeds from 0 on, which the search never uses.
-_FIRST_SEED = 100
 # These graphs have only 500 validation nodes, but are small enough to train twice.
 _NOISY = ("cora", "citeseer")
+_CITATIONS = (*_NOISY, "pubmed")
 _SUBSET, _SUBSET_ABOVE = 4096, ("pubmed", "computers", "cs", "physics")
 
 # This is in points. One standard error of these validation sets is 0.4 or more.
@@ -32,8 +32,6 @@ _STARTS = {
     "cs": (1, 0.5, 0.2, (10, 25, 50)),
     "physics": (2, 0.5, 0.5, (10, 25, 50)),
 }
-# The lower beta that CiteSeer prefers trains more slowly.
-_LATER_STOPS = {"citeseer": (50, 75)}
 _BETA_GRIDS = {"dcd": (0.1, 0.3, 1.0, 3.0, 10.0), "sr": (0.003, 0.01, 0.03, 0.1, 0.3)}
 ALL_LOSSES = tuple(
     f"{term}-{other}" for term in (*MOMENT_TERMS, *PAIRWISE_TERMS) for other in PENALTIES
@@ -62,7 +60,7 @@ def _start(dataset: str) -> NodeConfig:
 
 def _margin(dataset: str) -> float:
     """Return the gain, in points, below which a move is not taken."""
-    return 0.3 if dataset in (*_NOISY, "pubmed") else 0.1
+    return 0.3 if dataset in _CITATIONS else 0.1
 
 
 def _validation(
@@ -70,7 +68,7 @@ def _validation(
 ) -> dict[int, float]:
     """Return the mean validation accuracy after each number of epochs."""
     runs = [
-        trials.sweep(dataset, replace(config, seed=_FIRST_SEED + run), stops)
+        trials.sweep(dataset, replace(config, seed=FIRST_SEARCH_SEED + run), stops)
         for run in range(seeds or 1 + (dataset in _NOISY))
     ]
     return {stop: statistics.fmean(run[stop].validation or 0 for run in runs) for stop in stops}
@@ -113,7 +111,7 @@ def search_beta(trials: Trials, loss: str) -> float:
     """Return the smallest beta that is as good as any, since too large a one collapses."""
     scores = {}
     for beta in _BETA_GRIDS[terms_of(loss)["decorrelation"]]:
-        settings = {**terms_of(loss), "beta": beta, "seed": _FIRST_SEED}
+        settings = {**terms_of(loss), "beta": beta, "seed": FIRST_SEARCH_SEED}
         scores[beta] = statistics.fmean(
             trials.score(dataset, replace(_start(dataset), epochs=epochs, **settings)).validation
             or 0
@@ -163,12 +161,12 @@ def own_settings(
     return {name: getattr(chosen, name) for name in changed}
 
 
-def mc_dcd_stop(trials: Trials, dataset: str, shared: NodeConfig) -> int:
-    """Return the epochs with the best validation mean, over more seeds where that is noisy."""
-    stops = [*_STARTS[dataset][3], *_LATER_STOPS.get(dataset, ())]
-    seeds = 5 if dataset in _NOISY else 3 if dataset == "pubmed" else 1
-    means = _validation(trials, dataset, shared, stops, seeds)
-    return max(means, key=means.__getitem__)
+def mc_dcd_settings(trials: Trials, dataset: str, shared: NodeConfig) -> Json:
+    """Return the values in which MC-DCD departs from a graph's shared ones."""
+    if dataset in _CITATIONS:
+        return _changes(random_search(trials, dataset, shared), shared)
+    means = _validation(trials, dataset, shared, _STARTS[dataset][3], 1)
+    return _changes(_at_best_stop(shared, means).config, shared)
 
 
 def named_settings(trials: Trials, loss: str) -> Json:
@@ -224,13 +222,13 @@ def run_search(trials: Trials, datasets: Sequence[str]) -> tuple[Json, Json]:
     named = presets["paper"]["any"] = {loss: named_settings(trials, loss) for loss in NAMED_LOSSES}
     for dataset in datasets:
         shared = search_paper(trials, dataset)
-        entry, stop = _stored(shared), mc_dcd_stop(trials, dataset, shared)
-        if stop != shared.epochs:
-            entry.setdefault("mc-dcd", {})["epochs"] = stop
+        entry = _stored(shared)
+        if changes := mc_dcd_settings(trials, dataset, shared):
+            entry["mc-dcd"] = entry.get("mc-dcd", {}) | changes
         own = {
             loss: own_settings(trials, dataset, shared, loss, betas[loss]) for loss in OWN_SETTINGS
         }
-        if dataset in (*_NOISY, "pubmed"):
+        if dataset in _CITATIONS:
             own["cca-ssg"] = cca_ssg_settings(trials, dataset, named["cca-ssg"])
         presets["paper"][dataset] = entry | {loss: own[loss] for loss in own if own[loss]}
     return {"mc-dcd": NodeConfig().loss().beta, **betas}, presets

@@ -1,12 +1,15 @@
 """Trains and probes, or finds the score in the log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from gclfast.data.graph import Graph
 from gclfast.datasets.catalog import load_dataset
+from gclfast.errors import StopTraining
 from gclfast.models.history import Epoch
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.embedder import NodeEmbedder
@@ -17,7 +20,20 @@ from gclfast.scores.nodes.probe import Accuracy
 from gclfast.scores.task import Scoring
 from gclfast.studies.log import Key, TrialLog
 
-_graph = lru_cache(maxsize=2)(load_dataset)
+# Results are reported on the seeds from 0 on, which a search never uses.
+FIRST_SEARCH_SEED = 100
+# After a data set's name, this adds the nodes outside its split to the validation nodes.
+WIDE, _WIDE_NODES = "+", 3000
+
+
+@lru_cache(maxsize=2)
+def _graph(dataset: str, data_root: str | None) -> Graph:
+    graph = load_dataset(dataset.removesuffix(WIDE), data_root)
+    if not dataset.endswith(WIDE) or graph.split is None or graph.labels is None:
+        return graph
+    spare = np.setdiff1d(np.flatnonzero(graph.labels >= 0), np.hstack(graph.split))
+    validation = np.hstack([graph.split.validation, spare])[:_WIDE_NODES]
+    return replace(graph, split=graph.split._replace(validation=validation))
 
 
 class Trials:
@@ -41,19 +57,36 @@ class Trials:
             self._probe(key, dataset, model, model.fit(graph).transform(graph).cpu().numpy())
         return self._logged(key)
 
-    def sweep(self, dataset: str, config: NodeConfig, stops: Sequence[int]) -> dict[int, Accuracy]:
-        """Score one run after several numbers of epochs."""
-        keys = {count: _key(dataset, replace(config, epochs=count)) for count in stops}
-        missing = [count for count, key in keys.items() if self._log.find(key) is None]
+    def sweep(
+        self,
+        dataset: str,
+        config: NodeConfig,
+        stops: Sequence[int],
+        is_over: Callable[[list[float]], bool] = lambda scores: False,
+    ) -> dict[int, Accuracy]:
+        """Score one run after several numbers of epochs, until its validation scores end it."""
+        keys = {count: _key(dataset, replace(config, epochs=count)) for count in sorted(stops)}
+        found: dict[int, Accuracy] = {}
+
+        def is_complete() -> bool:
+            for count, key in keys.items():
+                if self._log.find(key) is None:
+                    return False
+                found[count] = self._logged(key)
+                if is_over([each.validation or 0 for stop, each in found.items() if stop <= count]):
+                    break
+            return True
 
         def after_epoch(epoch: Epoch, trainer: NodeTrainer) -> None:
-            if epoch.number in missing:
+            if epoch.number in keys and self._log.find(keys[epoch.number]) is None:
                 self._probe(keys[epoch.number], dataset, model, trainer.embed().cpu().numpy())
+                if is_complete():
+                    raise StopTraining
 
-        if missing:
-            model = _quiet_model(replace(config, epochs=max(missing)))
+        if not is_complete():
+            model = _quiet_model(replace(config, epochs=max(stops)))
             model.fit(self.graph(dataset), callback=after_epoch)
-        return {count: self._logged(key) for count, key in keys.items()}
+        return found
 
     def control(self, dataset: str, config: NodeConfig, name: str) -> Accuracy:
         """Score a control that has no encoder, by its key in `CONTROLS`."""
