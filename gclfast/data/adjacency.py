@@ -65,8 +65,8 @@ def merged_edges(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each pair of different nodes once, with the sum of its weights or else the largest.
 
-    A pair that is listed once each way counts once, and so does one whose two directions agree in
-    their repeats and their sum. NaN is ignored, unless a pair has nothing else.
+    A pair that is listed once each way counts once, and so do all pairs if the list has each of its
+    rows both ways. NaN is ignored, unless a pair has nothing else.
     """
     keys = pair_keys(ends, nodes)
     order = np.argsort(keys)
@@ -78,7 +78,8 @@ def merged_edges(
         forward, known = (ends[0] < ends[1])[order], np.nan_to_num(weights)
         counts = [np.add.reduceat(way, starts, dtype=np.int32) for way in (forward, ~forward)]
         one, other = (np.add.reduceat(known * z, starts, dtype=float) for z in (forward, ~forward))
-        mirrors = (counts[0] == counts[1]) & ((counts[0] == 1) | np.isclose(one, other, atol=0))
+        agree = (counts[0] == counts[1]) & np.isclose(one, other, atol=0)
+        mirrors = ((counts[0] == 1) & (counts[1] == 1)) | agree[pairs[0] != pairs[1]].all()
         total = np.where(mirrors, np.maximum(one, other), one + other)
         merged = np.where(np.isnan(merged), np.nan, total)
     proper = pairs[0] != pairs[1]

@@ -11,7 +11,7 @@ from gclfast.data import networkx, pyg
 from gclfast.data.checksums import graph_checksum
 from gclfast.data.edges import Edges
 from gclfast.data.labels import UNLABELLED as UNLABELLED
-from gclfast.data.labels import are_measurements
+from gclfast.data.labels import are_measurements, coded
 from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, by_index, dense, summed
 from gclfast.data.node_table import NodeTable
@@ -55,6 +55,7 @@ class Graph:
         names: Each node's readable name, or "" if it has none.
         targets: Real-valued labels, or NaN where a node has none. Answers go by these.
         sides: In a bipartite graph, 0 for a source and 1 for a target.
+        keeps_label_copies: Whether `run` leaves in a feature that equals the labels.
         adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
         features: A float32 row for each node, with each column encoded by its kind and the gaps
             filled. They are a CSR matrix if they are mostly zero, and None if there are none.
@@ -73,6 +74,15 @@ class Graph:
     names: np.ndarray | None = None
     targets: np.ndarray | None = None
     sides: np.ndarray | None = None
+    keeps_label_copies: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.edges, Edges):
+            raise InputError("Build a graph with Graph.from_scipy(adjacency, features, labels).")
+        if (labels := self.labels) is not None and labels.dtype.kind not in "iu":
+            if labels.dtype.kind == "f" and not are_measurements(labels):
+                labels = np.where(labels == UNLABELLED, np.nan, labels)
+            vars(self).update(zip(("labels", "class_names", "targets"), coded(labels), strict=True))
 
     def __repr__(self) -> str:
         parts = [f"nodes={self.node_count}", f"edges={self.edge_count}"]
@@ -213,7 +223,11 @@ class Graph:
         edges = Edges.checked(networkx.pairs_of(source), weights, len(ids))
         labels, names = networkx.classes_of(source)
         table = None if features is None else NodeTable.of(features)
-        graph = cls._of(replace(edges, directed=source.is_directed()), table, labels)
+        graph = cls._of(
+            replace(edges, directed=source.is_directed(), columns=networkx.edge_columns(source)),
+            table,
+            labels,
+        )
         return replace(graph, ids=ids, class_names=names, sides=networkx.sides_of(source))
 
     def to_pyg(self) -> "Data":
@@ -228,9 +242,7 @@ class Graph:
         """
         data = pyg.as_data(self.adjacency, None if self.features is None else dense(self.features))
         if self.labels is not None:
-            words = self.labels.dtype.kind not in "biuf"
-            labels = np.unique(self.labels, return_inverse=True)[1] if words else self.labels
-            data.y = pyg.as_tensor(labels)
+            data.y = pyg.as_tensor(self.labels)
         if self.targets is not None:
             data.y = pyg.as_tensor(self.targets)
         if self.splits or self.split is not None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
-from gclfast.data.labels import UNLABELLED, are_measurements, coded
 from gclfast.runtime.typing import SparseMatrix
 
 
@@ -31,13 +30,7 @@ class Items(NamedTuple):
 
     @classmethod
     def of(cls, data: Graph | Collection) -> "Items":
-        class_names: tuple[object, ...] | None
         labels, class_names, targets = data.labels, data.class_names, data.targets
-        if labels is not None and labels.dtype.kind not in "iu":
-            # `Graph.from_scipy` keeps the labels as they came.
-            whole = labels.dtype.kind == "f" and not are_measurements(labels)
-            marked = np.where(labels == UNLABELLED, np.nan, labels) if whole else labels
-            labels, class_names, targets = coded(marked)
         split = data.splits[0] if isinstance(data, Graph) and data.splits else data.split
         test = None if split is None else split.test
         if isinstance(data, Collection):

@@ -52,6 +52,13 @@ def weights_of(graph: Any) -> np.ndarray | None:
     return values
 
 
+def edge_columns(graph: Any) -> dict[str, np.ndarray]:
+    """Return the edges' other attributes, with None where an edge lacks one."""
+    edges = [values for _, _, values in graph.edges(data=True)]
+    names = dict.fromkeys(name for values in edges for name in values if name != "weight")
+    return {str(k): np.fromiter((values.get(k) for values in edges), object) for k in names}
+
+
 def _attribute(graph: Any, name: str, owner: str) -> list[Any] | None:
     """Return an attribute that all nodes have, or None if none has it."""
     values = dict(graph.nodes(data=name))

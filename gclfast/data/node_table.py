@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,7 +21,7 @@ from gclfast.data.matrices import (
     dense,
     side_by_side,
 )
-from gclfast.data.scaling import fitted_scaling
+from gclfast.data.tails import usual_values
 from gclfast.errors import InputError
 from gclfast.runtime.arrays import column_names, is_pandas
 from gclfast.runtime.typing import Matrix
@@ -50,8 +51,9 @@ class NodeTable:
         features = by_index("features", features)
         if (names := column_names(features)) and len(features):
             frame = features if is_pandas(features) else features.to_pandas(ignore_metadata=True)
-            columns = (_frame_column(name, frame.iloc[:, k], k) for k, name in enumerate(names))
-            return cls(tuple(columns))
+            found = [_frame_columns(name, frame.iloc[:, k]) for k, name in enumerate(names)]
+            columns = chain.from_iterable(found)
+            return cls(tuple(replace(column, position=k) for k, column in enumerate(columns)))
         given = as_array("features", features)
         matrix = checked_features(given)
         shared = isinstance(matrix, np.ndarray) and np.may_share_memory(matrix, given)
@@ -121,7 +123,7 @@ class NodeTable:
         given = self.values
         if isinstance(given, tuple):
             given = encoded(self.kinds, given)
-        matrix, center = self.by_node(given), np.array(fitted_scaling(given).center)
+        matrix, center = self.by_node(given), usual_values(given)
         absent = np.zeros(matrix.shape[0], bool) if self.rows is None else self.rows < 0
         if isinstance(matrix, np.ndarray):
             return checked_features(np.where(np.isnan(matrix) | absent[:, None], center, matrix))
@@ -145,11 +147,20 @@ def _cell_text(cell: object) -> str:
     return str(cell.tolist() if isinstance(cell, np.ndarray) else cell).strip()
 
 
-def _frame_column(name: str, cells: Any, position: int) -> Column:
+def _frame_columns(name: str, cells: Any) -> list[Column]:
+    """Return one column, or one for each element of the cells' vectors."""
     declared = "categories" if cells.dtype == "category" else None
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
+    filled = cells.dropna()
+    if declared is None and len(filled) and isinstance(filled.iloc[0], (np.ndarray, list)):
+        with suppress(ValueError):  # The cells differ in their lengths.
+            if (rows := np.stack(filled.tolist())).dtype.kind in "iuf" and rows[0].size:
+                values = np.full((rows[0].size, len(cells)), np.nan)
+                values[:, cells.notna()] = rows.reshape(len(rows), -1).T
+                return [Column(f"{name}[{k}]", column) for k, column in enumerate(values)]
     if declared is None:
         with suppress(InputError):
-            values = dense(as_array("features", cells)).astype(np.float64)
-            return Column(name, values, position=position)
+            return [Column(name, dense(as_array("features", cells)).astype(np.float64))]
     codes, words = cells.astype(object).map(_cell_text, na_action="ignore").factorize()
-    return Column(name, codes, tuple(words), declared, position)
+    return [Column(name, codes, tuple(words), declared)]

@@ -24,6 +24,7 @@ from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
 EDGE_FORMS = ("edge_index", "adj_t", "adj")
+_EDGE_COLUMNS = ("edge_type", "edge_time", "time")
 _WEIGHT_NAMES = ("edge_weight", "edge_attr", "weight", "weights", "edge_weights")
 
 
@@ -90,7 +91,7 @@ def table_of(data: object, edges: EdgeArrays) -> NodeTable | None:
 
 def edge_columns(data: object, edges: EdgeArrays) -> dict[str, np.ndarray]:
     """Return copies of the edges' relations and times, under PyG's names for them."""
-    found = {name: _optional(getattr(data, name, None)) for name in ("edge_type", "edge_time")}
+    found = {name: _optional(getattr(data, name, None)) for name in _EDGE_COLUMNS}
     shape = edges.pairs.shape[1:] if edges.nodes is None else None
     return {name: v.copy() for name, v in found.items() if v is not None and v.shape == shape}
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+from gclfast.data.scaling import fitted_scaling
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Matrix
 
@@ -20,7 +21,7 @@ _SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS, _FEWEST_VALUES = 1 << 23, 8192, 20
 # wild, and is clipped at the second. For normal values they are 9 and 5 deviations.
 _WILD, _FENCE = 3.0, 1.5
 # A column that is mostly 0 holds counts or weights, which matter only if they differ this much.
-_SPARSE_RANGE = 100
+_SPARSE_RANGE, _FEWEST_NON_ZEROS = 100, 5
 
 
 def _knee(values: np.ndarray) -> float:
@@ -77,9 +78,18 @@ def fitted_tails(matrix: Matrix) -> tuple[Tail, ...]:
         else:
             values = np.append(values, np.zeros(zeros))
             extremes = np.sort([*extremes, *values[-1:]])[[0, -1]]
-        if len(values) >= _FEWEST_VALUES:
+        if len(values) >= (_FEWEST_NON_ZEROS if mostly_zero else _FEWEST_VALUES):
             tails.append(_tail(column, values, extremes, keeps_zeros=mostly_zero))
     return tuple(tail for tail in tails if tail is not None)
+
+
+def usual_values(matrix: Matrix) -> np.ndarray:
+    """Return the value of each column that taming and scaling would turn to 0."""
+    tails = fitted_tails(matrix)
+    center = np.array(fitted_scaling(tamed(matrix, tails)).center)
+    for column, knee, *_ in tails:
+        center[column] = knee * np.sinh(center[column]) if knee else center[column]
+    return center
 
 
 def tamed(matrix: Matrix, tails: Sequence[Tail]) -> Matrix:

@@ -112,7 +112,9 @@ class Features(Schema):
         if from_tables or steps.level == "all":
             return self._fit_scaling(table.values, steps, from_tables)
         size = 1.0 if any_unit else units.feature_unit(table.values)
-        scale = None if size == 1 else (1 / size,) * table.width
+        # Training learns nothing of a column of zeros, so later values there must not count.
+        used = np.asarray((table.values != 0).sum(0)) > 0
+        scale = None if size == 1 and used.all() else tuple((used / size).tolist())
         return replace(self, feature_count=table.width, scale=scale)
 
     def _fit_scaling(self, matrix: Matrix, steps: Preprocessing, from_tables: bool) -> "Features":

@@ -92,7 +92,7 @@ def edge_weights(edges: EdgeList, name: str | None) -> tuple[np.ndarray | None, 
     if position is None:
         return None, None
     try:
-        weights = NumberParser(table, [position]).column(position)
+        weights = NumberParser(table, [position]).quantities(position)
     except NotNumeric as error:
         remedy = f"Correct it, or pass another {flag}, which may be {NO_COLUMN}."
         raise InputError(f"{error}. {remedy}") from error

@@ -20,12 +20,14 @@ from gclfast.files.ids import distinct_rows
 from gclfast.files.options import DECLARING, ReadOptions
 from gclfast.files.tables.delimited import require_cells, require_columns
 from gclfast.files.tables.numbers import NotNumeric, NumberParser
-from gclfast.files.tables.table import TEXT, Table, categories, matches
+from gclfast.files.tables.table import Table, categories, matches
 from gclfast.files.vocabulary import label_position
 
 # Commas alone could separate thousands or decimals, so a vector needs three values or brackets.
-_VALUE = r"(?i:[-+.\de]+|nan)"
-_VECTOR = rf"^[\[(] *{_VALUE}([ ,]+{_VALUE})* *[\])]$|^{_VALUE}([ ,]+{_VALUE}){{2,}}$"
+_VALUE = r"(?i:-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan)"
+_MORE = rf"(?:[\s,]+{_VALUE})"
+_VECTOR = rf"^\[\s*{_VALUE}{_MORE}*\s*\]$|^\({_VALUE}(?:, {_VALUE})+\)$|^{_VALUE}{_MORE}{{2,}}$"
+_PHONE, _SCREENED_CELLS = r"^(\d+ )?\d{3} \d{3,4} \d{4}$", 20
 
 
 class FeatureRows(NamedTuple):
@@ -47,18 +49,24 @@ def named_positions(table: Table, references: Sequence[str], keyword: str) -> se
 def _spread(table: Table, position: int) -> list[int]:
     """If each cell is a vector such as `0,1,0`, append its values as columns. Return those."""
     cells, known = table.columns[position], len(table.names)
-    if table.separator is None or not matches(cells[:1], _VECTOR).all():
+    if table.separator is None:
+        return [position]
+    filled = pc.not_equal(cells, "")
+    cells = cells.filter(filled)
+    some = cells[:_SCREENED_CELLS]
+    if not len(some) or not matches(some, _VECTOR).all() or matches(some, _PHONE).all():
         return [position]
     with suppress(NotNumeric):
         NumberParser(table, [position]).column(position)
         return [position]
     require_cells(table.path, pc.sum(pc.count_substring_regex(cells, "[ ,]+")).as_py())
-    lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[]() "), "[ ,]+")
+    lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[]() \n"), r"[\s,]+")
     width, *others = pc.unique(lists.value_lengths()).to_pylist()
     with suppress(pa.ArrowInvalid):
         if not others:
             require_columns(table.path, width)
-            values = np.asarray(lists.flatten().cast(pa.float64())).reshape(-1, width)
+            values = np.full((len(filled), width), np.nan)
+            values[filled] = np.asarray(lists.flatten().cast(pa.float64())).reshape(-1, width)
             table.extend({f"{table.names[position]}[{k}]": values[:, k] for k in range(width)})
     return list(range(known, len(table.names))) or [position]
 
@@ -111,16 +119,6 @@ def _for_model(table: Table, free: list[int], model: Schema) -> list[int]:
     return [free[place] for place in model_columns(model, given, free, table.path)]
 
 
-def _text_column(table: Table, position: int, declared: str | None) -> Column:
-    if pa.types.is_nested((cells := table.columns[position]).type):
-        cells = pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()], TEXT)
-    else:
-        cells = pc.utf8_trim_whitespace(table.text(position))
-    coded = pc.dictionary_encode(pc.if_else(pc.equal(cells, ""), None, cells))
-    codes, words = np.asarray(coded.indices.fill_null(-1)), tuple(coded.dictionary.to_pylist())
-    return Column(table.names[position], codes, words, declared, position, table.place)
-
-
 def declared_kinds(table: Table, options: ReadOptions) -> dict[int, str]:
     """Return what the user has said that columns hold, by their positions."""
     kinds: dict[int, str] = {}
@@ -169,7 +167,7 @@ def _columns(
         with suppress(NotNumeric):
             values = None if position in as_text else parser.column(position)
         if values is None:
-            columns.append(_text_column(table, position, said))
+            columns.append(table.words(position, said))
         else:
             columns.append(Column(table.names[position], values, None, said, position))
     return columns

@@ -11,16 +11,21 @@ from pyarrow import compute as pc
 from gclfast.data.graph import UNLABELLED
 from gclfast.data.label_copies import RowLabels
 from gclfast.data.labels import MOST_GRADES, are_measurements
+from gclfast.data.words import name_key
 from gclfast.errors import InputError, option
 from gclfast.files.ends import NUMBER
 from gclfast.files.ids import distinct_rows, examples, near_misses
 from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.splits import split_position
 from gclfast.files.tables.numbers import NumberParser
-from gclfast.files.tables.table import Table, categories, matches, positions_in
-from gclfast.files.vocabulary import is_class_name, is_measure_name, label_position
+from gclfast.files.tables.table import TEXT, Table, categories, matches, positions_in
+from gclfast.files.vocabulary import first_named, is_class_name, is_measure_name, label_position
 from gclfast.runtime.wording import counted, listed
 
+# These are a margin of error, and the marks of a value that was not determined.
+_NO_VALUE = r" ?(±|\+/?-) ?[\d.,]+|^(?i:n\.?[dt]\.?|not (determined|tested))$"
+_MEASURED = rf"{NUMBER}|^[$€£]?-?\d[\d.,]* ?(%|[\pL/]{{2,5}})?$"
+_REGIONS = {"EMEA", "APAC", "LATAM"}
 _BOUND, _MOSTLY = r"^(?:[<>]=?|[~\x{2264}\x{2265}]) ?([-+]?[\d.,]*\d)", 0.9
 
 
@@ -86,29 +91,46 @@ def _remarks(names: list[str], sizes: np.ndarray, noun: str) -> list[str]:
     return remarks
 
 
+def _require_one_unit(table: Table, label: int, values: np.ndarray) -> None:
+    """Databases such as ChEMBL put a value's unit in the column beside it."""
+    stem = name_key(table.names[label]).removesuffix("value")
+    if (position := first_named(table.names, (f"{stem}units", f"{stem}unit"))) is not None:
+        units = categories(table.text(position).filter(~np.isnan(values)))[0]
+        if len(units) > 1:
+            raise InputError(
+                f"{table.path}: the labels in {table.title(label)} have the units {listed(units)}, "
+                f"in {table.title(position)}. Keep the rows of one unit, or choose another "
+                f"{option('label_column')}."
+            )
+
+
 def _measurements(source: LabelSource, kind: str | None) -> np.ndarray | None:
     """Return the column as numbers, unless it holds classes. A bound stands for its value."""
     if kind == "classes":
         return None
     table, cells = source.table, source.table.text(source.label)
-    plain = cells.filter(matches(cells, NUMBER)).unique()
-    fractions, bounds = int(matches(plain, "[.,]").sum()), matches(cells, _BOUND)
-    varied = 2 * fractions > matches(cells, ".").sum() or len(plain) > MOST_GRADES
-    if bounds.any() and (varied or kind):
+    cells = pc.replace_substring_regex(cells, _NO_VALUE, "")
+    plain, bounds = cells.filter(matches(cells, _MEASURED)).unique(), matches(cells, _BOUND)
+    fractions, exact = int(matches(plain, r"\d[.,]\d").sum()), matches(cells, ".") & ~bounds
+    varied = 2 * fractions > exact.sum() or len(plain) > MOST_GRADES
+    if (varied or kind) and table.columns[source.label].type == TEXT:
         columns = [*table.columns]
         columns[source.label] = pc.replace_substring_regex(cells, _BOUND, r"\1")
-        example = examples(cells.filter(bounds)[:1])
-        table.note(f"took {counted(int(bounds.sum()), 'label')} such as {example} at the bound")
         table = replace(table, columns=columns)
+        if bounds.any():
+            example = examples(cells.filter(bounds)[:1])
+            table.note(f"took {counted(int(bounds.sum()), 'label')} such as {example} at the bound")
     try:
-        values = NumberParser(table, [source.label]).column(source.label)
+        parser = NumberParser(table, [source.label])
+        values = (parser.quantities if varied or kind else parser.column)(source.label)
     except InputError as error:
         mostly = matches(cells, NUMBER).sum() >= _MOSTLY * matches(cells, ".").sum()
         if kind is None and not (varied and (mostly or fractions > MOST_GRADES)):
             return None
-        remedy = f"Correct the cell, or pass {option('label_kind', 'classes')}."
+        remedy = f"Correct or empty the cell, or pass {option('label_kind', 'classes')}."
         raise InputError(f"{str(error).rstrip('.')}. {remedy}") from error
-    if are_measurements(values, kind):
+    if are_measurements(values, kind) or (kind is None and varied and bounds.any()):
+        _require_one_unit(table, source.label, values)
         return values
     distinct, name = np.unique(values[~np.isnan(values)]), table.names[source.label]
     if kind is None and len(distinct) > MOST_GRADES and table.named and not is_class_name(name):
@@ -131,7 +153,7 @@ def _classes(source: LabelSource, kind: str | None) -> tuple[list[str], np.ndarr
     mark, others = marks[0], [name for name in names if name != marks[0]]
     if mark == "NA":
         # Among codes such as EU and AS, it is North America.
-        is_gap = not all(len(name) <= 3 and name.isupper() for name in others)
+        is_gap = not (all(len(z) == 2 and z.isupper() for z in others) or _REGIONS & {*others})
     else:
         counts_up = all(re.fullmatch(r"\d+(\.0)?", name) for name in others)
         is_gap = counts_up and max(map(float, others), default=0) >= 2

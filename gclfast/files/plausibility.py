@@ -1,6 +1,7 @@
 """Looks at the edges that any format has given, for the signs of a file that was misread."""
 
 import numpy as np
+from pyarrow import compute as pc
 
 from gclfast.data.adjacency import pair_keys
 from gclfast.data.kinds.dates import DATE
@@ -8,7 +9,7 @@ from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.ends import NUMBER, ask_for_ends
 from gclfast.files.options import NO_COLUMN
-from gclfast.files.tables.table import matches
+from gclfast.files.tables.table import matches, positions_in
 from gclfast.runtime.wording import counted
 
 # Fewer rows than this may have any shape by chance.
@@ -24,6 +25,11 @@ def _symptom(edges: EdgeList) -> str | None:
         some = edges.ids.take(np.flatnonzero(count)[:_SAMPLED_IDS])
         if 2 * matches(some, DATE).sum() > len(some):
             return f"the ends of its edges are dates, such as {some[0].as_py()!r}"
+    lists = edges.ids.filter(matches(edges.ids, r"^[^|;]+[|;].|^\[['\"]"))
+    heads = pc.replace_substring_regex(lists, r" *[|;].*", "")
+    listing = matches(lists, r"^\[").sum() + (positions_in(heads, edges.ids) >= 0).sum()
+    if listing > max(nodes / 10, 2):
+        return f"ends such as {lists[0].as_py()[:60]!r} are lists, where each pair needs a row"
     # Among only two columns, nothing else could be the ends.
     if rows < _FEWEST_ROWS or len(edges.values.names) == len(edges.ends) > 0:
         return None

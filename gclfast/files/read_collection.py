@@ -188,6 +188,8 @@ def _with_key_column(
     # The model's columns count where this table has them. The others are in other tables.
     own = (*keys, "source_column", "target_column", *["id_column"] * ("smiles_column" in saved))
     usable = {k: v for k, v in saved.items() if k not in own or table.find(v) is not None}
+    if table.named:  # A position is of a file without a header.
+        usable = {k: v for k, v in usable.items() if k not in keys or not v.isdecimal()}
     if structures is not None and not (given.graph_column or given.smiles_column):
         given = replace(given, smiles_column=structures)
     if given.graph_column or given.smiles_column:

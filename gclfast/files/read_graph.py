@@ -139,7 +139,7 @@ def read_graph(
         feature_side=files.sides.get("features"),
         two_sided=edge_list.sides is not None,
     )
-    graph = replace(graph, schema=found_schema)
+    graph = replace(graph, schema=found_schema, keeps_label_copies=choices.keep_label_copies)
     if source is not None:
         found = read_labels(source, ids, choices.label_kind)
         graph = replace(graph, labels=found.classes, class_names=found.names, targets=found.targets)

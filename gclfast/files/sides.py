@@ -8,7 +8,7 @@ from pyarrow import compute as pc
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList, ask_for_sides, with_sides
 from gclfast.files.tables.table import matches
-from gclfast.files.vocabulary import are_two_kinds, is_role, named_ends
+from gclfast.files.vocabulary import are_two_kinds, named_ends
 
 # Two kinds of node that are numbered apart differ in their counts by at least this factor.
 _UNEQUAL, _FEWEST_NODES = 1.2, 20
@@ -19,7 +19,7 @@ def _may_collide(edges: EdgeList) -> bool:
     table, names = edges.values, [edges.values.names[position] for position in edges.ends]
     if edges.numbered_apart or are_two_kinds(names):
         return True
-    if not edges.ends or (table.named and (named_ends(names) or any(map(is_role, names)))):
+    if not edges.ends or (table.named and named_ends(names)):
         return False
     if len(edges.ids) < _FEWEST_NODES or not matches(edges.ids, r"^\d{1,15}$").all():
         return False

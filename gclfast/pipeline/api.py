@@ -1,7 +1,9 @@
 """`run` and `evaluate`, which give Python the steps of the command."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
+
+import numpy as np
 
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError
@@ -19,7 +21,7 @@ from gclfast.runtime.typing import Json
 
 
 def _names(keyword: str, names: Sequence[str] | None) -> list[str] | None:
-    if names is not None and not isinstance(names, Sequence):
+    if names is not None and not isinstance(names, (Sequence, Set)):
         raise InputError(
             f"{keyword} must be a list of names, or left out. Features go with the graph, as in "
             "Graph.from_scipy(adjacency, features)."
@@ -31,13 +33,10 @@ def _names(keyword: str, names: Sequence[str] | None) -> list[str] | None:
 
 def _job(model: object, data: Any, tasks: Sequence[str] | None, **more: Any) -> Job:
     if not isinstance(model, (NodeEmbedder, GraphEmbedder)):
-        raise InputError(
-            f"model must be a NodeEmbedder or a GraphEmbedder, got a {type(model).__name__}."
-        )
+        raise InputError(f"model must be a NodeEmbedder() or a GraphEmbedder(), got {model!r:.60}.")
     request = Request(model.noun, _names("tasks", tasks), **more)
     given = model.as_data(data)
-    # A reader has looked for copies already, or was told to keep them.
-    if isinstance(given, Graph) and not given.notes:
+    if isinstance(given, Graph):
         given = without_label_copies(given)
     return Job(model, given, request)
 
@@ -78,11 +77,10 @@ def run(
     """
     asked = _names("answers", answers) or ()
     options = AnswerOptions(top, link_side)
-    job = _job(
-        model, data, tasks, answers=asked, runs=runs, options=options, label_rates=label_rates
-    )
+    rates = [] if label_rates is None else np.ravel(label_rates).tolist()
+    job = _job(model, data, tasks, answers=asked, runs=runs, options=options, label_rates=rates)
     job.train()
-    result = job.finish(name)
+    result = job.finish(str(name))
     for text in result.metrics["warnings"]:
         warn_caller(text)
     return result

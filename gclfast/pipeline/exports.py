@@ -29,6 +29,8 @@ _SIGNED = r"^[-+]\d+([.,]\d+)?$"
 
 def checked_formats(names: Sequence[str]) -> list[str]:
     names = [names] if isinstance(names, str) else names
+    if not names:
+        raise InputError(f"{option('formats')} must name at least one of {', '.join(FORMATS)}.")
     for name in names:
         require_choice(f"Each of {option('formats')}", name, FORMATS)
     return [*dict.fromkeys(names)]

@@ -1,5 +1,7 @@
 """Each column is taken by its kind, by any route, for nodes and collections, and after saving."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -256,3 +258,109 @@ def test_a_text_model_knows_words_that_training_never_saw(text_model):
 def test_a_text_model_needs_text():
     with pytest.raises(InputError, match="no column of the features holds any"):
         model(text_model="any").fit(ADJACENCY, TABLE[["age"]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["(32.8)", "40.7", "(53.7)", "12.0"], [-32.8, 40.7, -53.7, 12]),
+        (["$1,242.00", "$(5,935.00)", "$3.00", "$7.00"], [1242, -5935, 3, 7]),
+        (["32.8-", "40.7", "1.5-", "2"], [-32.8, 40.7, -1.5, 2]),
+        (["950", "1.2K", "35K", "2K"], [950, 1200, 35000, 2000]),
+        (["950 €", "1.200 €", "25.000 €", "5 €"], [950, 1200, 25000, 5]),
+        (["Rs. 28,308", "Rs. 1,200", "Rs. 5", "Rs. 70"], [28308, 1200, 5, 70]),
+        (["3622 sq ft", "80 sq ft", "900 sq ft", "75 sq ft"], [3622, 80, 900, 75]),
+        (["1h 58m", "45 min", "2h 1m", "3 min"], [118, 45, 121, 3]),
+        (["4.3/10", "7/10", "1.5/10", "9/10"], [4.3, 7, 1.5, 9]),
+        (["0", "0", "$1.99", "0"], [0, 0, 1.99, 0]),
+    ],
+)
+def test_numbers_as_offices_write_them(cells, values):
+    np.testing.assert_allclose(features(cells * 25)[:4], np.c_[values], rtol=1e-6)
+
+
+@pytest.mark.parametrize("cells", [["<=50K", ">50K"], ["<65", "65+"], ["<30", ">30", "NO", "NO"]])
+def test_ranges_are_categories(cells):
+    assert features(cells * (COUNT // len(cells))).shape[1] == len({*cells})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M:%S CEST",
+        "%a %b %d %H:%M:%S +0000 %Y",
+        "%d-%b-%y %I.%M.%S.000000 %p",
+        "%d.%m.%y",
+        "%d%b%Y",
+        "%B %d, %Y at %I:%M %p",
+        "%d/%b/%Y:%H:%M:%S +0000",
+    ],
+)
+def test_dates_as_programs_write_them(form):
+    np.testing.assert_allclose(features(DAYS.dt.strftime(form)), features(DAYS), atol=1e-6)
+
+
+def test_a_short_year_of_birth_is_in_the_past():
+    assert (np.diff(features(["3/15/55", "3/15/99", "3/15/04", "3/15/20"] * 25)[:4, 0]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("trained", "same"),
+    [(DAYS, DAYS.dt.strftime("%d/%m/%Y")), (TABLE.genres, map(";".join, CHOSEN))],
+)
+def test_new_data_may_have_another_notation(trained, same):
+    fitted = Features.fit(graph := read(pd.DataFrame({"x": trained})))
+    expected = dense(fitted.prepare(graph).features)
+    new = read(pd.DataFrame({"x": [*same]}), schema=fitted)
+    np.testing.assert_allclose(dense(fitted.prepare(new).features), expected)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda items: ";".join(f"I often watch films of {item}" for item in items),
+        lambda items: f"c({', '.join(map(repr, items))})" if len(items) > 1 else items[0],
+    ],
+)
+def test_lists_of_surveys_and_of_r(write):
+    assert features([*map(write, CHOSEN)]).shape[1] == 4
+
+
+def test_vectors_may_have_gaps_and_phone_numbers_are_none():
+    vectors = pd.DataFrame({"x": [None, *RANDOM.normal(size=(COUNT - 1, 16))]})
+    from_file, from_frame = read(vectors).features, Graph.from_scipy(ADJACENCY, vectors).features
+    np.testing.assert_allclose(from_file, from_frame, atol=1e-5)
+    assert from_file.shape == (COUNT, 16)
+    for form in ("+49 400 514{:04}", "555 123 {:04}"):
+        assert "x[0]" not in (read(pd.DataFrame({"x": map(form.format, ROWS)})).schema.names or ())
+
+
+def test_a_wild_cell_does_not_wipe_out_a_rare_flag():
+    flags = pd.DataFrame({"x": np.r_[9999, np.ones(9), np.zeros(COUNT - 10)]})
+    assert dense(prepared(read(flags)).features)[1, 0] > 0.5
+
+
+def test_gaps_in_a_skewed_column_survive_pyg():
+    skewed = np.where(ROWS % 3, RANDOM.lognormal(0, 3, COUNT), np.nan)
+    fitted = model().fit(graph := read(TABLE[["age"]].assign(skewed=skewed)))
+    torch.testing.assert_close(
+        fitted.transform(graph.to_pyg()), fitted.transform(graph), atol=1e-4, rtol=0
+    )
+
+
+def test_a_copy_of_the_labels_never_reaches_a_model_again():
+    labels = RANDOM.integers(3, size=COUNT)
+    graph = Graph.from_scipy(ADJACENCY, np.c_[RANDOM.normal(size=(COUNT, 4)), labels], labels)
+    with pytest.warns(UserWarning, match="copy of the labels"):
+        result = gclfast.run(NodeEmbedder(preset="paper", width=8, epochs=0), graph, tasks=[])
+    np.testing.assert_allclose(result.model.transform(graph), result.embeddings, atol=1e-6)
+    later = replace(read(TABLE[["age"]].assign(copy=labels)), labels=labels)
+    with pytest.warns(UserWarning, match="'copy' as a copy of the labels"):
+        gclfast.run(NodeEmbedder(width=8, epochs=0), later, tasks=[])
+
+
+def test_words_and_fractions_as_labels_of_a_matrix():
+    words = Graph.from_scipy(ADJACENCY, None, np.array(["b", "a", None, "b"] * 25))
+    assert (words.labels[:4].tolist(), words.class_names) == ([1, 0, -1, 1], ("a", "b"))
+    numbers = Graph.from_scipy(ADJACENCY, None, values := RANDOM.normal(size=COUNT))
+    assert numbers.labels is None and np.array_equal(numbers.targets, values)

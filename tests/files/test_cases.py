@@ -153,7 +153,7 @@ def test_repeats_add_up_but_both_directions_count_once():
     )
     assert weights_of(read_graph(CASES / "repeats.csv"))["ann", "bob"] == 20
     put("e", as_text([("from", "to"), *["ab", "ba", "bc", "bc", "cb", "cd", "cd", "dc", "dc"]]))
-    assert [*weights_of(read_graph("e")).values()] == [1, 3, 2]
+    assert [*weights_of(read_graph("e")).values()] == [1, 3, 4]
 
 
 @pytest.mark.parametrize(

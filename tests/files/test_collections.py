@@ -102,7 +102,7 @@ def test_labels_can_be_joined_by_smiles():
         ([MOLECULES + "bad,C1CC,1\nworse,Xx,2\n"], "line 5: 'C1CC'.*1 more row: line 6"),
         ([MOLECULES + "spaced,CC O,1\n"], "line 5: 'CC O'"),
         ([MOLECULES + "empty,,1\n"], "line 5"),
-        ([MOLECULES + "ethanol,OCCC,1\n"], "line 5 repeats the id 'ethanol' for another molecule"),
+        ([MOLECULES.replace("name", "id") + "ethanol,OCCC,1\n"], "line 5 repeats the id 'ethanol'"),
     ],
 )
 def test_faults_are_named(texts, message):

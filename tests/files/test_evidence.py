@@ -187,3 +187,76 @@ def test_labels_without_ids():
 def test_python_callers_are_told_of_keywords():
     with pytest.raises(GclfastError, match=re.escape('edge_format="adjacency-list"')):
         read_graph(put("e", "1 2\n2 3\n3 4 5\n"))
+
+
+def drawn(header, *pools):
+    """A pool is a range of numbers, a prefix with a count, or None for a key."""
+    random = np.random.default_rng(0)
+
+    def cell(pool, row):
+        if pool is None:
+            return row + 1
+        return (
+            random.choice(pool)
+            if isinstance(pool, range)
+            else f"{pool[0]}{random.integers(pool[1])}"
+        )
+
+    rows = [[cell(pool, row) for pool in pools] for row in range(400)]
+    return put("e", as_text([header.split(","), *rows]))
+
+
+@pytest.mark.parametrize(
+    ("header", "pools", "ends"),
+    [
+        ("drug,target,source", [("d", 90), ("t", 60), ("db", 3)], None),
+        ("caller,recipient,start", [("p", 60), ("p", 60), range(10**9, 10**9 + 9999)], (0, 1)),
+        ("gene1,gene2,source,end", [("g", 60), ("g", 60), ("db", 3), range(9999)], (0, 1)),
+        ("person,company,from,to", [("p", 90), ("c", 30), *[range(1990, 2024)] * 2], None),
+        ("id,user_id,movie_id,rating", [None, range(1, 99), range(1000, 1099), range(5)], (1, 2)),
+        ("employee_id,department_id,manager_id", [None, range(1, 9), range(1, 40)], None),
+        ("target,source", [("t", 60), ("s", 60)], (1, 0)),
+    ],
+)
+def test_a_name_or_a_key_that_misleads(header, pools, ends):
+    if ends is None:
+        with pytest.raises(GclfastError, match="--source-column and --target-column"):
+            read_graph(drawn(header, *pools))
+    else:
+        source, target = (header.split(",")[end] for end in ends)
+        note = f"e: edges from column {source!r} to column {target!r}"
+        assert note in read_graph(drawn(header, *pools)).notes
+
+
+def test_keys_of_two_tables_are_not_merged():
+    with pytest.raises(GclfastError, match="--bipartite"):
+        read_graph(drawn("customer_id,store_id", range(1, 99), range(1, 19)))
+
+
+def test_lists_are_no_ends():
+    rows = [(f"p{k}", f"p{k + 1}; p{k + 2}") for k in range(9)]
+    with pytest.raises(GclfastError, match="'p1; p2' are lists"):
+        read_graph(put("e", as_text([("from", "to"), *rows])))
+
+
+def test_one_more_event_never_lowers_a_weight():
+    def weight(back):
+        rows = [("ann", "bob")] * 3 + [("bob", "ann")] * back + [("bob", "cy")]
+        return read_graph(put("e", as_text([("sender", "recipient"), *rows]))).adjacency[0, 1]
+
+    assert [*map(weight, range(5))] == [3, 4, 5, 6, 7]
+
+
+def test_weights_and_labels_may_have_a_unit():
+    put(
+        "e", as_text([("from", "to", "weight"), *((*e, f"{k + 1} kg") for k, e in enumerate(RING))])
+    )
+    cells = ["n.d.", "4.5 ± 0.3", ">10", *(f"{k}.25" for k in range(6))]
+    for labels, first in (
+        (cells, [np.nan, 4.5, 10]),
+        ([f"{k}.5 nM" for k in range(9)], [0.5, 1.5, 2.5]),
+    ):
+        put("l", as_text([("id", "y"), *((f"p{k}", cell) for k, cell in enumerate(labels))]))
+        graph = read_graph("e", None, "l")
+        np.testing.assert_array_equal(graph.targets[:3], first)
+    assert graph.adjacency.max() == 9

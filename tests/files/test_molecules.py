@@ -100,3 +100,35 @@ def test_the_attributes_of_tu_graphs_are_their_targets():
     put("tu/T_graph_attributes.txt", "3,0.5\n4,1.5\n")
     assert read_collection("tu").targets is None
     assert read_collection("tu", label_column=2).targets.tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("CCO Compound 1\nCCN Compound 2\nCCC Compound 3\n", [f"Compound {k}" for k in "123"]),
+        ("CCO 0\nCCN 1\nCCC 0\n", ["0", "1", "2"]),
+        ("CCO a\nCCN\nCCC c\n", ["a", "row 2", "c"]),
+        ("CCO a 7.1\nCCN b NA\nCCC c 2\n", ["a", "b", "c"]),
+        ("smiles name\nCCO ethyl alcohol\nCCN b\nCCC c\n", ["ethyl alcohol", "b", "c"]),
+    ],
+)
+def test_names_after_smiles(text, ids):
+    assert read_collection(put("m.smi", text)).graph_ids.tolist() == ids
+
+
+def test_repeated_records_of_an_sdf_file_are_one_molecule():
+    text = (CASES / "molecules.sdf").read_text().replace("$$$$\n", "$$$$\n\n")
+    assert read_collection(put("m.sdf", text * 2)).graph_ids.tolist() == [f"m{k}" for k in range(5)]
+
+
+def test_labels_in_several_units_are_refused():
+    columns = {"smiles": ["C" * k for k in range(1, 7)], "Standard Value": np.arange(6) + 0.5}
+    table = pd.DataFrame(columns | {"Standard Units": ["nM", "%"] * 3})
+    with pytest.raises(InputError, match="have the units '%', 'nM'"):
+        read_collection(table, label_column="Standard Value")
+
+
+def test_a_model_of_a_file_without_a_header_finds_the_smiles_by_name():
+    model = GraphEmbedder(epochs=0).fit(read_collection(put("m.smi", "CCO a\nCCN b\n")))
+    new = read_collection(put("n.csv", "name,smiles\nCO,CCCC\n"), schema=model.schema)
+    assert new.node_count == 4

@@ -15,7 +15,10 @@ from gclfast.data.words import category_key, is_missing
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import SparseMatrix
 
-_SEPARATORS, _BRACKETED = "|;,", re.compile(r"\[(.*)\]|\{(.*)\}|\(([^,]*,.*)\)", re.DOTALL)
+_SEPARATORS, _BRACKETED = (
+    "|;,",
+    re.compile(r"\[(.*)\]|\{(.*)\}|c\((.*)\)|\(([^,]*,.*)\)", re.DOTALL),
+)
 _QUOTED = re.compile("'([^']*)'|\"([^\"]*)\"")
 # An item has few words, unlike a part of a sentence.
 _LONGEST_ITEMS, _LEAST_SEPARATED, _SCREENED_WORDS, _MANY = 3.5, 0.05, 2000, 50
@@ -36,8 +39,11 @@ def _separator(words: list[str]) -> str | None:
     bracketed = all(_BRACKETED.fullmatch(word.strip()) for word in words)
     for mark in _SEPARATORS:
         if sum(mark in word for word in words) >= _LEAST_SEPARATED * len(words):
-            lengths = [len(item.split()) for word in words for item in _items(word, mark)]
-            if bracketed or fmean(lengths or [0]) <= _LONGEST_ITEMS:
+            items = [item for word in words for item in _items(word, mark)]
+            # The long options of a survey recur, unlike the parts of sentences.
+            recur = mark != "," and 2 * len({*items}) < len(items)
+            lengths = [len(item.split()) for item in items]
+            if bracketed or recur or fmean(lengths or [0]) <= _LONGEST_ITEMS:
                 return mark
     return "," if bracketed else None
 
@@ -80,7 +86,11 @@ class Lists(ColumnKind):
     def encode(self, column: Column) -> SparseMatrix:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        column, split = column.as_text(), partial(_items, separator=self.separator)
+        column, mark = column.as_text(), self.separator
+        if not any(mark in word for word in column.filled_words):  # Another program wrote these.
+            unused = (z for z in _SEPARATORS if not any(z in item for item in self.items))
+            mark = next((z for z in unused if any(z in word for word in column.filled_words)), mark)
+        split = partial(_items, separator=mark)
         marker = TfidfVectorizer(analyzer=split, vocabulary=self.items, use_idf=False)
         # scikit-learn needs a cell, and a column may be all gaps.
         rows = marker.fit_transform([*(column.words or ()), ""])[:-1]

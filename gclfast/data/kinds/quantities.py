@@ -14,12 +14,19 @@ from gclfast.errors import InputError
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.wording import listed
 
-_CURRENCY = r"[A-Z]{0,2}[$\u00a3\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR"
-_QUANTITY = re.compile(
-    rf"(?:[<>]=?|[~\u2264\u2265])? ?(?P<sign>[-+\u2212(]?)(?P<currency>{_CURRENCY})?\s?"
-    r"(?P<minus>-?)(?P<digits>\d{1,3}(?:[\s']\d{3})+(?:[.,]\d+)?|[\d.,]*\d)"
-    r"(?P<exponent>[eE][-+]?\d{1,2})?\s?(?P<unit>[^\s\d.,|;()+-][^\s\d,|;()]{0,11})?\+?\)?"
+_CURRENCY = (
+    r"[A-Z]{0,2}[$\u00a3\u00a5\u20a0-\u20bf]|Rs\.?|kr\.?|"
+    "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SGD|HKD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|KRW"
 )
+_BOUND = r"[<>]=?|[~\u2264\u2265]"
+_UNIT = r"/\d+|[^\s\d.,|;()+-][^\s\d,|;()]{0,11}(?:(?<=[mt])[23]| (?:ft|m|km|mi)\.?)?"
+# Accountants write a negative number in brackets, or with its sign at the end.
+_QUANTITY = re.compile(
+    rf"(?:{_BOUND})? ?(?P<sign>[-+\u2212(]?)(?P<currency>{_CURRENCY})?\s?"
+    r"(?P<minus>[-(]?)(?P<digits>\d{1,3}(?:[\s']\d{3})+(?:[.,]\d+)?|[\d.,]*\d)"
+    rf"(?P<exponent>[eE][-+]?\d\d?)?(?P<trailing>-?)\s?(?P<unit>(?<!-)(?:{_UNIT}))?\+?\)?"
+)
+_DURATION = re.compile(r"(\d+) ?h(?:rs?|ours?)?(?: ?(\d+) ?m(?:in(?:ute)?s?)?)")
 _NOTATIONS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{other}]\d{{2,3}})*[{other}]\d{{3}})([{mark}]\d+)?")
     for mark, other in (".,", ",.")
@@ -45,13 +52,15 @@ class _Quantity(NamedTuple):
 def _parsed(word: str, multiples: bool = False) -> _Quantity | None:
     """With `multiples`, K, M and B are thousands, millions and billions, as they are for money."""
     word = BOOLEANS.get(word.strip().lower(), word.strip())
+    if duration := _DURATION.fullmatch(word):
+        word = f"{60 * int(duration[1]) + int(duration[2])} min"
     if len(word) > _LONGEST or (found := _QUANTITY.fullmatch(word)) is None:
         return None
     digits, unit = re.sub(r"[\s']", "", found["digits"]), found["unit"] or ""
     if not any(notation.fullmatch(digits) for notation in _NOTATIONS.values()):
         return None
     factor = float(f"1{found['exponent'] or ''}")
-    if found["minus"] or found["sign"] not in ("", "+"):
+    if found["minus"] or found["trailing"] or found["sign"] not in ("", "+"):
         factor = -factor
     if unit in _MULTIPLES and (multiples or found["currency"]):
         factor, unit = factor * _MULTIPLES[unit], ""
@@ -70,7 +79,10 @@ def _decimal_mark(column: Column, found: list[_Quantity]) -> str:
             f"The column {column.name!r} has both {unfit['.'].digits!r} and {unfit[','].digits!r}. "
             f"Use one decimal mark, or pass {column.named_in('categorical')}."
         )
-    return "," if unfit["."] else "."
+    # A price has no three decimals if others have none.
+    prices = [each.digits for each in found if re.match(_CURRENCY, each.unit.upper())]
+    decimals = {len(digits.partition(".")[2]) for digits in prices}
+    return "," if unfit["."] or (decimals == {0, 3} and not unfit[","]) else "."
 
 
 @dataclass(frozen=True)
@@ -90,13 +102,21 @@ class Quantities(ColumnKind):
         if not declared and (column.declared or not any(map(_parsed, screened))):
             return None
         endings = {word[-1] for word in words if word[-1].isalpha()}
-        multiples = len(endings) > 1 and endings <= _MULTIPLES.keys()
+        bare = any(word[-1].isdecimal() for word in words)
+        multiples = len(endings) + bare > 1 and endings <= _MULTIPLES.keys()
+        # Words such as `<=50K` and `>50K` name ranges.
+        bounded = sum(bool(re.search(rf"^({_BOUND})|\+$", word)) for word in words)
+        if not declared and len(words) <= min(2 * bounded, _FEW_VALUES):
+            return None
         parsed = {word: _parsed(word, multiples) for word in words}
         counts = dict(zip(column.words or (), column.counts.tolist(), strict=True))
         units: Counter[str] = Counter()
         for word, each in parsed.items():
             units.update({each.unit: counts[word]} if each else {})
-        if 2 * units[""] > units.total():  # A rare unit among bare numbers may be a typing error.
+        # A letter, or a rare unit, among bare numbers may be a typing error.
+        doubtful = len(units) > 2 or any(len(unit) == 1 and unit.isalpha() for unit in units)
+        doubtful |= units.total() - units[""] == 1
+        if units[""] > (0.5 if doubtful else _NEARLY_ALL) * units.total():
             units = Counter({"": units[""]})
         elif len(units) == 2 and "" in units:
             units.update({max(units): units.pop("")})

@@ -34,6 +34,19 @@ def rdkit(path: Path) -> Any:
     return rdkit
 
 
+def _with_tabs(text: bytes) -> bytes:
+    """Give each line the same number of cells. A name may have spaces, or be missing."""
+    lines = [b"" if line.startswith(b"#") else line for line in text.splitlines()]
+    rows = [line.split(b"\t") if b"\t" in line else line.split() for line in lines]
+    filled = [row for row in rows if row]
+    second = {row[1] for row in filled if len(row) > 1}
+    # Further words are columns if all lines have as many, and the second word is a name alone.
+    if b"\t" not in text and (len({*map(len, filled)}) > 1 or 2 * len(second) <= len(filled)):
+        rows = [line.split(None, 1) for line in lines]
+    width = max(map(len, rows))
+    return b"".join(b"\t".join(row and row + [b""] * (width - len(row))) + b"\n" for row in rows)
+
+
 def _smi_table(path: Path, text: bytes, context: Context) -> Table:
     """A line has a SMILES, and then a name or further columns. A header is rare."""
     form, first = context.form, re.search(rb"(?m)^ *([^\s#,;][^\s,;]*)([ \t,;]?)[^\n]*", text)
@@ -41,17 +54,10 @@ def _smi_table(path: Path, text: bytes, context: Context) -> Table:
     # CXSMILES adds stereochemistry and drawing hints, which are not read.
     text = re.sub(rb"(?m)^( *\S+) \|[^|\n]*\|", rb"\1", text)
     separator = form.separator
-    if separator is None and not named:
-        separator = first[2].decode() if first and first[2] in (b",", b";") else "\t"
-        if separator == "\t" and b"\t" not in text:
-            # A name may have spaces, but numbers after a name of one word are further columns.
-            if re.fullmatch(
-                rb"(?: *\S+ +\S+(?: +[-+]?[\d.]+(?:[eE][-+]?\d+)?)+ *\n+)+",
-                text[: text.rfind(b"\n", 0, 65536) + 1],
-            ):
-                separator = " "
-            else:
-                text = re.sub(rb"(?m)^ *(\S+) +(?=\S)", rb"\1\t", text)
+    if separator is None and first and first[2] not in (b",", b";"):
+        text, separator = _with_tabs(text), "\t"
+    elif separator is None and first:
+        separator = first[2].decode()
     form = replace(form, header=named, separator=separator, encoding="utf-8")
     return read_table(path, text, context._replace(form=form))
 
@@ -60,6 +66,8 @@ def _sdf_table(path: Path, text: bytes, notes: list[str]) -> Table:
     """Each record gives its title as `name`, its structure and its properties."""
     library, records = rdkit(path), []
     for block in filter(bytes.strip, re.split(rb"(?m)^\$\$\$\$[ \t]*\n", text)):
+        if not re.match(_MOLFILE, block):  # Some programs leave a line between the records.
+            block = block.removeprefix(b"\n")
         supplier, molecule = library.Chem.SDMolSupplier(), None
         if block.count(b"\n", 0, max(block.find(b"M  END"), 0)) <= 2 * LONGEST_SMILES:
             with library.rdBase.BlockLogs():
@@ -74,9 +82,6 @@ def _sdf_table(path: Path, text: bytes, notes: list[str]) -> Table:
     require_columns(path, len(names))
     require_cells(path, len(names) * len(records))
     columns = [pa.array([record.get(name, "") for record in records], TEXT) for name in names]
-    # Many programs leave the titles empty, or write their own name there.
-    if 2 * len(columns[0].unique()) <= len(records) or "" in columns[0].to_pylist():
-        names[0] = "title"
     notes.append(f"{path.name}: {counted(len(records), 'record')}")
     return Table(path, names, columns, notes)
 

@@ -33,7 +33,6 @@ _ID_KINDS = (
     "drug",
     "c",
 )
-_ID_NAMES = [kind + ending for ending in ("id", "name") for kind in _ID_KINDS]
 # If more rows than this share fail, the column or the file is more likely wrong than the rows.
 _MOST_SKIPPED, _NAMED_FAULTS = 0.1, 5
 _TRAINING_SHARE, _VALIDATION_SHARE = 0.8, 0.1
@@ -93,13 +92,38 @@ def _id_position(table: Table, choices: ReadOptions, smiles: int) -> int | None:
     if choices.id_column is not None:
         return table.require(choices.id_column, "id_column")
     taken = {smiles, *(table.find(c) for c in (choices.label_column, choices.name_column) if c)}
-    if not table.named:
-        has_names = smiles == 0 and len(table.names) > 1 and 1 not in taken
-        return 1 if has_names and not matches(table.text(1), r"^-?\d*\.\d+$").any() else None
     names = ["?" if k in taken else name for k, name in enumerate(table.names)]
-    found = first_named(names, [*_ID_NAMES, "molecule", "compound"])
-    unnamed = name_key(names[0]) in ("", "unnamed:0", "indexlevel0")
-    return 0 if found is None and unnamed else found
+    if (found := first_named(names, [f"{kind}id" for kind in _ID_KINDS])) is not None:
+        return found
+    found = first_named(names, [*(f"{kind}name" for kind in _ID_KINDS), "molecule", "compound"])
+    if not table.named and smiles == 0 and len(names) > 1 and 1 not in taken:
+        found = None if matches(table.text(1), r"^-?\d*\.\d+$").any() else 1
+    if found is not None and 2 * matches(cells := table.text(found), ".").sum() > len(table):
+        # A name is no id if different molecules share it.
+        if _first_conflict(table, _filled_in(cells), smiles) is None:
+            return found
+        table.note(f"{table.title(found)} has one name for different molecules")
+    return 0 if table.named and name_key(names[0]) in ("", "unnamed:0", "indexlevel0") else None
+
+
+def _filled_in(names: pa.Array) -> pa.Array:
+    return pa.array([z or f"row {k + 1}" for k, z in enumerate(names.to_pylist())], TEXT)
+
+
+def _first_conflict(table: Table, ids: pa.Array, smiles: int) -> int | None:
+    """Return a row whose id an earlier row has given to another molecule."""
+    library, texts, first = (
+        rdkit(table.path),
+        table.text(smiles).to_pylist(),
+        positions_in(ids, ids),
+    )
+    for row in (row for row, text in enumerate(texts) if text != texts[first[row]]):
+        with library.rdBase.BlockLogs():
+            pair = [_parsed(library, texts[k].strip()) for k in (row, first[row])]
+        parsed = (each for each in pair if not isinstance(each, str))
+        if len({library.Chem.MolToSmiles(each, isomericSmiles=False) for each in parsed}) > 1:
+            return row
+    return None
 
 
 def _require_few_faults(table: Table, smiles: int, faults: dict[int, str]) -> None:
@@ -121,14 +145,11 @@ def _require_one_structure(rows: GraphRows, smiles: int) -> None:
     table, first = rows.table, positions_in(rows.graphs, rows.graphs)
     if len(repeats := np.flatnonzero(first != np.arange(len(first)))) == 0:
         return
-    library, texts = rdkit(table.path), table.text(smiles).to_pylist()
-    for row in (row for row in repeats.tolist() if texts[row] != texts[first[row]]):
-        pair = (_parsed(library, texts[k].strip()) for k in (row, first[row]))
-        if len({library.Chem.MolToSmiles(each, isomericSmiles=False) for each in pair}) > 1:
-            raise InputError(
-                f"{table.place(row)} repeats the id {rows.graphs[row].as_py()!r} for another "
-                f"molecule. Give each its own id, or name other ids with {option('id_column')}."
-            )
+    if (row := _first_conflict(table, rows.graphs, smiles)) is not None:
+        raise InputError(
+            f"{table.place(row)} repeats the id {rows.graphs[row].as_py()!r} for another "
+            f"molecule. Give each its own id, or name other ids with {option('id_column')}."
+        )
     flat = (k for k, cells in enumerate(table.columns) if not pa.types.is_nested(cells.type))
     varied = [k for k in flat if k != smiles and table.text(k) != table.text(k).take(first)]
     differences = f", which differ in {table.listed(varied)}" if varied else ""
@@ -175,6 +196,7 @@ def read_molecules(table: Table, choices: ReadOptions) -> tuple[Collection, Grap
         np.delete(np.arange(len(table)), [*faults]),
     )
     cells = pa.array(np.arange(len(table))).cast(TEXT) if position is None else table.text(position)
+    cells = cells if choices.id_column else _filled_in(cells)
     skipped = tuple(
         (table.place(row).rpartition(", ")[2], cells[row].as_py(), texts[row][:1000], fault)
         for row, fault in faults.items()
@@ -186,7 +208,9 @@ def read_molecules(table: Table, choices: ReadOptions) -> tuple[Collection, Grap
         table.note(f"the ids count the rows from 0 ({option('id_column')} names a column of ids)")
     else:
         table.note(f"ids from {table.title(position)}")
-    rows = GraphRows(table, cells.take(kept) if position is None else table.ids(position), position)
+    rows = GraphRows(
+        table, table.ids(position or 0) if choices.id_column else cells.take(kept), position
+    )
     _require_one_structure(rows, smiles)
 
     first = np.unique(positions_in(rows.graphs, rows.graphs))

@@ -46,6 +46,8 @@ def read(file: EdgeFile) -> EdgeList:
     # The first cells are numbered once more, so that a node without neighbours is kept.
     ids, places = numbered([cells.take(heads[targets]), cells.filter(targets), cells.take(starts)])
     values = Table(file.path, [], [], file.notes)
+    if is_sif:
+        values = Table(file.path, ["relation"], [cells.take(heads[targets] + 1)], file.notes)
     values.note(f"each line is {'a node, a relation,' if is_sif else 'a node,'} and its neighbours")
     return EdgeList(
         ids, places[: -len(starts)].reshape(2, -1), values, is_inferred=not file.options.edge_format

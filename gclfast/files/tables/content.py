@@ -38,12 +38,12 @@ def require_size(path: Path, size: float) -> None:
 
 def unpacked(path: Path, file: IO[bytes]) -> bytes:
     """Return what is in an open file, which may be gzipped."""
-    file = io.BufferedReader(file)  # type: ignore[type-var]
-    stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
     content = io.BytesIO()
     try:
-        while content.write(stream.read(1 << 24)):
-            require_size(path, content.tell())
+        with io.BufferedReader(file) as raw:  # type: ignore[type-var]
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            while content.write(stream.read(1 << 24)):
+                require_size(path, content.tell())
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from error
     return content.getvalue()

@@ -63,7 +63,7 @@ def require_columns(path: Path, count: int) -> None:
 def require_short_lines(path: Path, text: bytes) -> None:
     """Check the limits that need no parsing. Each line costs at least what a cell does."""
     start = 0
-    while start < len(text):
+    while start + MAX_LINE_BYTES < len(text):
         if not (start := text.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1):
             raise InputError(f"{path} has a line longer than the limit, {MAX_LINE_BYTES:,} bytes.")
     require_cells(path, text.count(b"\n"))

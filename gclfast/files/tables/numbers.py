@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.kinds.quantities import Quantities
 from gclfast.data.words import MISSING
 from gclfast.errors import InputError
 from gclfast.files.options import text_option
@@ -55,6 +56,18 @@ class NumberParser:
             cell = f"{column[row].as_py()!r} in {table.title(position)}"
             raise InputError(f"{table.place(row)}: {cell} is infinite. Replace or delete it.")
         return values
+
+    def quantities(self, position: int) -> np.ndarray:
+        """Return what `column` does, also for numbers that are all written with one unit."""
+        try:
+            return self.column(position)
+        except NotNumeric:
+            words, kind = self._table.words(position), None
+            with suppress(InputError):
+                kind = Quantities.fit(words)
+            if kind is None or kind.width > 1:
+                raise
+            return kind.encode(words)[:, 0]
 
     def _cleaned(self, position: int) -> pa.Array:
         cells = pc.utf8_lower(pc.utf8_trim_whitespace(self._table.text(position)))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from gclfast.data.column import Column
 from gclfast.data.words import Spellings, name_key
 from gclfast.errors import InputError, option
 from gclfast.files import vocabulary
@@ -141,11 +142,26 @@ class Table:
 
     def ids(self, position: int) -> pa.Array:
         ids = self.text(position)
-        if (row := pc.index(pc.is_in(ids, pa.array(["", *SPREADSHEET_ERRORS])), True).as_py()) >= 0:
+        if (
+            row := pc.index(pc.is_in(ids, pa.array(["", "\\N", *SPREADSHEET_ERRORS])), True).as_py()
+        ) >= 0:
             cell = ids[row].as_py()
-            fault = f"the spreadsheet error {cell} for an id" if cell else "no id"
-            raise InputError(f"{self.place(row)} has {fault} in {self.title(position)}. Give one.")
+            fault = f"the spreadsheet error {cell} for an id" if "#" in cell else "no id"
+            raise InputError(
+                f"{self.place(row)} has {fault} in {self.title(position)}. Give one, or delete the "
+                "row."
+            )
         return ids
+
+    def words(self, position: int, declared: str | None = None) -> Column:
+        """Return the column with each distinct cell stored once."""
+        if pa.types.is_nested((cells := self.columns[position]).type):
+            cells = pa.array(["" if z is None else str(z) for z in cells.to_pylist()], TEXT)
+        else:
+            cells = pc.utf8_trim_whitespace(self.text(position))
+        coded = pc.dictionary_encode(pc.if_else(pc.equal(cells, ""), None, cells))
+        codes, words = np.asarray(coded.indices.fill_null(-1)), tuple(coded.dictionary.to_pylist())
+        return Column(self.names[position], codes, words, declared, position, self.place)
 
     def starts_with_row_numbers(self) -> bool:
         """Return whether the first column is a data frame's index: whole numbers with no name."""

@@ -1,9 +1,11 @@
 """Turns what a user passes to a node embedder into a graph."""
 
+import os
 from typing import TYPE_CHECKING, TypeAlias
 
 from scipy import sparse
 
+from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.data.networkx import is_networkx
 from gclfast.errors import InputError
@@ -21,9 +23,11 @@ FeatureInput: TypeAlias = "ArrayLike | sparse.sparray | sparse.spmatrix | None"
 def as_graph(data: GraphInput, features: FeatureInput = None) -> Graph:
     if is_networkx(data):
         return Graph.from_networkx(data, features)
-    if is_pandas(data):
+    if isinstance(data, Collection):
+        raise InputError("A Collection holds whole graphs. Pass it to a GraphEmbedder.")
+    if is_pandas(data) or isinstance(data, (str, os.PathLike)):
         raise InputError(
-            "A data frame of edges needs reading first: pass gclfast.read_graph(edges, features). "
+            "A table of edges needs reading first: pass gclfast.read_graph(edges, features). "
             "That graph's ids name the rows of the embeddings."
         )
     if features is not None and (isinstance(data, Graph) or hasattr(data, "edge_stores")):
