@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gclfast.answers.index import Index, cosines_with
 from gclfast.answers.paths import COSINE_WEIGHT, Paths, by_degree
+from gclfast.data.groups import NodeGroups
 from gclfast.data.items import Items
 from gclfast.runtime.progress import progress
 from gclfast.runtime.typing import SparseMatrix
@@ -37,8 +38,11 @@ def _largest(matrix: SparseMatrix, count: int) -> tuple[Tensor, Tensor]:
 
 
 class Candidates:
-    def __init__(self, rows: Tensor, items: Items, verbose: bool) -> None:
+    def __init__(
+        self, rows: Tensor, items: Items, groups: NodeGroups | None, verbose: bool
+    ) -> None:
         self._rows, self._items, self._verbose = rows, items, verbose
+        self._groups = groups or NodeGroups(np.zeros(len(rows), np.int8), np.ones((1, 1), bool))
         self._found: dict[tuple[int, bool], tuple[Tensor, Tensor]] = {}
 
     def _neighbors(self, queries: Tensor) -> Tensor:
@@ -51,37 +55,42 @@ class Candidates:
         return torch.from_numpy(found)
 
     def nearest(self, count: int, across: bool = False) -> tuple[Tensor, Tensor]:
-        """Return the cosines and the rows of each row's nearest: on its side, or `across`."""
+        """Return the cosines and the rows of each row's nearest: in its group, or `across`."""
         if (count, across) not in self._found:
             rows, items = self._rows, self._items
-            sides = torch.from_numpy(np.zeros(len(rows)) if items.sides is None else items.sides)
-            hints = self._neighbors if items.adjacency is not None and items.sides is None else None
-            scores = rows.new_empty(len(rows), count)
-            others = torch.empty_like(scores, dtype=torch.int64)
+            groups = self._groups
+            hints = (
+                self._neighbors
+                if items.adjacency is not None and len(groups.linkable) == 1
+                else None
+            )
+            scores = rows.new_full((len(rows), count), -torch.inf)
+            others = torch.full_like(scores, -1, dtype=torch.int64)
             with progress("searching", len(rows), items.noun, shown=self._verbose) as meter:
-                for own in (sides == side for side in sides.unique()):
-                    queries, members = (z.nonzero()[:, 0] for z in (own, own != across))
-                    scores[own], others[own] = Index(rows, members, hints).nearest(
-                        queries, count, meter
-                    )
+                for group in np.unique(groups.codes):
+                    masks = groups.codes == group, groups.candidates(group, across)
+                    queries, members = (torch.from_numpy(np.flatnonzero(z)) for z in masks)
+                    if len(members):
+                        found = Index(rows, members, hints).nearest(queries, count, meter)
+                        scores[queries], others[queries] = found
             self._found[count, across] = scores, others
         return self._found[count, across]
 
     def links(self, count: int) -> tuple[Tensor, Tensor]:
         """Score the nodes that the most paths lead to, and the most similar ones."""
-        rows, adjacency, bipartite = (
-            self._rows,
-            self._items.adjacency,
-            self._items.sides is not None,
-        )
+        rows, adjacency, groups = self._rows, self._items.adjacency, self._groups
+        bipartite, several = groups.always_cross, len(groups.linkable) > 1
         assert adjacency is not None
         hub = _LARGEST_HUB["three steps" if bipartite else "two steps"]
         paths = Paths(adjacency, bipartite, lambda degrees: by_degree(degrees) * (degrees <= hub))
-        near_cosines, near = self.nearest(count, bipartite)
+        near_cosines, near = self.nearest(count, several)
         scores, others = torch.empty_like(near_cosines), torch.empty_like(near)
         with progress("links", len(rows), "node", shown=self._verbose) as meter:
             for block in _blocks(np.minimum(paths.counts(), len(rows))):
                 queries, reached = torch.from_numpy(block), paths.of(block, new_only=True)
+                if several:
+                    sources = groups.codes[block].repeat(np.diff(reached.indptr))
+                    reached.data[~groups.linkable[sources, groups.codes[reached.indices]]] = -np.inf
                 values, chosen = _largest(reached, count + _SPARE_BY_PATHS)
                 chosen[chosen == queries[:, None]] = -1
                 values += COSINE_WEIGHT * cosines_with(rows, queries, chosen)

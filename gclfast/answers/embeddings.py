@@ -39,7 +39,7 @@ class Space(NamedTuple):
 class Embeddings:
     """The result of a model's `embed`. Ids are text, and a number stands for its digits.
 
-    If the graph has names, each answer has them in its last columns. An answer's `attrs` say how
+    If the graph has names or types, each answer has them in its last columns. An answer's `attrs` say how
     good it is.
 
     Attributes:
@@ -92,9 +92,12 @@ class Embeddings:
         return Search(torch.from_numpy(self.values), self.items, self._verbose, self._space.mean)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a copy, indexed by id, with the columns z0, z1 and so on."""
+        """Return a copy, indexed by id, with any `type` and the columns z0, z1 and so on."""
         columns = [f"z{k}" for k in range(self.values.shape[1])]
-        return pd.DataFrame(self.values, self.ids, columns, copy=True)
+        frame = pd.DataFrame(self.values, self.ids, columns, copy=True)
+        if self.items.types is not None:
+            frame.insert(0, "type", self.items.types_of(slice(None)))
+        return frame
 
     @cached_property
     def _names(self) -> pd.Index:
@@ -122,6 +125,11 @@ class Embeddings:
         values = [*map(self.ids.take, ends), scores if links else scores.clip(-1, 1)]
         values += [] if self.items.names is None else map(self._names.take, ends)
         frame = pd.DataFrame(dict(zip(columns.split(), values, strict=False)), copy=False)
+        if self.items.types is not None:
+            for name, rows in zip(
+                ("type", "target_type"), ends if links else ends[:1], strict=False
+            ):
+                frame[name] = self.items.types_of(rows)
         frame.attrs = {"search_recall": found.recall}
         return frame
 
@@ -243,6 +251,8 @@ class Embeddings:
         rows = np.setdiff1d(np.arange(len(self)), given_labels(items)[0])
         if predictor.side is not None and items.sides is not None:
             rows = rows[items.sides[rows] == predictor.side]
+        if predictor.types is not None and items.types is not None:
+            rows = rows[np.isin(items.types_of(rows), predictor.types)]
         if len(rows) == 0:
             hint = " To mark a gap, use None or NaN." if -1 in (predictor.classes or ()) else ""
             warn_caller(f"Every {items.noun} has a label, so none is predicted.{hint}")
@@ -251,6 +261,8 @@ class Embeddings:
         columns = {"label": label, "probability": probability}
         if items.names is not None:
             columns["name"] = self._names.take(rows)
+        if items.types is not None:
+            columns["type"] = items.types_of(rows)
         frame = pd.DataFrame(columns, self.ids.take(rows))
         frame.attrs = quality | {"predicted": len(rows)}
         return frame

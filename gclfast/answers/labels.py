@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gclfast.answers.folds import Fold, groups_of, shuffled_folds, stratified_folds
 from gclfast.answers.predictor import Predictor
-from gclfast.answers.quality import class_quality, r_squared
+from gclfast.answers.quality import class_quality, r_squared, roc_auc
 from gclfast.data.items import Items
 from gclfast.errors import InputError, option, python_or_command
 from gclfast.runtime.memory import require_memory
@@ -62,6 +62,7 @@ class _Validated(NamedTuple):
     factor: float  # This calibrates the logits.
     rows: np.ndarray
     guesses: np.ndarray
+    outputs: np.ndarray
 
 
 def _labelled_rows(items: Items) -> tuple[np.ndarray, np.ndarray]:
@@ -215,16 +216,18 @@ def _validated(
     outputs = held.outputs[choices[held.folds], np.arange(len(held.rows))]
     guesses = outputs.argmax(1) if plan.classes else outputs[:, 0]
     chosen = plan._replace(penalties=[plan.penalties[best]])
-    return _Validated(chosen, judged[best][0], held.rows, guesses)
+    return _Validated(chosen, judged[best][0], held.rows, guesses, outputs)
 
 
-def cross_validated_accuracy(x: Matrix, labels: np.ndarray, seed: int) -> float:
-    """Return the accuracy in percent that `learn` would report for these inputs of nodes."""
+def cross_validated(x: Matrix, labels: np.ndarray, seed: int) -> tuple[float, float | None]:
+    """Return the accuracy that `learn` would report for these inputs of nodes, and the ROC-AUC."""
     y, groups = np.unique(labels, return_inverse=True)[1], np.arange(len(labels))
     plan = _Plan.for_classes(y, groups)
     with progress("labels", shown=False) as meter:
         found = _validated(x, y, plan, _folds(y, plan, groups, seed), meter)
-    return 100 * int((found.guesses == y[found.rows]).sum()) / len(found.rows)
+    truth = y[found.rows]
+    area = roc_auc(truth == 1, found.outputs[:, 1] - found.outputs[:, 0]) if y.max() == 1 else None
+    return 100 * int((found.guesses == truth).sum()) / len(truth), area
 
 
 def _scaling(embeddings: Tensor, items: Items, components: bool) -> tuple[Tensor, Tensor]:
@@ -260,10 +263,10 @@ def learn(
         truth = np.where(np.isin(truth, codes), np.searchsorted(codes, truth), len(codes))
         plan = _Plan.for_classes(y, groups)
     mean, scale = _scaling(embeddings, items, components)
-    sides = np.empty(0) if items.sides is None else np.unique(items.sides[labelled])
-    predictor = Predictor(
-        classes, int(sides[0]) if len(sides) == 1 else None, mean, scale, mean, mean
-    )
+    sides = [] if items.sides is None else np.unique(items.sides[labelled]).tolist()
+    types = None if items.types is None else sorted({*items.types_of(labelled)})
+    side = sides[0] if len(sides) == 1 else None
+    predictor = Predictor(classes, side, types, mean, scale, mean, mean)
     x, folds = predictor.inputs(embeddings[rows]).numpy(), _folds(y, plan, groups, seed)
     with progress("labels", len(folds) + 1, "fit", shown=verbose) as meter:
         found = _validated(x, y, plan, folds, meter)

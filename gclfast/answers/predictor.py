@@ -16,6 +16,7 @@ class Predictor(NamedTuple):
 
     classes: list[object] | None  # It is None for a regression, which has one output.
     side: int | None  # In a bipartite graph, all the labels were on this side.
+    types: list[str] | None  # In a graph with types, these had labels.
     mean: Tensor
     scale: Tensor  # A node's row is given length 1 instead, and this is then empty.
     weight: Tensor
@@ -38,12 +39,13 @@ class Predictor(NamedTuple):
         return labels, probabilities
 
     def tensors(self) -> dict[str, Tensor]:
-        return {f"predictor.{name}": getattr(self, name) for name in self._fields[2:]}
+        return {f"predictor.{name}": getattr(self, name) for name in self._fields[3:]}
 
     @classmethod
     def taken_from(cls, tensors: dict[str, Tensor], record: Json) -> "Predictor":
         return cls(
             record["classes"],
             record["side"],
-            *(tensors.pop(f"predictor.{name}") for name in cls._fields[2:]),
+            record.get("types"),
+            *(tensors.pop(f"predictor.{name}") for name in cls._fields[3:]),
         )

@@ -13,6 +13,15 @@ def share_interval(percent: float, count: int) -> list[float]:
     return [100 * float(bound) for bound in interval]
 
 
+def roc_auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """Return it in percent. It is 50 if either class is absent."""
+    from scipy.stats import rankdata
+
+    count, pairs = is_positive.sum(), int(is_positive.sum()) * int((~is_positive).sum())
+    wins = rankdata(scores)[is_positive].sum() - count * (count + 1) / 2
+    return float(100 * wins / pairs) if pairs else 50.0
+
+
 def r_squared(truth: np.ndarray, guesses: np.ndarray) -> float | None:
     spread = np.square(truth - truth.mean()).sum()
     return float(1 - np.square(guesses - truth).sum() / spread) if spread else None

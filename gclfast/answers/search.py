@@ -39,32 +39,33 @@ def search_bytes(rows: int, width: int, count: int) -> int:
 
 
 class Search:
-    """In a bipartite graph, similar nodes are on a node's own side, and links go to the other."""
+    """Similar nodes are of a node's own side or type, and links go where edges already do."""
 
     def __init__(
         self, embeddings: Tensor, items: Items, verbose: bool = False, mean: Tensor | None = None
     ) -> None:
         """The rows are centred on `mean`, or else on their own."""
         self.rows, self._items, self._verbose = unit_rows_(embeddings.clone(), mean), items, verbose
+        self._groups = items.groups()
 
     @cached_property
     def _paths(self) -> Paths:
         assert self._items.adjacency is not None
-        return Paths(self._items.adjacency, self._items.sides is not None)
+        return Paths(self._items.adjacency, self._groups is not None and self._groups.always_cross)
 
     @cached_property
     def _candidates(self) -> Candidates:
-        return Candidates(self.rows, self._items, self._verbose)
+        return Candidates(self.rows, self._items, self._groups, self._verbose)
 
     def _scores(self, queries: np.ndarray, links: bool) -> Tensor:
         """Return each query's score with every row, or -inf where that is no answer."""
         scores = products(self.rows[queries] * (COSINE_WEIGHT if links else 1), self.rows)
-        values, items = scores.numpy(), self._items
+        values, groups = scores.numpy(), self._groups
         if links:
             paths = self._paths.of(queries, new_only=True).tocoo()
             values[paths.row, paths.col] += paths.data
-        if items.sides is not None:
-            values[(items.sides[queries, None] == items.sides) == links] = -np.inf
+        if groups is not None:
+            values[~groups.candidates(groups.codes[queries], links)] = -np.inf
         values[np.arange(len(queries)), queries] = -np.inf
         return scores
 
@@ -99,7 +100,7 @@ class Search:
             return self.exact(queries, count, links, title)
         scores, others = (self._candidates.links if links else self._candidates.nearest)(count)
         # Each side has its own index, and a sample of all rows would hardly see a small side.
-        sides = np.zeros(len(queries)) if self._items.sides is None else self._items.sides[queries]
+        sides = np.zeros(len(queries)) if self._groups is None else self._groups.codes[queries]
         recall = min(
             self._recall(scores, queries[sides == side], links, title) for side in np.unique(sides)
         )

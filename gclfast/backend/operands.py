@@ -79,6 +79,20 @@ class CenteredFeatures:
         return self.features.dense().sub_(self.mean)
 
 
+class JoinedFeatures:
+    """This stands for two matrices side by side, of which one may be sparse."""
+
+    def __init__(self, left: FeatureMatrix, right: FeatureMatrix, right_columns: int) -> None:
+        self.left, self.right, self._columns = left, right, right_columns
+
+    def project(self, weight: Tensor) -> Tensor:
+        first, second = weight.split([len(weight) - self._columns, self._columns])
+        return self.left.project(first).add_(self.right.project(second))
+
+    def dense(self) -> Tensor:
+        return torch.cat([self.left.dense(), self.right.dense()], 1)
+
+
 class _MaskedWeights:
     """Zeroing the weight's rows is zeroing the feature columns, and is far less data."""
 

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,10 @@ from gclfast.files.options import (
 from gclfast.runtime.typing import Json
 
 _GRAPH_FILES = {
-    "edges": "a table (text, workbook, Parquet), a matrix, GML, GraphML, GEXF, Pajek, SIF or JSON",
-    "features": "a table of nodes, .npy, .npz or JSON; without it, the edges give the features",
+    "edges": "a table (text, workbook, Parquet), a matrix, GML, GraphML, GEXF, Pajek, SIF or JSON; "
+    "or several tables, whose headers name the types of their nodes",
+    "features": "a table of nodes, .npy, .npz or JSON; or several tables, each named after a type "
+    "by its ids; without any, the edges give the features",
     "labels": "a table of ids and labels, for the scores and the answers; training never sees them",
 }
 _COLLECTION_FILES = {
@@ -53,7 +55,8 @@ def add_flags(parser: argparse.ArgumentParser, whole_graphs: bool, training: boo
         "a usual name or by its place.",
     )
     for name, description in (_COLLECTION_FILES if whole_graphs else _GRAPH_FILES).items():
-        files.add_argument(flag_of(name), type=Path, metavar="FILE", help=description)
+        several = {} if whole_graphs or name == "labels" else {"nargs": "+", "action": "extend"}
+        files.add_argument(flag_of(name), type=Path, metavar="FILE", help=description, **several)
     for name, declared in ReadOptions.declared(reader).items():
         if training or reader in declared.embed:
             form = _FLAG_FORMS[declared.kind]
@@ -105,8 +108,8 @@ class Source:
     dataset: str | None = None
     data_root: str | None = None
     nodes: int | None = None
-    path: Path | None = None  # This is the value of --edges or of --graphs.
-    features: Path | None = None
+    path: Path | list[Path] | None = None  # This is the value of --edges or of --graphs.
+    features: Path | list[Path] | None = None
     labels: Path | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     formats: Mapping[str, TextFormat] = field(default_factory=dict)
@@ -144,13 +147,15 @@ class Source:
         """Return what the metrics call the data."""
         if self.path is None:
             return str(self.dataset)
-        # A collection may be a folder such as ".".
-        return self.path.resolve().name if self.whole_graphs else self.path.name
+        if isinstance(self.path, Path):  # A collection may be a folder such as ".".
+            return self.path.resolve().name
+        return ", ".join(path.name for path in self.path)
 
     @property
     def inputs(self) -> list[Path]:
         """Return every file that is read."""
-        paths = [self.path, self.features, self.labels]
+        given = self.path, self.features, self.labels
+        paths = [path for each in given for path in (each if isinstance(each, list) else [each])]
         if self.options.get("row_ids") not in (None, "0", "1", "sorted"):
             paths.append(Path(self.options["row_ids"]))
         return [path for path in paths if path is not None]
@@ -176,7 +181,9 @@ class Source:
         from gclfast.files.read_collection import read_collection
         from gclfast.files.read_graph import read_graph
 
-        read = read_collection if self.whole_graphs else read_graph
+        read: Callable[..., Graph | Collection] = (
+            read_collection if self.whole_graphs else read_graph
+        )
         files = self.path, self.features, self.labels
         data = read(*files, formats=self.formats, schema=schema, **self.options)
         print(*data.notes, sep="\n", file=sys.stderr)

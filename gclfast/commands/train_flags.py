@@ -83,6 +83,12 @@ def _node_parser() -> Parser:
         "(default: classes if there are labels, and else the other two; links comes with its "
         "answer)",
     )
+    parser.add_argument_group("retraining").add_argument(
+        "--align-to",
+        type=Path,
+        metavar="DIR",
+        help="rotate the model onto the embeddings of an earlier run, by the nodes that both have",
+    )
     add_setting_flags(parser, NodeConfig, NodeEmbedder.best_settings)
     return parser
 
@@ -159,6 +165,7 @@ def _request(flags: Json, whole_graphs: bool) -> Request:
         flags["runs"],
         output.answer_options(flags),
         rates or (),
+        flags.get("align_to"),
     )
 
 

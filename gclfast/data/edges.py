@@ -1,6 +1,6 @@
 """Holds a graph's edges as they were given, and derives the undirected matrix from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,7 @@ class Edges:
         directed: What the format or the class declares, or None if it does not say.
         columns: The other columns by name, such as a relation or a time, as Arrow or NumPy arrays.
         adds_repeats: Whether the repeats of an edge add up. Otherwise the largest counts.
+        relations: Each edge's place in `relation_names`, if the edges have named relations.
         weights_assumed: Whether a reader took the weights without being told to.
     """
 
@@ -36,17 +37,47 @@ class Edges:
     columns: Mapping[str, Any] = field(default_factory=dict)
     adds_repeats: bool = True
     weights_assumed: bool = False
+    relations: np.ndarray | None = None
+    relation_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.ends.shape[1]
 
     @classmethod
     def checked(cls, ends: np.ndarray, weights: np.ndarray | None, node_count: int) -> "Edges":
         return cls(node_count, *checked_edges(ends, weights, node_count))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Edges"], node_count: int) -> "Edges":
+        """Put lists of edges among the same nodes together. A part's single name is its relation."""
+        names = sorted({name for part in parts for name in part.relation_names or [""]})
+        ends, relations, weights = [np.empty((2, 0), np.int32)], [np.empty(0, np.int32)], []
+        for part in parts:
+            codes = np.array([*map(names.index, part.relation_names or [""])], np.int32)
+            ends.append(part.ends)
+            relations.append(
+                codes.repeat(len(part)) if part.relations is None else codes[part.relations]
+            )
+            weights.append(np.ones(len(part)) if part.weights is None else part.weights)
+        declared = {part.directed for part in parts}
+        return cls(
+            node_count,
+            np.hstack(ends),
+            None if all(part.weights is None for part in parts) else np.hstack(weights),
+            True if True in declared else False if declared == {False} else None,
+            weights_assumed=all(part.weights_assumed for part in parts),
+            relations=np.hstack(relations),
+            relation_names=tuple(names),
+        )
+
+    def named_by(self, cells: np.ndarray) -> "Edges":
+        """Return the edges with these relations, which may be words or numbers."""
+        names, codes = np.unique(cells, return_inverse=True)
+        return replace(self, relations=codes, relation_names=tuple(map(str, names.tolist())))
+
     @property
-    def relations(self) -> np.ndarray | None:
-        """Negative weights form a relation of their own. Its edges have 1 here, and others 0."""
-        if self.weights is None or not (self.weights < 0).any():
-            return None
-        return (self.weights < 0).astype(np.int8)
+    def has_negatives(self) -> bool:
+        return self.weights is not None and bool((self.weights < 0).any())
 
     @cached_property
     def has_repeats(self) -> bool:
@@ -86,11 +117,14 @@ class Edges:
 
     def without(self, pairs: np.ndarray) -> "Edges":
         keys, dropped = (pair_keys(ends, self.node_count) for ends in (self.ends, pairs))
-        kept = np.flatnonzero(~np.isin(keys, dropped))
+        return self.take(np.flatnonzero(~np.isin(keys, dropped)))
+
+    def take(self, kept: np.ndarray) -> "Edges":
         return replace(
             self,
             ends=self.ends[:, kept],
             weights=None if self.weights is None else self.weights[kept],
+            relations=None if self.relations is None else self.relations[kept],
             columns={name: values.take(kept) for name, values in self.columns.items()},
         )
 

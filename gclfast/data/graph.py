@@ -1,20 +1,22 @@
 """Holds one graph as the user gave it, and builds it from arrays, networkx or PyG."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gclfast.data import networkx, pyg
+from gclfast.data import hetero, networkx, pyg
 from gclfast.data.checksums import graph_checksum
 from gclfast.data.edges import Edges
 from gclfast.data.labels import UNLABELLED as UNLABELLED
 from gclfast.data.labels import are_measurements, coded
 from gclfast.data.limits import require_node_count
-from gclfast.data.matrices import as_array, by_index, dense, summed
+from gclfast.data.matrices import as_array, by_index, dense, side_by_side, summed
 from gclfast.data.node_table import NodeTable
+from gclfast.data.relations import are_directed, arrows, relations_of
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
@@ -55,6 +57,10 @@ class Graph:
         names: Each node's readable name, or "" if it has none.
         targets: Real-valued labels, or NaN where a node has none. Answers go by these.
         sides: In a bipartite graph, 0 for a source and 1 for a target.
+        types: If the nodes are of several types, each node's place in `type_names`.
+        tables: If each type has its own columns, the tables by type, in place of `table`.
+        relation_names: The relations, named after their ends' types, their own name and their sign.
+        is_directed: Whether the edges [count as directed](own-data.md#direction).
         keeps_label_copies: Whether `run` leaves in a feature that equals the labels.
         adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
         features: A float32 row for each node, with each column encoded by its kind and the gaps
@@ -75,6 +81,9 @@ class Graph:
     targets: np.ndarray | None = None
     sides: np.ndarray | None = None
     keeps_label_copies: bool = False
+    types: np.ndarray | None = None
+    type_names: tuple[str, ...] = ()
+    tables: Mapping[str, NodeTable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.edges, Edges):
@@ -89,6 +98,8 @@ class Graph:
         parts.append(f"features={self.feature_count if self.has_features else None}")
         if self.labels is not None:
             parts.append(f"labelled={np.count_nonzero(self.labels != UNLABELLED)}")
+        if self.types is not None:
+            parts.append(f"types={[*self.type_names]}")
         if self.is_weighted:
             parts.append("weighted=True")
         return f"Graph({', '.join(parts)})"
@@ -99,14 +110,25 @@ class Graph:
 
     @property
     def features(self) -> "Matrix | None":
-        return self.table.matrix if self.table is not None and self.has_features else None
+        blocks = [table.matrix for table in self._tables]
+        return side_by_side(blocks) if len(blocks) > 1 else next(iter(blocks), None)
+
+    @property
+    def _tables(self) -> list[NodeTable]:
+        return [z for z in (self.table, *self.tables.values()) if z is not None and z.width]
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        if self.table is None:
-            return None
-        described = zip(self.table.columns, self.table.kinds, strict=True)
+        described = (pair for z in self._tables for pair in zip(z.columns, z.kinds, strict=True))
         return tuple(column.name for column, kind in described if kind.width) or None
+
+    @property
+    def relation_names(self) -> tuple[str, ...]:
+        return tuple(sorted(relations_of(self.edges, self.types, self.type_names)[1]))
+
+    @property
+    def is_directed(self) -> bool:
+        return self.sides is None and are_directed(self.edges)
 
     @property
     def is_weighted(self) -> bool:
@@ -115,7 +137,7 @@ class Graph:
     @property
     def has_features(self) -> bool:
         """Without features, a model builds its own from the edges."""
-        return self.table is not None and self.table.width > 0
+        return bool(self._tables)
 
     @property
     def node_ids(self) -> np.ndarray:
@@ -131,11 +153,15 @@ class Graph:
 
     @property
     def feature_count(self) -> int:
-        return (0 if self.table is None else self.table.width) or STRUCTURAL_COLUMNS
+        return sum(table.width for table in self._tables) or STRUCTURAL_COLUMNS
 
     def digest(self) -> str:
         """Return a checksum of `adjacency` and `features`."""
         return graph_checksum(self.adjacency, self.features)
+
+    def with_direction(self, directed: bool = True) -> "Graph":
+        """Return the graph whose edges are declared to be directed, or not."""
+        return replace(self, edges=replace(self.edges, directed=directed))
 
     def without_edges(self, pairs: np.ndarray) -> "Graph":
         """Return the graph without any edge between these pairs of nodes, in shape (2, pairs)."""
@@ -166,7 +192,7 @@ class Graph:
         split: Split | None = None,
         weights: np.ndarray | None = None,
     ) -> "Graph":
-        """Take edges of shape (2, E). Their order and self-loops do not matter. Repeats add up."""
+        """Take edges of shape (2, E). Self-loops do not matter. Repeats add up."""
         table = NodeTable.of(features)
         weights = None if weights is None else as_array("edge_weight", weights)
         graph = cls._of(
@@ -177,7 +203,7 @@ class Graph:
     @classmethod
     def from_adjacency(cls, adjacency: SparseMatrix, features: "Matrix | None") -> "Graph":
         """Take a symmetric matrix, such as another graph's `adjacency`, and each edge once."""
-        return cls.from_scipy(sparse.triu(adjacency), features)
+        return cls.from_scipy(sparse.triu(adjacency), features).with_direction(False)
 
     @classmethod
     def from_scipy(
@@ -234,7 +260,9 @@ class Graph:
         """Return a copy as a PyG `Data`, with both directions of each edge.
 
         It has `features` as `x`, `edge_weight`, `y`, the split's masks and `ids`, where the graph
-        has these. Nothing is scaled. If `x` came from a table, `header` names its columns.
+        has these. Nothing is scaled. If `x` came from a table, `header` names its columns. In a
+        directed graph, `edge_forward` marks the directions that were given. The relations are
+        merged, and any types are in `node_type`.
 
         Example:
             >>> gclfast.load_dataset("karate").to_pyg().edge_index.shape
@@ -247,6 +275,10 @@ class Graph:
             data.y = pyg.as_tensor(self.targets)
         if self.splits or self.split is not None:
             pyg.set_masks(data, self.splits or [self.split])
+        if self.is_directed:
+            data.edge_forward = pyg.forward_mask(data, arrows(self.edges))
+        if self.types is not None:
+            data.node_type = pyg.as_tensor(self.types)
         if self.ids is not None:
             data.ids = self.ids.tolist()
         if self.table is not None and (header := pyg.Header.of(self.table)):
@@ -257,9 +289,12 @@ class Graph:
     def from_pyg(cls, data: object) -> "Graph":
         """Read the edges and, where present, `x`, `edge_weight`, `y` and the split's masks.
 
-        The edges are `edge_index`, or else the weighted matrix `adj_t` or `adj`.
+        The edges are `edge_index`, or else the weighted matrix `adj_t` or `adj`. `node_type` and
+        `edge_type` give types and relations. So does a `HeteroData`, whose nodes come in the order
+        of its types, with ids such as "paper:0".
         """
-        pyg.require_homogeneous(data, "This graph")
+        if pyg.is_heterogeneous(data):
+            return cls._from_hetero(data)
         edges = pyg.edges_of(data, "the graph")
         if edges is None:
             raise InputError(
@@ -271,7 +306,16 @@ class Graph:
         nodes = nodes or getattr(data, "num_nodes", None) or int(edges.pairs.max(initial=0)) + 1
         require_node_count(nodes, "The graph has")
         checked = Edges.checked(edges.pairs, edges.weights, nodes)
-        graph = cls._of(replace(checked, columns=pyg.edge_columns(data, edges)), table)
+        checked = replace(checked, columns=pyg.edge_columns(data, edges))
+        if "edge_type" in checked.columns:
+            checked = checked.named_by(checked.columns["edge_type"])
+        if "edge_forward" in checked.columns:
+            checked = checked.take(np.flatnonzero(checked.columns["edge_forward"]))
+            checked = replace(checked, directed=True)
+        graph = cls._of(checked, table)
+        if (types := pyg.node_types_of(data, nodes)) is not None:
+            names, codes = np.unique(types, return_inverse=True)
+            graph = replace(graph, types=codes, type_names=tuple(map(str, names.tolist())))
         if edges.weights is None and (name := pyg.weights_name(data, edges)):
             remedy = f"set data.edge_weight = data.{name}.flatten()"
             if edges.nodes is not None:
@@ -289,10 +333,24 @@ class Graph:
         y = pyg.numbers_of(data)
         if y is not None and len(y) == graph.node_count and are_measurements(y):
             graph = replace(graph, targets=y)
-        splits = tuple(Split(*parts) for parts in pyg.splits_of(data, graph.node_count))
-        if len(splits) == 1:
-            return replace(graph, labels=labels, split=splits[0])
-        return replace(graph, labels=labels, splits=splits)
+        return replace(graph, labels=labels)._with_splits(pyg.splits_of(data, graph.node_count))
+
+    @classmethod
+    def _from_hetero(cls, data: object) -> "Graph":
+        nodes = hetero.TypedNodes.of(data)
+        labels, splits = hetero.labels_of(data, nodes)
+        return cls(
+            hetero.edges_of(data, nodes),
+            labels=labels,
+            ids=nodes.ids,
+            types=nodes.codes,
+            type_names=nodes.names,
+            tables=hetero.tables_of(data, nodes),
+        )._with_splits(splits)
+
+    def _with_splits(self, given: list[list[np.ndarray]]) -> "Graph":
+        splits = tuple(Split(*parts) for parts in given)
+        return replace(self, split=splits[0]) if len(splits) == 1 else replace(self, splits=splits)
 
 
 def _own_labels(labels: ArrayLike | None, nodes: int) -> np.ndarray | None:

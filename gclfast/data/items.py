@@ -6,6 +6,7 @@ import numpy as np
 
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
+from gclfast.data.groups import NodeGroups
 from gclfast.runtime.typing import SparseMatrix
 
 
@@ -22,6 +23,16 @@ class Items(NamedTuple):
     has_features: bool = True
     test: np.ndarray | None = None  # No predictor learns from these rows of a given split.
     collection: Collection | None = None
+    types: np.ndarray | None = None
+    type_names: tuple[str, ...] = ()
+
+    def groups(self) -> NodeGroups | None:
+        return NodeGroups.of(self.types, self.sides, self.adjacency)
+
+    def types_of(self, rows: "np.ndarray | slice") -> np.ndarray:
+        """Return the names of these nodes' types."""
+        assert self.types is not None
+        return np.array(self.type_names, object)[self.types[rows]]
 
     @property
     def fold_groups(self) -> np.ndarray | None:
@@ -49,4 +60,6 @@ class Items(NamedTuple):
             data.sides,
             data.has_features,
             test,
+            types=data.types,
+            type_names=data.type_names,
         )

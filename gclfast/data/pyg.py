@@ -24,7 +24,7 @@ from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
 EDGE_FORMS = ("edge_index", "adj_t", "adj")
-_EDGE_COLUMNS = ("edge_type", "edge_time", "time")
+_EDGE_COLUMNS = ("edge_type", "edge_time", "time", "edge_forward")
 _WEIGHT_NAMES = ("edge_weight", "edge_attr", "weight", "weights", "edge_weights")
 
 
@@ -96,10 +96,24 @@ def edge_columns(data: object, edges: EdgeArrays) -> dict[str, np.ndarray]:
     return {name: v.copy() for name, v in found.items() if v is not None and v.shape == shape}
 
 
+def forward_mask(data: Any, arrows: SparseMatrix) -> torch.Tensor:
+    sources, targets = data.edge_index.numpy().copy()
+    return torch.from_numpy(np.ravel(arrows[sources, targets]))
+
+
+def node_types_of(data: object, nodes: int) -> np.ndarray | None:
+    types = _optional(getattr(data, "node_type", None))
+    return types if types is not None and types.shape == (nodes,) else None
+
+
+def is_heterogeneous(data: object) -> bool:
+    return hasattr(type(data), "to_homogeneous")
+
+
 def require_homogeneous(data: object, subject: str) -> None:
-    if hasattr(type(data), "to_homogeneous"):
+    if is_heterogeneous(data):
         raise InputError(
-            f"{subject} is a HeteroData, and gclfast takes one kind of node and of edge. Pass "
+            f"{subject} is a HeteroData, and a collection has one kind of node and of edge. Pass "
             "data.to_homogeneous(), whose node_type says which rows are of which kind."
         )
 
@@ -149,7 +163,7 @@ def edges_of(data: object, owner: str) -> EdgeArrays | None:
         pairs = as_array(f"The edge_index of {owner}", getattr(data, form))
         return EdgeArrays(pairs, None if weights is None else as_array("edge_weight", weights))
     entries = _entries(f"The {form} of {owner}", getattr(data, form))
-    pairs = np.stack([entries.row, entries.col])
+    pairs = np.stack([entries.col, entries.row] if form == "adj_t" else [entries.row, entries.col])
     size = entries.shape[0]
     nodes = _unpadded_count(data, pairs, size) if form == "adj" else size
     return EdgeArrays(

@@ -18,6 +18,9 @@ class Schema:
         read_with: The keywords of the reader that apply to new files too.
         feature_side: The side of a bipartite graph that the features described.
         two_sided: Whether the graph had two sides.
+        tables: If the types of node had tables of their own, the schema of each.
+        of_type: In those schemas, the type.
+        typed_ids: If the headers of the edges gave the types, whether the ids started with them.
     """
 
     names: tuple[str, ...] | None = None
@@ -28,6 +31,9 @@ class Schema:
     read_with: Json = field(default_factory=dict)
     feature_side: str | None = None
     two_sided: bool = False
+    tables: tuple["Schema", ...] = ()
+    of_type: str | None = None
+    typed_ids: bool | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"

@@ -23,7 +23,10 @@ _NPZ = {
     "cs": ("Coauthor/CS", "ms_academic_cs.npz"),
     "physics": ("Coauthor/Physics", "ms_academic_phy.npz"),
 }
-HETEROPHILOUS = {"chameleon-filtered": "chameleon_filtered.npz", "actor": "actor.npz"}
+HETEROPHILOUS = {
+    name: f"{name.replace('-', '_')}.npz"
+    for name in ("chameleon-filtered", "actor", "minesweeper", "tolokers")
+}
 BENCHMARKS = (*_PLANETOID, *_NPZ)
 EXAMPLE = "example"
 DATASETS = (*BENCHMARKS, *HETEROPHILOUS, "karate", "synthetic", EXAMPLE)
@@ -43,7 +46,7 @@ def load_dataset(
 
     Args:
         name: cora, citeseer, pubmed, computers, photo, cs, physics, chameleon-filtered, actor,
-            karate, or the generated synthetic and example, in any letter case.
+            minesweeper, tolokers, karate, or the generated synthetic and example, in any letter case.
         root: The data folder; by default $GCLFAST_DATA, or else ~/.cache/gclfast.
         nodes: The size of the "synthetic" graph.
 
@@ -51,8 +54,8 @@ def load_dataset(
         >>> gclfast.load_dataset("synthetic", nodes=100).node_count
         100
     """
-    # The repeats in these sets are accidents of how they were stored or generated.
-    return _named_graph(name.lower(), root, nodes).without_repeats()
+    # The repeats and the directions in these sets are accidents of how they were stored.
+    return _named_graph(name.lower(), root, nodes).without_repeats().with_direction(False)
 
 
 def _named_graph(name: str, root: str | os.PathLike[str] | None, nodes: int | None) -> Graph:

@@ -1,13 +1,23 @@
 """Holds a graph in the form that the trainer and the encoders read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gclfast.data.checksums import graph_checksum
 from gclfast.runtime.typing import Matrix, SparseMatrix
+
+
+class Extras(NamedTuple):
+    """What an encoder must know of its graphs, beside their number of features."""
+
+    types: int = 1
+    channels: int = 0  # Each relation has one, or three if it is directed.
+    signals: int = 0  # So many columns that are built from the edges follow the features.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,10 +30,19 @@ class PreparedGraph:
     build_features: Callable[[], Matrix]
     # These features have their final size, which a scaling by rarity would undo.
     is_weighed: np.ndarray | None = None
+    extras: Extras = Extras()  # noqa: RUF009
+    types: np.ndarray | None = None  # They are numbered as in training.
+    relations: tuple[SparseMatrix, ...] = ()  # Several of them add up to the adjacency.
+    channels: Callable[[], Iterable[SparseMatrix]] = tuple
+    build_signals: Callable[[], Matrix] | None = None
 
     @cached_property
     def features(self) -> Matrix:
         return self.build_features()
+
+    @cached_property
+    def signals(self) -> "Matrix | None":
+        return None if self.build_signals is None else self.build_signals()
 
     @property
     def node_count(self) -> int:
@@ -33,10 +52,24 @@ class PreparedGraph:
     def edge_count(self) -> int:
         return self.adjacency.nnz // 2
 
-    @property
+    @cached_property
     def is_weighted(self) -> bool:
         return bool((self.adjacency.data != 1).any())
 
     def digest(self) -> str:
         """Return a checksum of everything that training reads."""
         return graph_checksum(self.adjacency, self.features if self.has_features else None)
+
+
+def neighbor_means(matrix: SparseMatrix) -> SparseMatrix:
+    """Return the matrix whose product gives each node the weighted mean of its neighbours."""
+    sums = matrix.sum(1, dtype=np.float64).repeat(np.diff(matrix.indptr))
+    shares = (matrix.data / sums.clip(1e-300)).astype(np.float32)
+    return sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def without_leaves(relations: Iterable[SparseMatrix]) -> list[SparseMatrix]:
+    """A node with one edge only hands its neighbour's values back, and so hides all the others."""
+    relations = [*relations]
+    kept = sparse.diags_array(sum(np.diff(z.indptr) for z in relations) > 1, dtype=np.float32)
+    return [sparse.csr_array(kept @ matrix @ kept) for matrix in relations]

@@ -35,6 +35,7 @@ def require_model_name(name: str, value: object) -> None:
 class Preprocessing(NamedTuple):
     level: str = "tables"
     text_model: str | None = None
+    separates: bool = False  # Direction, relations and types are then told apart.
 
     def is_thorough(self, from_tables: bool) -> bool:
         return self.level == "all" or (self.level == "tables" and from_tables)

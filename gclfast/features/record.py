@@ -5,6 +5,7 @@ from typing import Any
 
 from gclfast.data.kinds import KINDS
 from gclfast.data.schema import Schema
+from gclfast.features.relations import Relation
 from gclfast.runtime.typing import Json
 
 
@@ -13,12 +14,13 @@ def as_record(features: Schema) -> Json:
     names = {kind: name for name, kind in KINDS.items()}
     for kind, entry in zip(getattr(features, "kinds", ()), record.get("kinds", ()), strict=True):
         entry["kind"] = names[type(kind)]
-    return record
+    return record | {"tables": [*map(as_record, features.tables)]}
 
 
 def unknown_names(record: Json, owner: type[Schema]) -> list[str]:
     """Return the keys and the kinds of column that only a later version knows."""
     keys = set(record).difference(field.name for field in fields(owner))
+    keys.update(name for table in record.get("tables", ()) for name in unknown_names(table, owner))
     return sorted(keys | {entry["kind"] for entry in record.get("kinds", ())}.difference(KINDS))
 
 
@@ -32,4 +34,7 @@ def from_record(record: Json, owner: type[Schema]) -> Schema:
             KINDS[entry["kind"]](**{k: frozen(v) for k, v in entry.items() if k != "kind"})
             for entry in record["kinds"]
         )
+    if "relations" in values:
+        values["relations"] = tuple(Relation(**entry) for entry in record["relations"])
+    values["tables"] = tuple(from_record(table, owner) for table in record.get("tables", ()))
     return owner(**values)

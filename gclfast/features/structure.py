@@ -1,16 +1,20 @@
-"""Builds features for a graph that has none. Saved models recompute them, so they cannot change."""
+"""Builds features from the edges. Models of format 1 recompute the first two kinds."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
 from gclfast.backend.native import NativeBackend
 from gclfast.data.edges import Edges
 from gclfast.data.matrices import checked_features
+from gclfast.features.known_nodes import spread_
+from gclfast.features.prepared import neighbor_means, without_leaves
 from gclfast.ops.buffers import BufferPool, by_slices_
 from gclfast.ops.cpu import HOST
 from gclfast.runtime.autocast import without_autocast
@@ -22,8 +26,10 @@ _SIGNALS, _SNAPSHOTS = 32, (4, 8, 16, 32)
 _LARGE_EDGES, _LARGE_SNAPSHOTS = 2_000_000, (4, 8, 12, 16)
 _VANISHED = 1e-9
 SPECTRAL_COLUMNS, _SPECTRAL_STEPS, _RIDGE = 512, (4, 4, 4, 4), 1e-6
+# The signals of a graph with types add up these steps of a walk, each with its weight.
+TYPED_COLUMNS, _TYPED_STEPS, _LOOP = 256, {4: 0.3, 16: 1.0, 32: 1.0, 64: 1.0}, 0.1
 # A run fits and embeds one graph several times, so its features are kept as long as its edges live.
-_KEPT: WeakKeyDictionary[Edges, dict[str, Matrix]] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Edges, dict[tuple[object, ...], Matrix]] = WeakKeyDictionary()
 
 
 def random_signs(rows: int, columns: int, seed: int) -> Tensor:
@@ -76,11 +82,12 @@ def structural_features(adjacency: SparseMatrix) -> np.ndarray:
     return features.flatten(1).numpy()
 
 
-def kept_features(edges: Edges, adjacency: SparseMatrix, digest: str) -> Matrix:
-    """Return the structural features of these edges' `adjacency`, which has this checksum."""
-    if digest not in _KEPT.get(edges, {}):
-        _KEPT[edges] = {digest: checked_features(structural_features(adjacency))}
-    return _KEPT[edges][digest]
+def kept(edges: Edges, key: tuple[object, ...], build: Callable[[], np.ndarray]) -> Matrix:
+    """Return what `build` does, unless the last features of these edges had the same `key`."""
+    if key not in _KEPT.get(edges, {}):
+        _KEPT.pop(edges, None)
+        _KEPT[edges] = {key: checked_features(build())}
+    return _KEPT[edges][key]
 
 
 def _whitening(gram: Tensor) -> Tensor:
@@ -116,3 +123,34 @@ def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
             partial(diffused, _SPECTRAL_STEPS[-1]), functional.normalize(signals, out=signals)
         )
         return functional.normalize(signals.sub_(signals.mean(0)), out=signals).numpy()
+
+
+def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
+    """Return random signals after short and long walks over all relations, in rows of length 1.
+
+    They are not whitened, so the few large communities outweigh the many small ones. The walks
+    leave out the nodes with one edge, which then take their neighbour's row.
+    """
+    whole, inner = sum(relations), sum(without_leaves(relations))
+    if not len(core := np.flatnonzero(np.diff(inner.indptr))):
+        inner, core = whole, np.arange(whole.shape[0])
+    inner = inner[core][:, core] + _LOOP * sparse.eye_array(len(core), dtype=np.float32)
+    step = NativeBackend(cpu := torch.device("cpu")).sparse_map(neighbor_means(inner.tocsr()))
+    steady = torch.from_numpy(inner.sum(1) / inner.sum()).float()
+    signals = random_signs(len(core), TYPED_COLUMNS, seed).mul_(steady.rsqrt()[:, None])
+    total = torch.zeros_like(signals)
+    with without_autocast(cpu), BufferPool().active():
+        for number in range(max(_TYPED_STEPS) + 1):
+            before, signals = signals, step(signals)
+            # The steady state would drown the rest.
+            signals.sub_(steady @ signals)
+            if weight := _TYPED_STEPS.get(number):
+                # Two steps together put the types, between which a walk alternates, in one space.
+                total.add_(functional.normalize(before + signals, eps=_VANISHED), alpha=weight)
+    rows, known = (
+        np.zeros((whole.shape[0], TYPED_COLUMNS), np.float32),
+        np.zeros(whole.shape[0], bool),
+    )
+    rows[core], known[core] = functional.normalize(total).numpy(), True
+    spread_(rows, known, whole)
+    return rows

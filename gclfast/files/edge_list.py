@@ -26,6 +26,7 @@ class EdgeList(NamedTuple):
     directed: bool | None = None  # This is set if the format says so itself.
     sides: np.ndarray | None = None  # Each of `ids` has 0 as a source, and 1 as a target.
     weights_column: int | None = None  # The format keeps its weights in this column of `values`.
+    relation_column: int | None = None  # This column of `values` names each edge's relation.
     numbered_apart: bool = False  # The format usually numbers sources and targets each from 1.
     is_inferred: bool = False  # Neither the format nor the user has said where the edges are.
 

@@ -88,7 +88,6 @@ def _among(table: Table, values: _Values, free: list[int]) -> tuple[int, int] | 
     if linked and {*alike} <= {(first, second)}:
         return first, second
     if alike == [(first, rest[0])] and not (linked or values.are_numbers(second)):
-        table.note(f"{table.title(second)} counts as the relation between the ends")
         return first, rest[0]
     two_kinds = are_two_kinds([table.names[first], table.names[second]])
     return (first, second) if two_kinds and not alike else None

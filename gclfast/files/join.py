@@ -18,7 +18,7 @@ from gclfast.files.tables.table import positions_in
 from gclfast.runtime.wording import counted
 
 
-def _describe_edges(edges: Edges, ids: pa.Array, notes: list[str]) -> None:
+def describe_edges(edges: Edges, ids: pa.Array, notes: list[str]) -> None:
     adjacency, weights, loops = edges.adjacency, edges.weights, edges.ends[0] == edges.ends[1]
     weightless = 0 if weights is None else int(((weights == 0) & ~loops).sum())
     repeats = len(loops) - int(loops.sum()) - weightless - adjacency.nnz // 2
@@ -26,11 +26,8 @@ def _describe_edges(edges: Edges, ids: pa.Array, notes: list[str]) -> None:
     if repeats:
         rule = ", of which the repeats add up" if edges.adds_repeats and edges.has_repeats else ""
         notes.append(f"merged {counted(repeats, 'repeated or reversed edge')}{rule}")
-    if edges.relations is not None:
-        negative = counted(int(edges.relations.sum()), "edge")
-        notes.append(
-            f"{negative} with a negative weight: a second relation, which links by its size"
-        )
+    if weights is not None and (negative := int((weights < 0).sum())):
+        notes.append(f"{counted(negative, 'edge')} with a negative weight: a relation of their own")
     if loops.any():
         notes.append(f"ignored {counted(int(loops.sum()), 'self-loop')}")
     if weightless:
@@ -43,7 +40,7 @@ def _describe_edges(edges: Edges, ids: pa.Array, notes: list[str]) -> None:
         )
 
 
-def _describe_gaps(table: NodeTable, ids: pa.Array, notes: list[str]) -> None:
+def describe_gaps(table: NodeTable, ids: pa.Array, notes: list[str]) -> None:
     if isinstance(given := table.values, tuple):
         numbers = [column.values for column in given if column.words is None]
         numbers = [values for values in numbers if not np.isnan(values).all()]
@@ -79,10 +76,10 @@ def joined(given: EdgeList, edges: Edges, rows: FeatureRows | None) -> Graph:
     require_node_count(len(ids), f"{path} and its features name")
     ids = ids.take(pc.sort_indices(ids))
     edges = replace(edges, node_count=len(ids), ends=positions_in(given.ids, ids)[given.pairs])
-    _describe_edges(edges, ids, notes)
+    describe_edges(edges, ids, notes)
     table = None
     if rows is not None and rows.table is not None:
         table = rows.table.for_nodes(positions_in(ids, rows.ids))
-        _describe_gaps(table, ids, notes)
+        describe_gaps(table, ids, notes)
     names = np.array(ids.to_pylist(), dtype=object)
     return Graph(edges, table, ids=names, sides=_sides(given, ids, rows))

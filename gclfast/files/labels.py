@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from gclfast.data.graph import UNLABELLED
+from gclfast.data.graph import UNLABELLED, Graph
 from gclfast.data.label_copies import RowLabels
 from gclfast.data.labels import MOST_GRADES, are_measurements
 from gclfast.data.words import name_key
@@ -16,7 +16,7 @@ from gclfast.errors import InputError, option
 from gclfast.files.ends import NUMBER
 from gclfast.files.ids import distinct_rows, examples, near_misses
 from gclfast.files.options import ReadOptions, text_option
-from gclfast.files.splits import split_position
+from gclfast.files.splits import SplitSource, read_split, split_position
 from gclfast.files.tables.numbers import NumberParser
 from gclfast.files.tables.table import TEXT, Table, categories, matches, positions_in
 from gclfast.files.vocabulary import first_named, is_class_name, is_measure_name, label_position
@@ -42,10 +42,6 @@ class Labels(NamedTuple):
     targets: np.ndarray | None = None
 
 
-def name_position(table: Table, choices: ReadOptions) -> int | None:
-    return None if choices.name_column is None else table.find(choices.name_column)
-
-
 def label_source(
     table: Table, ids: pa.Array, id_position: int | None, choices: ReadOptions
 ) -> LabelSource:
@@ -58,10 +54,9 @@ def label_source(
             )
         return LabelSource(table, ids, label, None if split == label else split)
     first = int(table.starts_with_row_numbers())
-    name = name_position(table, choices) if len(table.names) - first > 2 else None
-    others = [
-        index for index in range(first, len(table.names)) if index not in (id_position, split, name)
-    ]
+    named_for = (choices.name_column, choices.type_column) if len(table.names) - first > 2 else ()
+    taken = {id_position, split, *(table.find(wanted) for wanted in named_for if wanted)}
+    others = [index for index in range(first, len(table.names)) if index not in taken]
     names = [table.names[index] for index in others]
     if not others:
         raise InputError(
@@ -245,3 +240,11 @@ def read_labels(
     for remark in _remarks(names, sizes, table.noun):
         table.note(remark)
     return Labels(classes, tuple(names), targets)
+
+
+def with_labels(
+    graph: Graph, source: LabelSource, split: SplitSource | None, ids: pa.Array, kind: str | None
+) -> Graph:
+    found = read_labels(source, ids, kind)
+    graph = replace(graph, labels=found.classes, class_names=found.names, targets=found.targets)
+    return graph if split is None else replace(graph, split=read_split(split, ids, "node"))

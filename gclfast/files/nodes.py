@@ -1,5 +1,6 @@
 """Reads the features file and the labels file, each as rows with ids."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from gclfast.files import features
 from gclfast.files import ids as joining
 from gclfast.files.edge_list import EdgeList
 from gclfast.files.features import FeatureRows
-from gclfast.files.labels import LabelSource, label_source, name_position, row_labels
+from gclfast.files.labels import LabelSource, label_source, row_labels
 from gclfast.files.options import FEATURE_OPTIONS, ReadOptions, TextFormat, text_option
 from gclfast.files.splits import SplitSource, split_position
 from gclfast.files.tables import index_lists
@@ -26,7 +27,8 @@ from gclfast.files.tables.arrays import Array, array_table, read_array
 from gclfast.files.tables.arrow import parquet_table
 from gclfast.files.tables.content import as_utf8, read_bytes
 from gclfast.files.tables.context import Context
-from gclfast.files.tables.sources import TableSource, frame_table, read_table
+from gclfast.files.tables.sources import TableSource, frame_table, read_table, table_from
+from gclfast.files.tables.stacking import beside, stacked
 from gclfast.files.tables.table import TEXT, Table, matches, positions_in
 from gclfast.files.tables.text import read_text, text_table
 from gclfast.runtime.wording import counted, listed
@@ -39,9 +41,9 @@ class NodeFiles:
         self._edges, self._choices, self._schema = edges, choices, schema
         self._notes = edges.values.notes
         self.tables: list[Table] = [edges.attributes] if edges.attributes is not None else []
-        # Each has the ids and the names of a table that has the column of names.
-        self._names: list[tuple[pa.Array, pa.Array]] = []
-        self.name_column = choices.name_column
+        # For the column of names and that of types: the ids and the cells of each table with it.
+        self._cells: dict[str, list[tuple[pa.Array, pa.Array]]] = {"name": [], "type": []}
+        self.columns = {"name_column": choices.name_column, "type_column": choices.type_column}
         self.label_source: LabelSource | None = None  # The table of features may give one.
         self.split: SplitSource | None = None  # The first table that has a split gives it.
         self.sides: dict[str, str] = {}  # These are the sides that whole files were found to have.
@@ -53,7 +55,12 @@ class NodeFiles:
 
     def _context(self, role: str, form: TextFormat) -> Context:
         choices, schema, edges = self._choices, self._schema, self._edges
-        names = [choices.id_column, choices.label_column, choices.split_column, choices.name_column]
+        names = [
+            choices.id_column,
+            choices.label_column,
+            choices.split_column,
+            *self.columns.values(),
+        ]
         if schema is not None and schema.named and role == "features":
             names += schema.names or ()
         if edges.bipartite and edges.values.named:
@@ -162,24 +169,25 @@ class NodeFiles:
                 f"{option(keyword)}: no table of nodes has a column {wanted!r}. {offer}"
             )
 
-    def _take_names(self, table: Table, ids: pa.Array) -> int | None:
-        """Keep the table's names, and return their column if it has one."""
-        if (position := name_position(table, self._choices)) is not None:
-            self._names.append((ids, table.text(position)))
-            # A later file may have its columns in another order.
-            self.name_column = table.names[position] if table.named else self.name_column
-            table.note(f"names from {table.title(position)}")
+    def _take(self, noun: str, table: Table, ids: pa.Array) -> int | None:
+        """Keep the table's names or types, and return their column if it has one."""
+        wanted = getattr(self._choices, f"{noun}_column")
+        if (position := None if wanted is None else table.find(wanted)) is not None:
+            self._cells[noun].append((ids, table.text(position)))
+            if table.named:  # A later file may have its columns in another order.
+                self.columns[f"{noun}_column"] = table.names[position]
+            table.note(f"{noun}s from {table.title(position)}")
         return position
 
-    def names(self, node_ids: pa.Array) -> np.ndarray | None:
-        """Return each node's name, from the last table that gives it one."""
-        if not self._names and self._edges.attributes is not None:
-            self._take_names(self._edges.attributes, self._edges.ids)
-        if not self._names:
+    def cells(self, noun: str, node_ids: pa.Array) -> np.ndarray | None:
+        """Return each node's "name" or "type", from the last table that gives it one."""
+        if not self._cells[noun] and self._edges.attributes is not None:
+            self._take(noun, self._edges.attributes, self._edges.ids)
+        if not self._cells[noun]:
             return None
-        ids, names = (pa.concat_arrays(parts[::-1]) for parts in zip(*self._names, strict=True))
-        given = pc.not_equal(names, "")
-        found = names.filter(given).take(pc.index_in(node_ids, value_set=ids.filter(given)))
+        ids, cells = (pa.concat_arrays(z[::-1]) for z in zip(*self._cells[noun], strict=True))
+        given = pc.not_equal(cells, "")
+        found = cells.filter(given).take(pc.index_in(node_ids, value_set=ids.filter(given)))
         return np.array(found.fill_null("").to_pylist(), dtype=object)
 
     def _labels_file(self, path: Path, context: Context) -> tuple[Table, Array | None]:
@@ -203,7 +211,8 @@ class NodeFiles:
             )
             return self._label_source(table, ids, None)
         position, ids = self._id_column(table, context)
-        self._take_names(table, ids)
+        self._take("name", table, ids)
+        self._take("type", table, ids)
         return self._label_source(table, ids, position)
 
     def _label_source(self, table: Table, ids: pa.Array, id_position: int | None) -> LabelSource:
@@ -257,6 +266,14 @@ class NodeFiles:
         del content
         return self._from_table(table, labels, context)
 
+    def one_table(self, sources: Sequence[TableSource], form: TextFormat) -> Table:
+        """Join several tables of features by their ids."""
+        tables, name = [], self._choices.id_column or "id"
+        for table in (table_from(source, self._context("features", form)) for source in sources):
+            position = joining.id_column(table, self._choices.id_column, self._known, False)
+            tables.append(table.with_ids_first(position, name, table.ids(position)))
+        return joined_tables(tables)
+
     def _array_ids(self, path: Path, array: Array, context: Context) -> pa.Array:
         require_node_count(array.matrix.shape[0], f"{path} has rows for")
         if array.ids is None or self._choices.row_ids is not None:
@@ -305,8 +322,8 @@ class NodeFiles:
             position, ids = self._id_column(table, context)
         else:
             ids = self._row_ids(table.path, len(table), context)
-        taken: set[int | None] = set()
-        named, saved = self._take_names(table, ids), self._schema and self._schema.names
+        taken = {self._take("type", table, ids)}
+        named, saved = self._take("name", table, ids), self._schema and self._schema.names
         if self._schema is None and choices.name_column is not None:
             # A mistyped name would otherwise be reported as text among the features.
             self.require_column("name_column", choices.name_column, table)
@@ -330,6 +347,17 @@ class NodeFiles:
         known = self._row_labels(labels, ids)
         keys, excluded = ({k for k in part if k is not None} for part in ([position], taken))
         return features.feature_rows(table, ids, keys, excluded, choices, self._schema, known)
+
+
+def joined_tables(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns add rows, and others add columns. The ids come first."""
+    groups: dict[frozenset[str], list[Table]] = {}
+    for table in tables:
+        groups.setdefault(frozenset(map(name_key, table.names)), []).append(table)
+    if len(parts := [*map(stacked, groups.values())]) == 1:
+        return parts[0]
+    parts = [z.take(joining.distinct_rows(z, z.ids(0), [*range(1, len(z.names))])) for z in parts]
+    return beside(parts, [part.ids(0) for part in parts])
 
 
 def _namesakes_of_labels(table: Table, labels: LabelSource) -> set[int | None]:

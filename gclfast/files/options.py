@@ -99,6 +99,25 @@ class ReadOptions:
         readers=["graph"],
         remembered=True,
     )
+    relation_column: str | None = _option(
+        ValueKind.COLUMN,
+        "the edges' relations, or none; the middle of a triple is found",
+        readers=["graph"],
+        remembered=True,
+    )
+    type_column: str | None = _option(
+        ValueKind.COLUMN,
+        "the nodes' types, in the features, the labels or the nodes' attributes",
+        readers=["graph"],
+        remembered=True,
+    )
+    directed: bool | None = _option(
+        ValueKind.YES_OR_NO,
+        "whether the edges lead from their first end to their second. By default they do if the "
+        "format or names such as payer,payee say so, or if some pairs occur both ways and some not",
+        readers=["graph"],
+        remembered=True,
+    )
     label_column: str | None = _option(
         ValueKind.COLUMN,
         "the classes or numbers, in the labels, or else in the features or the nodes' attributes",

@@ -1,22 +1,21 @@
 """Joins a user's edges, features and labels into one graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
 from gclfast.data.networkx import features_of, is_networkx
 from gclfast.data.schema import Schema
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList
-from gclfast.files.edges import GIVEN_GRAPH, edge_weights, read_edges
+from gclfast.files.edges import raw_edges, read_edges
 from gclfast.files.ids import doubts_about
 from gclfast.files.join import joined
-from gclfast.files.labels import read_labels
+from gclfast.files.labels import with_labels
 from gclfast.files.nodes import NodeFiles
 from gclfast.files.options import (
     DECLARING,
@@ -28,20 +27,23 @@ from gclfast.files.options import (
     formats_by_table,
     shows_options,
 )
-from gclfast.files.plausibility import require_structure
-from gclfast.files.splits import read_split
+from gclfast.files.sides import sided
 from gclfast.files.tables.sources import TableSource
-from gclfast.files.tables.table import TEXT
+from gclfast.files.tables.table import TEXT, categories
+from gclfast.files.typed_graph import typed_graph
+from gclfast.files.types import all_edges, as_one_table, ids_by_type, two_types, typed_lists
 from gclfast.runtime.wording import listed
 
 if TYPE_CHECKING:
     import networkx
 
+_FEW_TYPES, _MOST_TYPES = 12, 256
+
 
 @shows_options("graph")
 def read_graph(
-    edges: "TableSource | networkx.Graph",
-    features: "TableSource | None" = None,
+    edges: "TableSource | Sequence[TableSource] | networkx.Graph",
+    features: "TableSource | Sequence[TableSource] | None" = None,
     labels: "TableSource | None" = None,
     *,
     formats: Mapping[str, TextFormat] | None = None,
@@ -56,8 +58,9 @@ def read_graph(
 
     Args:
         edges: A table, a matrix, or a GML, GraphML, GEXF, Pajek, SIF or node-link JSON file; or
-            a networkx graph.
-        features: A table of nodes, .npy, .npz or JSON. Without it, the edges give the features.
+            a networkx graph. Or a list of tables, whose headers name the types of their nodes.
+        features: A table of nodes, .npy, .npz or JSON; or a list of tables, of which each
+            describes the type that its ids are named after. Without any, the edges give them.
         labels: A table of ids and classes.
         formats: How the text of "edges", "features" or "labels" is written, if that is in doubt.
         schema: A trained model's `schema`, to read the files with the options and the columns
@@ -82,15 +85,72 @@ def read_graph(
     _require_files(given, features, labels, schema)
     choices = given if schema is None else given.with_remembered(schema.read_with)
     notes: list[str] = []
-    edge_list = read_edges(edges, forms["edges"], choices, notes, schema)
-    raw_edges = _raw_edges(edge_list, choices, training=schema is None)
+    sources = {"features": _listed("features", features), "labels": _listed("labels", labels)}
+    lists = read_edges(_listed("edges", edges), forms["edges"], choices, notes, schema is None)
+    edge_list = as_one_table(lists)
+    described = edge_list and len(sources["features"]) > 1 and two_types(edge_list)
+    ids_by_name = {}
+    if edge_list is None or (described if schema is None else schema.typed_ids is not None):
+        typed = typed_lists(lists)
+        edge_list, ids_by_name = all_edges(typed), ids_by_type(typed)
+        del typed
+    del lists
+    if len(ids_by_name) > 1:
+        raw = raw_edges(edge_list, choices, training=schema is None)
+        graph = typed_graph(edge_list, raw, ids_by_name, sources, forms, given, schema)
+    else:
+        may_be_sided = not (ids_by_name or choices.type_column) and (not schema or schema.two_sided)
+        edge_list = sided(edge_list, choices.bipartite, may_be_sided)
+        has_vectors = is_networkx(edges) and features_of(edges, "the graph") is not None
+        if features is None and has_vectors:
+            raise InputError(
+                "read_graph takes features from a table, and would ignore the nodes' vectors x. "
+                "Pass the graph to fit or to Graph.from_networkx, which read them."
+            )
+        graph = _plain_graph(edge_list, sources, forms, given, schema)
+    # A trained model can embed nodes that have no edges yet.
+    if graph.edge_count == 0 and (schema is None or graph.node_count == 0):
+        path = edge_list.values.path
+        raise InputError(f"{path} has no edge between two different nodes. Check the file.")
+    if not graph.tables and (graph.table is None or (schema is None and not graph.has_features)):
+        notes.append("no features were given, so they come from the edges")
+    pa.default_memory_pool().release_unused()
+    kept = {"notes": tuple(dict.fromkeys(notes)), "keeps_label_copies": choices.keep_label_copies}
+    return replace(graph, **kept)
+
+
+def _listed(role: str, given: Any) -> list[TableSource]:
+    if not isinstance(given, (list, tuple)):
+        return [] if given is None and role != "edges" else [given]
+    if not given or (role == "labels" and len(given) > 1):
+        raise InputError(
+            f"{role} must be one table{'' if role == 'labels' else ', or a list of them'}."
+        )
+    return [*given]
+
+
+def _plain_graph(
+    edge_list: EdgeList,
+    sources: Mapping[str, Sequence[TableSource]],
+    forms: Mapping[str, TextFormat],
+    given: ReadOptions,
+    schema: Schema | None,
+) -> Graph:
+    """Join the edges with tables in which any node may have a row."""
+    notes, choices = (
+        edge_list.values.notes,
+        given.with_remembered(schema.read_with if schema else {}),
+    )
+    edges = raw_edges(edge_list, choices, training=schema is None)
     edge_list.values.columns.clear()
     pa.default_memory_pool().release_unused()
     if edge_list.sides is None and any(form.side for form in forms.values()):
         raise InputError(f"Only a bipartite graph has sides. Pass {option('bipartite')}.")
     files = NodeFiles(edge_list, choices, schema)
-    source = None if labels is None else files.labels(labels, forms["labels"])
-    rows = None if features is None else files.features(features, forms["features"], source)
+    features, labels = sources["features"], sources["labels"]
+    source = files.labels(labels[0], forms["labels"]) if labels else None
+    features = [files.one_table(features, forms["features"])] if len(features) > 1 else features
+    rows = files.features(features[0], forms["features"], source) if features else None
     source = source or files.label_source or files.attribute_labels()
     if edge_list.attributes is not None:
         files.take_split(edge_list.attributes, edge_list.ids, source)
@@ -100,34 +160,23 @@ def read_graph(
             choices.id_column,
             choices.label_column,
             files.split and files.split.table.names[files.split.position],
-            choices.name_column,
+            *files.columns.values(),
         )
         if unused := [name for name in edge_list.attributes.names if name not in used]:
             notes.append(f"the nodes' attributes {listed(unused)} are not used as features")
-    if features is None and is_networkx(edges) and features_of(edges, "the graph") is not None:
-        raise InputError(
-            "read_graph takes features from a table, and would ignore the nodes' vectors x. Pass "
-            "the graph to fit or to Graph.from_networkx, which read them."
-        )
     if given.split_column not in (None, NO_COLUMN) and files.split is None:
         files.require_column("split_column", given.split_column)
-    for keyword in ("id_column", "name_column"):
+    for keyword in ("id_column", "name_column", "type_column"):
         if (wanted := getattr(given, keyword)) is not None:
             files.require_column(keyword, wanted)
 
-    graph = joined(edge_list, raw_edges, rows)
-    # A trained model can embed nodes that have no edges yet.
-    if graph.edge_count == 0 and (schema is None or graph.node_count == 0):
-        path = edge_list.values.path
-        raise InputError(f"{path} has no edge between two different nodes. Check the file.")
+    graph = joined(edge_list, edges, rows)
     ids = pa.array(graph.ids, TEXT)
     notes += doubts_about(ids)
-    if graph.table is None or (schema is None and not graph.has_features):
-        notes.append("no features were given, so they come from the edges")
-    if choices.name_column is not None:
-        graph = replace(graph, names=files.names(ids))
-    kept = choices.remembered("graph")
-    kept["name_column"] = files.name_column
+    graph = replace(graph, names=files.cells("name", ids))
+    if (types := files.cells("type", ids)) is not None:
+        graph = _with_types(graph, types, notes)
+    kept = choices.remembered("graph") | files.columns
     kept["bipartite"] = edge_list.bipartite or choices.bipartite
     if edge_list.sides is not None and edge_list.values.named:
         # The sides must not swap if a later file has its columns in another order.
@@ -139,14 +188,26 @@ def read_graph(
         feature_side=files.sides.get("features"),
         two_sided=edge_list.sides is not None,
     )
-    graph = replace(graph, schema=found_schema, keeps_label_copies=choices.keep_label_copies)
-    if source is not None:
-        found = read_labels(source, ids, choices.label_kind)
-        graph = replace(graph, labels=found.classes, class_names=found.names, targets=found.targets)
-        if files.split is not None:
-            graph = replace(graph, split=read_split(files.split, ids, "node"))
-    pa.default_memory_pool().release_unused()
-    return replace(graph, notes=tuple(dict.fromkeys(notes)))
+    graph = replace(graph, schema=found_schema)
+    return (
+        graph
+        if source is None
+        else with_labels(graph, source, files.split, ids, choices.label_kind)
+    )
+
+
+def _with_types(graph: Graph, cells: np.ndarray, notes: list[str]) -> Graph:
+    names, codes, _ = categories(pa.array(cells, TEXT))
+    if len(names) > max(_FEW_TYPES, graph.node_count / 10) or len(names) > _MOST_TYPES:
+        raise InputError(
+            f"{option('type_column')} gives {len(names):,} types, such as {listed(names, 3)}. That "
+            "is too many: take the column as a feature."
+        )
+    if (codes < 0).any():
+        names, codes = [*names, "untyped"], np.where(codes < 0, len(names), codes)
+    sizes = (f"{name} ({size:,})" for name, size in zip(names, np.bincount(codes), strict=True))
+    notes.append(f"types: {', '.join(sizes)}")
+    return replace(graph, types=codes, type_names=tuple(names))
 
 
 def _require_files(
@@ -163,22 +224,3 @@ def _require_files(
     for name in DECLARING if schema is not None else ():
         if getattr(choices, name):
             raise InputError(f"The model fixes the columns' kinds. Leave out {option(name)}.")
-
-
-def _raw_edges(given: EdgeList, choices: ReadOptions, training: bool) -> Edges:
-    table, assumed = given.values, choices.weight_column is None
-    weights, position = edge_weights(given, choices.weight_column)
-    if training and weights is None and assumed:
-        require_structure(given)
-    if training and weights is not None and len(weights) and not (np.abs(weights) > 0).any():
-        raise InputError(
-            f"{table.path}: no edge has a weight above 0. Check {option('weight_column')}."
-        )
-    used = (*given.ends, position)
-    columns = {name: table.columns[k] for k, name in enumerate(table.names) if k not in used}
-    weights = weights if given.pairs.size else None
-    # Whoever passes a networkx graph knows that its weights count.
-    assumed = assumed and table.path != GIVEN_GRAPH
-    return Edges(
-        len(given.ids), given.pairs, weights, given.directed, columns, weights_assumed=assumed
-    )

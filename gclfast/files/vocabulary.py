@@ -30,6 +30,13 @@ _ENDS = (
 _PAIRS = [("u", "v"), ("i", "j"), ("head", "tail"), ("parent", "child"), ("row", "col")]
 _PAIRS += [("subject", "object"), ("ego", "alter"), ("payer", "payee"), ("caller", "callee")]
 _PAIRS += [("buyer", "seller"), ("lender", "borrower")]
+# Ends with these names are of one type, and their order matters.
+_DIRECTED = (
+    "sender|receiver|recipient|citing|cited|follower|followee|followed|payer|payee|caller|callee|"
+    "buyer|seller|lender|borrower|parent|child|origin|destination|head|tail|subject|object|ego|"
+    "alter|winner|loser|predator|prey|exporter|importer|debtor|creditor|regulator|beneficiary"
+)
+_RELATIVES = "friend|contact|neighbou?r|colleague|partner|coauthor|manager|follows|cites|mentor"
 _SPAN = ("start", "end")
 _OF_EDGES = (
     "weight|w|n|count|score|rating|value|amount|strength|time(stamp)?|ts|date|year|type|edgetype|"
@@ -64,6 +71,25 @@ def is_role(name: str) -> bool:
     """Return whether this is a kind of node, such as `friend`, and so unlikely to be an id."""
     words = "|".join((_NOUN, _ROLES, _ACTORS, _THINGS, *_ENDS))
     return bool(re.fullmatch(f"(?:{words})(?:id|name)?[12ab]?", name_key(name)))
+
+
+def type_name(name: str) -> str:
+    """Return `paper` for the columns `Paper`, `paper_id` and `paperId`."""
+    return re.sub(r"(?<=\w)[_ ](?i:id)$|(?<=[a-z])I[dD]$", "", name.strip()).lower()
+
+
+def are_roles(names: Sequence[str]) -> bool:
+    """Return whether the names of an edge's ends are like `payer` and `payee`."""
+    first, second = (re.sub(rf"{_SUFFIX}$", "", name_key(name)) for name in names)
+    if all(re.fullmatch(_DIRECTED, name) for name in (first, second)):
+        return True
+    stem = re.fullmatch(r"(\w{3,})(?:[eo]r|ing)", first)
+    return stem is not None and second in (f"{stem[1]}ee", f"{stem[1]}ed")
+
+
+def is_relative(name: str) -> bool:
+    """Return whether an end, such as `friend`, is of the other end's type."""
+    return re.fullmatch(_RELATIVES, name_key(name)) is not None
 
 
 def are_two_kinds(names: Sequence[str]) -> bool:

@@ -247,16 +247,23 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
         """Return the object that gives answers from these rows of this model."""
         from gclfast.answers.embeddings import Embeddings, Space  # It loads pandas.
 
-        checksum = tensors_checksum(self._trained().state_dict(), "")
+        checksum = tensors_checksum(self._trained().state_dict() | self._own_tensors(), "")
         blends = self.config.readout == "blend"
         space = Space(checksum, self.config.seed, self.embedding_mean, self.predictor, blends)
         return Embeddings(values, items, space, verbose)
 
+    def _own_tensors(self) -> dict[str, Tensor]:
+        """Return the tensors outside the encoder on which the embeddings' space depends."""
+        return {}
+
+    def _take_own_tensors(self, tensors: dict[str, Tensor]) -> None:
+        """Remove from a file's tensors those that are not the encoder's, and keep them."""
+
     def saved_form(self) -> SavedModel:
         """Return what `save` writes."""
-        weights, settings = self._trained().state_dict(), portable_settings(self.config)
+        weights = self._trained().state_dict() | self._own_tensors()
         return SavedModel(
-            settings,
+            portable_settings(self.config),
             self.schema,
             self.history,
             weights,
@@ -309,6 +316,7 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
         model = cls(**given)
         model._adopt_parts(saved.parts, folder)
         encoder = model._new_encoder(saved.schema)
+        model._take_own_tensors(saved.weights)
         load_weights(encoder, saved, folder)
         model.encoder = encoder.to(model.backend.device).eval()
         model.schema, model.history, model.predictor = saved.schema, saved.history, saved.predictor

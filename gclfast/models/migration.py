@@ -36,6 +36,10 @@ _NODE_SETTINGS: Json = {
     "weight_decay": 0.0,
     "preprocess": "basic",
     "text_model": None,
+    "relations": "merge",
+    "hop_weight": 0.0,
+    "relation_weight": 0.0,
+    "structure_weight": 0.0,
 }
 _GRAPH_SETTINGS: Json = {
     "factors": 4,

@@ -53,8 +53,10 @@ def write_model(folder: Path, model: SavedModel) -> None:
     tensors = dict(model.weights)
     if model.embedding_mean is not None:
         tensors[_MEAN] = model.embedding_mean
+    if "nodes.ids" in tensors:
+        extras["stored_nodes"] = len(tensors["nodes.features"])
     if model.predictor is not None:
-        extras["predictor"] = {"classes": model.predictor.classes, "side": model.predictor.side}
+        extras["predictor"] = {k: getattr(model.predictor, k) for k in ("classes", "side", "types")}
         tensors |= model.predictor.tensors()
     description = {
         **stamp(model.kind.name),

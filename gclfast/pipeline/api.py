@@ -8,6 +8,7 @@ import numpy as np
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError
 from gclfast.models.epochs import outside_inference_mode
+from gclfast.models.nodes.alignment import Earlier
 from gclfast.models.nodes.embedder import NodeEmbedder
 from gclfast.models.nodes.inputs import GraphInput
 from gclfast.models.whole_graphs.embedder import GraphEmbedder, Graphs
@@ -52,6 +53,7 @@ def run(
     top: int = 10,
     link_side: str = "source",
     label_rates: Sequence[float] = (),
+    align_to: "Earlier | None" = None,
     name: str = "your data",
 ) -> Result:
     """Do what `gclfast train` does: train, score beside the controls, and find answers.
@@ -65,6 +67,7 @@ def run(
         top: The number of similar items, and of links, for each item.
         link_side: In a graph with two sides, whose links to suggest: "source" or "target".
         label_rates: For whole graphs, also score fine-tuning on these shares of the labels.
+        align_to: Earlier embeddings of nodes, or their folder, to rotate the model onto.
         name: What the summary and the report call the data.
 
     Example:
@@ -78,7 +81,16 @@ def run(
     asked = _names("answers", answers) or ()
     options = AnswerOptions(top, link_side)
     rates = [] if label_rates is None else np.ravel(label_rates).tolist()
-    job = _job(model, data, tasks, answers=asked, runs=runs, options=options, label_rates=rates)
+    job = _job(
+        model,
+        data,
+        tasks,
+        answers=asked,
+        runs=runs,
+        options=options,
+        label_rates=rates,
+        align_to=align_to,
+    )
     job.train()
     result = job.finish(str(name))
     for text in result.metrics["warnings"]:

@@ -67,9 +67,10 @@ def write_embeddings(
     embeddings: np.ndarray,
     factors: np.ndarray | None = None,
     formats: Sequence[str] = USUAL_FORMATS,
+    types: np.ndarray | None = None,
 ) -> None:
-    """`factors` are each graph's factor probabilities."""
-    arrays = {"embeddings": embeddings}
+    """`factors` are each graph's factor probabilities, and `types` the name of each node's."""
+    arrays = {"embeddings": embeddings} | ({} if types is None else {"types": types.astype(str)})
     if factors is not None:
         arrays["factor_probabilities"] = factors
         write_csv(folder / FACTORS, _batches(ids, "p", factors))
@@ -80,9 +81,9 @@ def write_embeddings(
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, values)
     if "csv" in formats:
-        write_csv(folder / "embeddings.csv", _batches(ids, "z", embeddings))
+        write_csv(folder / "embeddings.csv", _batches(ids, "z", embeddings, types))
     if "parquet" in formats:
-        _write_parquet(folder / "embeddings.parquet", _batches(ids, "z", embeddings))
+        _write_parquet(folder / "embeddings.parquet", _batches(ids, "z", embeddings, types))
 
 
 def _write_ids(archive: zipfile.ZipFile, ids: np.ndarray) -> None:
@@ -97,14 +98,17 @@ def _write_ids(archive: zipfile.ZipFile, ids: np.ndarray) -> None:
             member.write(ids[first : first + rows].astype(dtype).tobytes())
 
 
-def _batches(ids: np.ndarray, letter: str, values: np.ndarray) -> Iterator["pyarrow.Table"]:
+def _batches(
+    ids: np.ndarray, letter: str, values: np.ndarray, types: np.ndarray | None = None
+) -> Iterator["pyarrow.Table"]:
     import pyarrow
 
-    names = ["id", *(f"{letter}{column}" for column in range(values.shape[1]))]
+    labels = {"id": ids} if types is None else {"id": ids, "type": types}
+    names = [*labels, *(f"{letter}{column}" for column in range(values.shape[1]))]
     for first in range(0, len(ids), _BATCH_ROWS):
         rows = slice(first, first + _BATCH_ROWS)
-        texts = pyarrow.array(ids[rows].tolist(), pyarrow.string())
-        yield pyarrow.table([texts, *values[rows].T.copy()], names=names)
+        texts = [pyarrow.array(z[rows].tolist(), pyarrow.string()) for z in labels.values()]
+        yield pyarrow.table([*texts, *values[rows].T.copy()], names=names)
 
 
 def write_csv(path: Path, batches: Iterable["pyarrow.Table"]) -> None:

@@ -14,6 +14,7 @@ from gclfast.data.items import Items
 from gclfast.models.checkpoints import Checkpoints
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.history import rising_loss_note
+from gclfast.models.nodes.embedder import NodeEmbedder
 from gclfast.models.spectrum import spectrum_of
 from gclfast.pipeline.fitting import watched_fit
 from gclfast.pipeline.outcome import Training
@@ -39,6 +40,7 @@ def _common_metrics(name: str, data: Graph | Collection, model: AnyEmbedder) -> 
         "nodes": data.node_count,
         "edges": data.edge_count,
         "features": model.schema.feature_count,
+        **({"types": [*data.type_names]} if isinstance(data, Graph) and data.type_names else {}),
         "preset": model.preset,
         "backend": model.backend.name,
         "device": str(model.backend.device),
@@ -104,6 +106,9 @@ class Job:
         self._estimated_bytes = max([self.model.require_memory(data), *needs])
         if request.answers:
             request.require_answerable(self.items, self.model)
+        self._anchors = None
+        if request.align_to is not None and isinstance(model, NodeEmbedder):
+            self._anchors = model.anchors(request.align_to, model.as_data(data))
         self._models: list[AnyEmbedder] = []
         self._task_models: dict[str, list[AnyEmbedder]] = {}
 
@@ -146,6 +151,17 @@ class Job:
             with progress("embedding"):
                 values = model.transform(data).cpu().numpy()
         spectrum, description = spectrum_of(values), model.describe(data, values)
+        if self._anchors is not None and isinstance(model, NodeEmbedder):
+            cosine, count = (
+                model.align(self._anchors, torch.from_numpy(values)),
+                self._anchors.count,
+            )
+            values = model.transform(data).cpu().numpy()
+            description.metrics["alignment"] = {"nodes": count, "cosine": cosine}
+            description.remarks.append(
+                f"aligned by {count:,} nodes, whose mean cosine with their earlier vectors is "
+                f"{cosine:.3f}"
+            )
         with listing_warnings() as about_answers:
             answers, quality = _answered(model, self.items, values, self._request)
 

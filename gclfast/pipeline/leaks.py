@@ -24,27 +24,32 @@ def _row_labels(graph: Graph, table: NodeTable) -> RowLabels | None:
     return RowLabels(values, graph.targets is not None, np.arange(len(table)))
 
 
-def without_label_copies(graph: Graph) -> Graph:
+def _blanked(table: NodeTable, labels: RowLabels) -> tuple[NodeTable, list[str]]:
     """A copy becomes a constant, so that the model still takes data with all the columns."""
-    if graph.table is None or graph.keeps_label_copies:
-        return graph
-    if (labels := _row_labels(graph, graph.table)) is None:
-        return graph
-    given = graph.table.values
-    if isinstance(given, tuple):
+    if isinstance(given := table.values, tuple):
         codes = [
             c.values if c.words is None else np.where(c.values < 0, np.nan, c.values) for c in given
         ]
         copies = label_copies(np.stack(codes, 1), labels)
         names = [given[place].name for place in copies]
-        blank = {"values": np.full(len(graph.table), np.nan), "words": None}
+        blank = {"values": np.full(len(table), np.nan), "words": None}
         given = tuple(replace(c, **blank) if k in copies else c for k, c in enumerate(given))
-    elif copies := label_copies(given, labels):
-        names = [str(place) for place in copies]
+    elif names := [*map(str, copies := label_copies(given, labels))]:
         given = given * np.isin(np.arange(given.shape[1]), copies, invert=True)
         given = sparse.csr_array(given) if sparse.issparse(given) else given
-    if not copies:
+    return replace(table, values=given) if names else table, names
+
+
+def without_label_copies(graph: Graph) -> Graph:
+    tables, names = dict[str, NodeTable](), list[str]()
+    for key, table in ({"": graph.table} if graph.table is not None else graph.tables).items():
+        if graph.keeps_label_copies or (labels := _row_labels(graph, table)) is None:
+            return graph
+        tables[key], found = _blanked(table, labels)
+        names += found
+    if not names:
         return graph
     note = f"left out the features' column {listed(names)} as a copy of the labels"
     warn_caller(f"The run has {note}.")
-    return replace(graph, table=replace(graph.table, values=given), notes=(*graph.notes, note))
+    graph = replace(graph, notes=(*graph.notes, note))
+    return replace(graph, tables=tables) if graph.tables else replace(graph, table=tables[""])

@@ -10,6 +10,7 @@ from gclfast.data.edges import SIDES
 from gclfast.data.items import Items
 from gclfast.errors import InputError, option, require_choice, require_integer, require_number
 from gclfast.models.embedder import AnyEmbedder
+from gclfast.models.nodes.alignment import Earlier
 from gclfast.pipeline.answers import ANSWERS
 from gclfast.pipeline.answers.base import Answer, AnswerOptions
 from gclfast.runtime.memory import require_estimate, resident_bytes
@@ -28,6 +29,7 @@ class Request:
     runs: int = 1
     options: AnswerOptions = AnswerOptions()  # noqa: RUF009
     label_rates: Sequence[float] = ()
+    align_to: "Earlier | None" = None
 
     def __post_init__(self) -> None:
         for name in self.tasks or ():
@@ -39,6 +41,8 @@ class Request:
         require_choice(option("link_side"), self.options.link_side, SIDES)
         for rate in self.label_rates:
             require_number("Each label rate", rate, positive=True, highest=1)
+        if self.align_to is not None and self.noun != "node":
+            raise InputError(f"{option('align_to')} applies to nodes, and not to whole graphs.")
         unused = self.noun == "node" or (self.tasks is not None and "finetuning" not in self.tasks)
         if self.label_rates and unused:
             raise InputError("Label rates apply only to the task finetuning, of whole graphs.")

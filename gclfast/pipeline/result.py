@@ -86,7 +86,9 @@ class Result(Outcome):
                 page = report_page(self, self.training)
         peak = max(self.metrics["peak_memory_mb"], peak_memory_mb())
         with folder.replacing(own_checkpoints) as scratch, progress("writing"):
-            exports.write_embeddings(scratch, self.items.ids, self.values, self.factors, formats)
+            ids, typed = self.items.ids, self.items.types is not None
+            types = self.items.types_of(slice(None)) if typed else None
+            exports.write_embeddings(scratch, ids, self.values, self.factors, formats, types)
             for name, frame in self.answers.items():
                 exports.write_frame(scratch / ANSWERS[name].file, frame)
             if self.items.collection is not None and self.items.collection.skipped:

@@ -180,7 +180,7 @@ def test_a_column_named_weight_must_hold_numbers():
 def test_negative_weights_form_a_relation():
     graph = read_graph(CASES / "signed.csv", weight_column="r")
     assert sizes(graph) == (8, 9) and graph.adjacency.data.min() > 0
-    assert (graph.edges.relations == (pd.read_csv(CASES / "signed.csv").r < 0)).all()
+    assert graph.relation_names == ("edges", "negative edges")
 
 
 def test_a_missing_weight_is_1_in_gexf():

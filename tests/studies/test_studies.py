@@ -141,7 +141,7 @@ def test_the_ablation_of_best_leaves_out_one_part_in_each_row(tmp_path):
         json.loads(line)[0] for line in (tmp_path / "test-trials.jsonl").read_text().split("\n")[1:]
     )
     changes = [dict(key.items() - whole.items()) for key in others]
-    assert changes == [*({f"{block}_weight": 0} for block in BLOCKS), {"epochs": 0}]
+    assert changes == [*({f"{block}_weight": 0} for block in BLOCKS[:5]), {"epochs": 0}]
 
 
 def test_the_search_follows_validation_on_its_own_seeds(tmp_path, monkeypatch):

@@ -36,4 +36,4 @@ def read(file: EdgeFile) -> EdgeList:
         row = int(pairs.min(0).argmin())
         raise InputError(f"{values.place(row)} names a node that has no row. Export the nodes too.")
     edges = with_attributes(nodes, pairs, values, file.options.id_column)
-    return edges._replace(ends=(0, 1), directed=True)
+    return edges._replace(ends=(0, 1), directed=True, relation_column=values.by_name("_type"))

@@ -28,4 +28,4 @@ def read(file: EdgeFile) -> EdgeList:
         )
     table.note(f"edges from Cytoscape's {table.title(position)}")
     ids, places = numbered([pa.array(cells, TEXT) for cells in zip(*ends, strict=True)])
-    return EdgeList(ids, places.reshape(2, -1), table)
+    return EdgeList(ids, places.reshape(2, -1), table, relation_column=table.by_name("interaction"))

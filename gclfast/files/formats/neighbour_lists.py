@@ -49,9 +49,8 @@ def read(file: EdgeFile) -> EdgeList:
     if is_sif:
         values = Table(file.path, ["relation"], [cells.take(heads[targets] + 1)], file.notes)
     values.note(f"each line is {'a node, a relation,' if is_sif else 'a node,'} and its neighbours")
-    return EdgeList(
-        ids, places[: -len(starts)].reshape(2, -1), values, is_inferred=not file.options.edge_format
-    )
+    pairs, inferred = places[: -len(starts)].reshape(2, -1), not file.options.edge_format
+    return EdgeList(ids, pairs, values, relation_column=0 if is_sif else None, is_inferred=inferred)
 
 
 def _rows(file: EdgeFile, is_sif: bool) -> delimited.Rows:

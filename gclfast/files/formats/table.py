@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from gclfast.data.kinds.dates import DATE
 from gclfast.data.words import is_number
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList, from_matrix, numbered
@@ -15,7 +16,7 @@ from gclfast.files.options import ReadOptions, text_option
 from gclfast.files.tables.delimited import MAX_COLUMNS
 from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.table import TEXT, Table, matches
-from gclfast.files.vocabulary import end_positions, is_row_index
+from gclfast.files.vocabulary import describes_edges, end_positions, is_row_index
 
 # These are the values, and then the ids of the rows and of the columns, or the first row's number.
 NamedMatrix = tuple[np.ndarray, int | tuple[pa.Array, pa.Array]]
@@ -33,7 +34,20 @@ def edges_in_table(table: Table, options: ReadOptions) -> EdgeList:
     ends = end_columns(table, options)
     table.note(f"edges from {table.title(ends[0])} to {table.title(ends[1])}")
     ids, places = numbered([table.ids(position) for position in ends])
-    return EdgeList(ids, places.reshape(2, -1), table, ends, is_inferred=not options.source_column)
+    edges = EdgeList(ids, places.reshape(2, -1), table, ends, is_inferred=not options.source_column)
+    return edges._replace(relation_column=_middle_of_triple(table, ends))
+
+
+def _middle_of_triple(table: Table, ends: tuple[int, int]) -> int | None:
+    """Return the column between the ends, if it holds words that repeat."""
+    middle = ends[0] + 1
+    if ends[1] != middle + 1 or pa.types.is_nested(table.columns[middle].type):
+        return None
+    if len(table.names) > 3 and table.named and not describes_edges(table.names[middle]):
+        return None
+    words = table.text(middle).unique()
+    are_words = matches(words, r"\pL|^$").all() and not matches(words, DATE).any()
+    return middle if are_words and len(words) <= max(len(table) // 2, 1) else None
 
 
 def _as_matrix(table: Table) -> NamedMatrix:

@@ -18,7 +18,9 @@ from gclfast.runtime.arrays import is_pandas
 if TYPE_CHECKING:
     import pandas
 
-TableSource: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table"
+TableSource: TypeAlias = (
+    "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table | Table"
+)
 
 
 def _cells(values: Any) -> pa.Array:
@@ -50,6 +52,8 @@ def frame_table(source: Any, role: str, notes: list[str], matrix: bool = False) 
     """Return None for a path. `matrix` says that the index of a frame of edges names its rows."""
     if isinstance(source, (str, os.PathLike)):
         return None
+    if isinstance(source, Table):
+        return source
     path, indexes = Path(f"the frame of {role}"), 0
     if not (is_pandas(source) or hasattr(source, "__arrow_c_stream__")):
         raise InputError(

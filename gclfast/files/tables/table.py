@@ -60,6 +60,7 @@ class Table:
     noun: str = "node"  # Messages call the subject of a row this.
 
     categorical: tuple[str, ...] = ()  # A data frame has declared these columns to be so.
+    origin: Callable[[int], str] | None = None  # This gives the places of a table made of several.
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -75,13 +76,24 @@ class Table:
     @property
     def place(self) -> Callable[[int], str]:
         """This function says where a row stands. It does not keep the cells alive."""
-        return partial(_place, self.path, self.lines, "line" if self.separator else "row")
+        return self.origin or partial(
+            _place, self.path, self.lines, "line" if self.separator else "row"
+        )
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return these rows, which keep their places in messages."""
         lines = np.arange(1, len(self) + 1) if self.lines is None else self.lines
         columns = [column.take(rows) for column in self.columns]
-        return replace(self, names=[*self.names], columns=columns, lines=lines[rows])
+        whole = self.origin
+        origin = whole and (lambda row: whole(rows[row]))
+        return replace(self, names=[*self.names], columns=columns, lines=lines[rows], origin=origin)
+
+    def with_ids_first(self, position: int, name: str, ids: pa.Array) -> "Table":
+        """Return the table with these ids in place of that column and of any row numbers."""
+        gone = {position, 0} if self.starts_with_row_numbers() else {position}
+        rest = [k for k in range(len(self.names)) if k not in gone]
+        names, columns = [self.names[k] for k in rest], [self.columns[k] for k in rest]
+        return replace(self, names=[name, *names], columns=[ids, *columns], index_columns=0)
 
     def samples(self, positions: Sequence[int]) -> str:
         """Show the first columns with a few of their values, each on a line of its own."""

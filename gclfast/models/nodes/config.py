@@ -20,7 +20,9 @@ from gclfast.models.settings import check_settings, setting
 FEATURE_SCALINGS = ("none", "standardize", "unit-rows")
 PRECISIONS = ("float32", "bf16")
 READOUTS = ("output", "output+own", "output+hidden", "output+hidden+own", "blend")
-BLOCKS = ("trained", "smoothed", "own", "kernel")
+# Any graph has the first five blocks of the blend.
+BLOCKS = ("trained", "smoothed", "own", "kernel", "hop", "relation", "structure")
+RELATIONS = ("merge", "separate")
 
 
 def _require_sample(name: str, nodes: int) -> None:
@@ -74,7 +76,7 @@ class NodeConfig:
         "output",
         "encoder",
         "{choices}: the blocks of the embedding, where `own` is the first layer "
-        "before propagation, and `blend` mixes four blocks into `width` columns",
+        "before propagation, and `blend` mixes several blocks into `width` columns",
         choices=READOUTS,
     )
 
@@ -122,10 +124,26 @@ class NodeConfig:
     weight_decay: float = setting(0.0, "training", "Adam's L2 penalty on the parameters")
     preprocess: str = setting("tables", "encoder", LEVELS_HELP, choices=LEVELS)
     text_model: str | None = setting(None, "encoder", TEXT_MODEL_HELP, check=require_model_name)
+    relations: str = setting(
+        "merge",
+        "encoder",
+        "merge: all edges are alike; separate: tell direction, relations and types apart, and "
+        "make the views of different relations",
+        choices=RELATIONS,
+    )
+    hop_weight: float = setting(
+        0.4, "blend", "in the readout blend, the weight of the separate hops and the degrees"
+    )
+    relation_weight: float = setting(
+        0.4, "blend", "in the readout blend, the weight of the neighbours by direction and relation"
+    )
+    structure_weight: float = setting(
+        1.0, "blend", "in the readout blend, the weight of the signals for types without features"
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)
-        if not self.blend_weights:
+        if not self.blend_weights.keys() & BLOCKS[:5]:
             raise InputError(
                 f"Give a block of the blend a weight, as in {option('own_weight', 1)}."
             )
@@ -149,7 +167,7 @@ class NodeConfig:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.preprocess, self.text_model)
+        return Preprocessing(self.preprocess, self.text_model, self.relations == "separate")
 
     @property
     def embedding_width(self) -> int:

@@ -13,13 +13,16 @@ from torch import Tensor, nn
 
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
+from gclfast.data.matrices import dense
 from gclfast.errors import DivergedError, InputError
+from gclfast.features.known_nodes import KnownNodes
 from gclfast.features.nodes import Features, prepared
 from gclfast.features.prepared import PreparedGraph
 from gclfast.models.embedder import Description, Embedder
 from gclfast.models.epochs import outside_inference_mode, require_finite
 from gclfast.models.history import Epoch, Progress
-from gclfast.models.model_file import ModelKind
+from gclfast.models.model_file import ModelKind, SavedModel
+from gclfast.models.nodes.alignment import Anchors, Earlier
 from gclfast.models.nodes.collapse import collapse_note
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
@@ -77,6 +80,8 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         checks_memory: Whether `fit` and `transform` first refuse a job too large for the memory.
         history: The number, loss and seconds of each epoch of the last `fit`.
         sent_bytes_per_epoch: What this rank sent to the others in the last epoch.
+        known_nodes: If features were built from the edges, the training nodes' ids and rows.
+        alignment: After `align_to`, the rotation that the embeddings get.
         schema: The names and the scaling of the features that it was trained on.
 
     Example:
@@ -121,7 +126,9 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             chosen.setdefault("batch_nodes", None)
         chosen = preset_settings(None, preset, chosen)
         super().__init__(given, preset, chosen, Ranks(group), self.parts.names)
-        self.sent_bytes_per_epoch = 0
+        self.sent_bytes_per_epoch, self._compared_relations = 0, False
+        self.known_nodes: KnownNodes | None = None
+        self.alignment: Tensor | None = None
         if self.parts.loss is not None:
             self.config.require_no_terms(titled("loss", loss))
         if encoder is not None:
@@ -186,12 +193,20 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         subset = config.subset if config.loss().samples_rows(batch) else None
         if subset:
             remarks.append(f"the consistency term samples {subset:,} nodes each epoch")
-        if batch < data.node_count:
+        if self._compared_relations:
+            remarks.append("the two views of each epoch are two of the relations")
+        elif batch < data.node_count:
             remarks.append(f"the loss samples {batch:,} nodes each epoch")
         metrics: Json = {"precision": config.precision, "ranks": self.ranks.count, "subset": subset}
         if self.ranks.group is not None and config.epochs:
             metrics["sent_mb_per_epoch"] = self.sent_bytes_per_epoch / 1e6
         remarks += self.schema.notes
+        if self.known_nodes is not None:
+            metrics["stored_nodes"] = data.node_count
+            remarks.append(
+                f"the model stores the id and a vector of each of the {data.node_count:,} nodes, "
+                "with which it places new ones"
+            )
         return Description(self._part_names.get("loss", config.method), remarks, metrics)
 
     def for_this_machine(self) -> "tuple[NodeEmbedder, list[str]]":
@@ -201,7 +216,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
     def _new_encoder(self, schema: Features) -> NodeEncoder:
         module = self.parts.copied().encoder
-        return new_encoder(schema.feature_count, self._config_for(schema), module)
+        return new_encoder(schema.feature_count, self._config_for(schema), module, schema.extras)
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:
         return collapse_note(spectrum, self.config, self.schema.feature_count, self._part_names)
@@ -237,8 +252,21 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         any_unit = self.config.feature_scaling != "none"
         return Features.fit(graph, self.config.preprocessing, any_unit=any_unit)
 
-    def _prepared(self, graph: Graph, schema: Features) -> PreparedGraph:
-        return schema.prepare(graph, self.config.seed if self._is_spectral(schema) else None)
+    def _prepared(
+        self, graph: Graph, schema: Features, known: KnownNodes | None = None
+    ) -> PreparedGraph:
+        return schema.prepare(graph, self.config.seed, self._is_spectral(schema), known)
+
+    def _own_tensors(self) -> dict[str, Tensor]:
+        return {} if self.alignment is None else {"alignment": self.alignment}
+
+    def saved_form(self) -> SavedModel:
+        saved, known = super().saved_form(), self.known_nodes
+        return saved if known is None else saved._replace(weights=saved.weights | known.tensors())
+
+    def _take_own_tensors(self, tensors: dict[str, Tensor]) -> None:
+        self.known_nodes = KnownNodes.taken_from(tensors)
+        self.alignment = tensors.pop("alignment", None)
 
     @outside_inference_mode
     def fit(
@@ -248,19 +276,22 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         *,
         callback: Callable[[Epoch, NodeTrainer], None] | None = None,
         resume: Progress | None = None,
+        align_to: "Earlier | None" = None,
     ) -> "NodeEmbedder":
         """Train a fresh encoder.
 
         Args:
-            data: A PyG `Data`, a networkx graph, a scipy sparse adjacency, or a graph from
-                `load_dataset` or `read_graph`. Edges are taken as undirected. The model learns
-                and keeps the scaling of the columns and of the weights.
+            data: A PyG `Data` or `HeteroData`, a networkx graph, a scipy sparse adjacency, or a
+                graph from `load_dataset` or `read_graph`. The model learns and keeps
+                the scaling of the columns and of the weights.
             features: With an adjacency or a networkx graph, an array, a sparse matrix or a data
-                frame that has a row for each node. A graph without features gets structural ones,
-                which tie the model to that graph.
+                frame that has a row for each node. A graph without features gets some from its
+                edges, and the model then stores them with the nodes' ids.
             callback: Called after each epoch, with its record and the trainer. It may raise
                 `StopTraining`.
             resume: `Progress(history, trainer.state())` of an earlier fit, from which to go on.
+            align_to: Earlier embeddings, or the folder of their run. The model is rotated onto
+                them, by the nodes that have the same ids.
 
         Raises:
             ValueError: The graph is malformed, or the job cannot fit in memory.
@@ -274,8 +305,12 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             >>> len(losses)
             3
         """
+        given = self.ranks.agreed(lambda: as_graph(data, features))
+        anchors = (
+            None if align_to is None else self.ranks.agreed(lambda: self.anchors(align_to, given))
+        )
         (graph, schema, trainer), _ = self.ranks.compared(
-            "The ranks", lambda: self._set_up(data, features), self.backend.device
+            "The ranks", lambda: self._set_up(given), self.backend.device
         )
         try:
             self._train(trainer, callback, resume)
@@ -283,6 +318,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             on_all_ranks(error)
             raise
         self.sent_bytes_per_epoch = trainer.sent_bytes
+        self._compared_relations = trainer.compares_relations
         trainer.synchronize()
         encoder = trainer.encoder
         del trainer  # This frees its buffers.
@@ -302,8 +338,25 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             self._built_config = replace(self._built_config, width=encoder.width)
             self.config = replace(self.config, width=encoder.width)
         self._part_names = self.parts.names
+        built = graph.signals if graph.has_features else graph.features
+        self.known_nodes = None if built is None else KnownNodes.of(given, dense(built))
+        self.alignment = None
         self._keep(encoder, schema, sample if some is None else lambda: some)
+        if anchors is not None:
+            self.align(anchors, self._embedded(given))
         return self
+
+    def anchors(self, earlier: Earlier, graph: Graph) -> Anchors:
+        """Find the nodes to align by, or refuse embeddings that cannot serve."""
+        width = self.config.embedding_width if self.parts.encoder is None else None
+        return Anchors.of(earlier, graph, width)
+
+    def align(self, anchors: Anchors, embeddings: Tensor) -> float:
+        """Rotate the model, whose `embeddings` these are. Return the anchors' mean cosine."""
+        self.alignment, cosine = anchors.rotation(embeddings)
+        if self.embedding_mean is not None:
+            self.embedding_mean = self.embedding_mean @ self.alignment
+        return cosine
 
     def fit_transform(
         self,
@@ -312,6 +365,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         *,
         callback: Callable[[Epoch, NodeTrainer], None] | None = None,
         resume: Progress | None = None,
+        align_to: "Earlier | None" = None,
     ) -> Tensor:
         """Train as `fit` does, and return the embeddings of the same graph.
 
@@ -321,7 +375,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             torch.Size([9, 8])
         """
         graph = self.ranks.agreed(lambda: as_graph(data, features))
-        return self.fit(graph, callback=callback, resume=resume).transform(graph)
+        return self.fit(graph, callback=callback, resume=resume, align_to=align_to).transform(graph)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -330,11 +384,9 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         with without_autocast(device), self.parts.seeded(self.config.seed, 0, device):
             yield
 
-    def _set_up(
-        self, data: GraphInput, features: FeatureInput
-    ) -> LocalWork[tuple[PreparedGraph, Features, NodeTrainer]]:
+    def _set_up(self, given: Graph) -> LocalWork[tuple[PreparedGraph, Features, NodeTrainer]]:
         self.require_parts()
-        given, config = as_graph(data, features), self.config
+        config = self.config
         if given.node_count < 2:
             raise InputError("Training compares nodes, so it needs at least 2; this graph has 1.")
         schema = self._fitted_features(given)
@@ -382,6 +434,8 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
         The arguments are those of `fit`, and are scaled as in training. A data frame's columns are
         found by name if the model was trained on named ones; an array's must be in their order.
+        The graph may have new nodes and edges. Without features, the old nodes must keep their
+        ids, which in a matrix or a `Data` are their numbers.
 
         Returns:
             A float32 tensor of shape (nodes, width) on the model's device, or with `width`
@@ -398,10 +452,12 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
     @torch.no_grad()
     def _embedded(self, data: Graph) -> Tensor:
-        encoder, graph = self._trained(), self._prepared(data, self.schema)
+        encoder, graph = self._trained(), self._prepared(data, self.schema, self.known_nodes)
         if self.checks_memory and self.parts.encoder is None:
             require_memory_to_embed(Sizes.of(graph), self.config, self.backend)
         with self._reading(), progress("embedding", shown=self._verbose):
             embeddings = encoder.embed(encoder.whole_view(self.backend, graph))
+            if self.alignment is not None:
+                embeddings = self.backend.linear_(embeddings, self.alignment.to(embeddings.device))
         require_finite(embeddings, len(self.history))
         return embeddings

@@ -6,15 +6,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from gclfast.backend.operands import FeatureMatrix
+from gclfast.backend.operands import FeatureMatrix, JoinedFeatures
 from gclfast.backend.protocol import Backend
-from gclfast.features.prepared import PreparedGraph
+from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.blend import NodeBlend
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.scaling import SCALINGS
 from gclfast.models.nodes.sharding import Layout
 from gclfast.models.nodes.view import DrawnView, View
-from gclfast.runtime.typing import Matrix
 
 
 class NodeEncoder(nn.Module, ABC):
@@ -26,16 +25,18 @@ class NodeEncoder(nn.Module, ABC):
     # The loss may put the gradient in the output's place, unless a backward pass reads that.
     output_is_spare: ClassVar[bool] = False
 
-    def __init__(self, feature_count: int, config: NodeConfig) -> None:
+    def __init__(self, feature_count: int, config: NodeConfig, extras: Extras) -> None:
         super().__init__()
         kind = SCALINGS.get(config.feature_scaling)
         self.scaling = None if kind is None else kind(feature_count)
-        self.feature_count = feature_count if self.scaling is None else self.scaling.columns
+        self._scaled_columns = feature_count if self.scaling is None else self.scaling.columns
+        self._extras, self.feature_count = extras, self._scaled_columns + extras.signals
         self.set_width(config)
 
     def set_width(self, config: NodeConfig) -> None:
         self.width = config.width
-        self.blend = NodeBlend(self.feature_count, config) if config.readout == "blend" else None
+        blends = config.readout == "blend"
+        self.blend = NodeBlend(self._scaled_columns, config, self._extras) if blends else None
 
     def prepare(self, backend: Backend, graph: PreparedGraph) -> None:
         """Measure what training needs of its graph, and move to the device."""
@@ -43,16 +44,19 @@ class NodeEncoder(nn.Module, ABC):
             self.scaling.fit(graph)
         self.to(backend.device)
 
-    def features(self, backend: Backend, matrix: Matrix) -> FeatureMatrix:
+    def features(self, backend: Backend, graph: PreparedGraph) -> FeatureMatrix:
         if self.scaling is None:
-            return backend.features(matrix)
-        return self.scaling.features(backend, matrix)
+            features = backend.features(graph.features)
+        else:
+            features = self.scaling.features(backend, graph.features)
+        if graph.signals is None:
+            return features
+        return JoinedFeatures(features, backend.features(graph.signals), self._extras.signals)
 
-    def whole_view(self, backend: Backend, graph: PreparedGraph) -> View:
-        features = self.features(backend, graph.features)
+    def whole_view(self, backend: Backend, graph: PreparedGraph) -> DrawnView:
         adjacency = backend.adjacency(graph.adjacency).normalized()
         layout = Layout(graph, self.width, backend.device)
-        return DrawnView(backend, features, adjacency, layout, graph.is_weighted)
+        return DrawnView(backend, self.features(backend, graph), adjacency, layout, graph)
 
     @property
     def first_layer(self) -> list[Tensor]:
@@ -86,5 +90,5 @@ class NodeEncoder(nn.Module, ABC):
         return self.blend.fit(view := self.whole_view(backend, graph), lambda: self(view))
 
     @torch.no_grad()
-    def embed(self, view: View) -> Tensor:
+    def embed(self, view: DrawnView) -> Tensor:
         return self(view) if self.blend is None else self.blend(view, lambda: self(view))

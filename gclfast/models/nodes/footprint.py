@@ -10,10 +10,11 @@ import torch
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.protocol import Backend
 from gclfast.errors import option
-from gclfast.features.prepared import PreparedGraph
+from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.loss.named import NamedLoss
 from gclfast.models.nodes.components import COMPONENTS
 from gclfast.models.nodes.config import NodeConfig
+from gclfast.models.nodes.hops import HOP_COLUMNS, relation_width
 from gclfast.models.nodes.landmarks import LANDMARKS
 from gclfast.models.nodes.precision import effective_precision
 from gclfast.runtime.memory import ALLOCATOR_SLACK, require_estimate, require_room, resident_bytes
@@ -25,18 +26,21 @@ class Sizes(NamedTuple):
     edges: int  # Each undirected edge counts once.
     features: int
     feature_entries: int | None  # It is None if they are dense.
+    extras: Extras = Extras()
 
     @classmethod
     def of(cls, graph: PreparedGraph) -> "Sizes":
         entries = getattr(graph.features, "nnz", None) if graph.has_features else None
-        return cls(graph.node_count, graph.edge_count, graph.feature_count, entries)
+        return cls(graph.node_count, graph.edge_count, graph.feature_count, entries, graph.extras)
 
     @property
     def graph_bytes(self) -> int:
         """A sparse matrix has 8 bytes an entry, and a dense one 4."""
         dense = self.feature_entries is None
         features = 4 * self.nodes * self.features if dense else 8 * (self.feature_entries or 0)
-        return features + 16 * self.edges + 32 * self.nodes
+        features += 4 * self.nodes * self.extras.signals
+        edges = self.edges * (4 if self.extras.channels else 1)
+        return features + 16 * edges + (32 + 16 * self.extras.channels) * self.nodes
 
     @property
     def working_bytes(self) -> int:
@@ -55,7 +59,8 @@ def weight_bytes(sizes: Sizes, config: NodeConfig) -> int:
 def embedding_bytes(sizes: Sizes, config: NodeConfig) -> float:
     columns = config.embedding_width + config.width * min(config.layers, 2)
     if config.readout == "blend":
-        columns += COMPONENTS + LANDMARKS
+        relations = 2 * relation_width(COMPONENTS, sizes.extras.channels)
+        columns += max(COMPONENTS + LANDMARKS, relations) + HOP_COLUMNS
     return sizes.working_bytes + 4 * sizes.nodes * columns + 2 * weight_bytes(sizes, config)
 
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gclfast.backend.protocol import Backend
-from gclfast.features.prepared import PreparedGraph
+from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
 from gclfast.models.nodes.sharding import SliceBuffers
-from gclfast.models.nodes.view import View
+from gclfast.models.nodes.view import DrawnView, View
 from gclfast.runtime.counter_rng import derive_key
 
 
@@ -26,8 +26,10 @@ class Gcn(NodeEncoder):
     output_is_spare = True
     block_means: Tensor
 
-    def __init__(self, feature_count: int, config: NodeConfig) -> None:
-        super().__init__(feature_count, config)
+    def __init__(
+        self, feature_count: int, config: NodeConfig, extras: Extras | None = None
+    ) -> None:
+        super().__init__(feature_count, config, extras or Extras())
         width, layers = config.width, config.layers
         generator = torch.Generator().manual_seed(derive_key(config.seed))
         shapes = [(self.feature_count, width)] + [(width, width)] * (layers - 1)
@@ -97,7 +99,7 @@ class Gcn(NodeEncoder):
             self.block_means.copy_(torch.stack(list(map(methodcaller("mean", 0), blocks))))
         return super().calibrate(backend, graph)
 
-    def embed(self, view: View) -> Tensor:
+    def embed(self, view: DrawnView) -> Tensor:
         if len(self.readout) == 1:
             return super().embed(view)
         blocks = self.blocks(view, self.readout)

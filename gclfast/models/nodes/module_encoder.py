@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.protocol import Backend
 from gclfast.errors import DivergedError, GclfastError, InputError, option
-from gclfast.features.prepared import PreparedGraph
+from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
 from gclfast.models.nodes.parts import described, passes_gradient, titled
@@ -46,8 +46,10 @@ def _is_frozen(layer: nn.Module) -> bool:
 class ModuleEncoder(NodeEncoder):
     """`module` is in training mode while a gradient is recorded, and else in evaluation mode."""
 
-    def __init__(self, feature_count: int, config: NodeConfig, module: nn.Module) -> None:
-        super().__init__(feature_count, config)
+    def __init__(
+        self, feature_count: int, config: NodeConfig, module: nn.Module, extras: Extras
+    ) -> None:
+        super().__init__(feature_count, config, extras)
         self.module, self._config, self._columns = module, config, feature_count
         self._title = titled("encoder", module)
         # PyG's models all have the argument, and say whether they use it.

@@ -7,6 +7,7 @@ from torch import Tensor
 from gclfast.backend.operands import Adjacency
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Graph
+from gclfast.data.matrices import dense
 from gclfast.features.nodes import Features
 from gclfast.features.preprocessing import Preprocessing
 from gclfast.models.nodes.components import feature_axes
@@ -36,7 +37,7 @@ def smoothed_features(
 ) -> np.ndarray:
     """Return the features' principal components, smoothed, or else the spectral features."""
     graph = Features.fit(data, Preprocessing("all", text_model), any_unit=True).prepare(
-        data, spectral_seed=seed
+        data, seed, spectral=True
     )
     with without_autocast(backend.device):
         if graph.has_features:
@@ -46,6 +47,6 @@ def smoothed_features(
             rows = features.project(feature_axes(features, scaling.columns, seed, backend.device))
             rows -= rows.mean(0)
         else:
-            rows = torch.from_numpy(graph.features).to(backend.device)
+            rows = torch.tensor(dense(graph.features), device=backend.device)
         adjacency = backend.adjacency(graph.adjacency).normalized()
         return unit_rows_(smooth_(adjacency, rows)).cpu().numpy()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.operands import hidden_columns, sharing_work, without_columns
 from gclfast.backend.protocol import Backend
-from gclfast.features.prepared import PreparedGraph
+from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.augmentation import augmented
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
@@ -18,6 +18,7 @@ from gclfast.models.nodes.objectives import objective_for
 from gclfast.models.nodes.parameters import Parameters, ShardedParameters
 from gclfast.models.nodes.parts import Parts
 from gclfast.models.nodes.precision import effective_precision, training_backend
+from gclfast.models.nodes.relation_views import RelationViews
 from gclfast.models.nodes.sharding import Layout
 from gclfast.models.nodes.view import DrawnView, View
 from gclfast.models.state import snapshot
@@ -30,10 +31,12 @@ from gclfast.runtime.ranks import Ranks
 _EDGES, _FEATURES, _ROWS, _BATCH = range(4)
 
 
-def new_encoder(feature_count: int, config: NodeConfig, module: nn.Module | None) -> NodeEncoder:
+def new_encoder(
+    feature_count: int, config: NodeConfig, module: nn.Module | None, extras: Extras
+) -> NodeEncoder:
     if module is None:
-        return Gcn(feature_count, config)
-    return ModuleEncoder(feature_count, config, module)
+        return Gcn(feature_count, config, extras)
+    return ModuleEncoder(feature_count, config, module, extras)
 
 
 class NodeTrainer:
@@ -52,17 +55,20 @@ class NodeTrainer:
         parts: Parts | None = None,
     ) -> None:
         self.config, self.parts = config, (parts or Parts()).copied()
-        self._graph, self._weighted, self._exact_backend = graph, graph.is_weighted, backend
+        self._graph, self._exact_backend = graph, backend
         self._backend = training_backend(backend, config.precision)
         bfloat16 = effective_precision(backend, config.precision) == "bf16"
         self.layout = Layout(graph, config.width, backend.device, ranks, bfloat16)
-        self.encoder = new_encoder(graph.feature_count, config, self.parts.encoder)
+        self.encoder = new_encoder(graph.feature_count, config, self.parts.encoder, graph.extras)
         with self._seeded(0):
             self.encoder.prepare(backend, graph)
         self.parts.require_storable()
-        self._features = self.encoder.features(self._backend, graph.features)
+        self._features = self.encoder.features(self._backend, graph)
+        built_in = config.epochs > 0 and self.parts.encoder is None and self.parts.augment is None
+        relations = RelationViews(graph, backend, config.seed) if built_in else None
+        self._relations = relations if relations and relations.pairs else None
         # Only the built-in propagation gains from another order of the rows.
-        reused = config.epochs > 0 and self.parts.encoder is None and self.parts.augment is None
+        reused = built_in and self._relations is None
         self._adjacency = backend.adjacency(graph.adjacency, reused=reused)
         # Listing the columns that two views share would make a GPU wait.
         on_host = backend.native and backend.device.type == "cpu"
@@ -86,7 +92,7 @@ class NodeTrainer:
     def step(self, epoch: int) -> Tensor:
         """Train on two fresh views and return the loss. The built-in parts wait for no device."""
         sent_before, nodes = self.layout.ranks.sent_bytes, self._graph.node_count
-        batch = self._sample(epoch, _BATCH, nodes, self.config.batch_nodes)
+        batch = self._batch(epoch)
         among = nodes if batch is None else len(batch)
         with self._pool.active(), self._seeded(epoch):
             views = self._views(epoch)
@@ -104,6 +110,10 @@ class NodeTrainer:
         return loss.detach()
 
     @property
+    def compares_relations(self) -> bool:
+        return self._relations is not None
+
+    @property
     def terms(self) -> dict[str, float]:
         """These are the weighted terms of the last epoch's loss, which add up to it."""
         return {name: term.item() for name, term in self._terms.items()}
@@ -115,6 +125,14 @@ class NodeTrainer:
         values = self.encoder.propagate(view, self._parameters.first_layer)
         return values if batch is None else picked(values, batch, self._shards)
 
+    def _batch(self, epoch: int) -> Tensor | None:
+        """Return the nodes that this epoch's loss reads, or None for all."""
+        if self._relations is None:
+            return self._sample(epoch, _BATCH, self._graph.node_count, self.config.batch_nodes)
+        nodes = self._relations.nodes(epoch)
+        some = self._sample(epoch, _BATCH, len(nodes), self.config.batch_nodes)
+        return nodes if some is None else nodes[some]
+
     def _sample(self, epoch: int, use: int, among: int, count: int | None) -> Tensor | None:
         """Return this epoch's rows for a `use`, or None for all."""
         if not count or count >= among:
@@ -123,7 +141,7 @@ class NodeTrainer:
             derive_key(self.config.seed, epoch, 0, use), among, count, self._backend.device
         )
 
-    def whole_view(self) -> View:
+    def whole_view(self) -> DrawnView:
         """Return the unchanged graph, in float32 and with all rows."""
         return self.encoder.whole_view(self._exact_backend, self._graph)
 
@@ -151,13 +169,13 @@ class NodeTrainer:
         edges, columns = (derive_key(config.seed, epoch, which, use) for use in (_EDGES, _FEATURES))
         hidden = hidden_columns(self.encoder.feature_count, config.feature_mask)
         keep = self._backend.kept_columns(columns, self.encoder.feature_count, hidden)
-        return DrawnView(
-            self._backend,
-            without_columns(self._features, keep, hidden),
-            self._adjacency.normalized(edges, config.edge_drop),
-            self.layout,
-            self._weighted,
-        )
+        features = without_columns(self._features, keep, hidden)
+        if self._relations is None:
+            adjacency = self._adjacency.normalized(edges, config.edge_drop)
+        else:
+            features = self._relations.features(features, epoch, which)
+            adjacency = self._relations.identity
+        return DrawnView(self._backend, features, adjacency, self.layout, self._graph)
 
     def synchronize(self) -> None:
         self._parameters.synchronize()

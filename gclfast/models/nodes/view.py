@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gclfast.backend.operands import Adjacency, FeatureMatrix
 from gclfast.backend.protocol import Backend
+from gclfast.features.prepared import PreparedGraph
 from gclfast.models.nodes.sharding import Layout
 
 
@@ -37,7 +38,7 @@ class DrawnView(NamedTuple):
     features: FeatureMatrix
     adjacency: Adjacency
     layout: Layout
-    weighted: bool
+    graph: PreparedGraph
 
     def tensors(self) -> GraphTensors:
         """Return new tensors, with both directions of each edge and no self-loops."""
@@ -45,7 +46,7 @@ class DrawnView(NamedTuple):
         loops, weights = rows == columns, None
         kept = (~loops & (values != 0)).nonzero()[:, 0]
         edges = torch.stack([rows, columns]).index_select(1, kept)
-        if self.weighted:
+        if self.graph.is_weighted:
             # A loop has the weight 1, so its normalised value undoes the normalisation.
             scales = values.new_empty(self.layout.rows.total, dtype=torch.float64)
             scales[rows[loops]] = values[loops].double().rsqrt()

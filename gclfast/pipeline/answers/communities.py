@@ -22,6 +22,8 @@ class CommunitiesAnswer(Answer):
         frame = communities.reset_index()
         if embeddings.items.names is not None:
             frame["name"] = embeddings.items.names
+        if embeddings.items.types is not None:
+            frame["type"] = embeddings.items.types_of(slice(None))
         frame.attrs = communities.attrs
         return frame
 

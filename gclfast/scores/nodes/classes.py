@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from gclfast.answers.labels import MOST_CLASSES, cross_validated_accuracy
+from gclfast.answers.labels import MOST_CLASSES, cross_validated
 from gclfast.answers.quality import share_interval
 from gclfast.data.graph import Graph, Split
 from gclfast.errors import InputError, option
@@ -19,7 +19,7 @@ from gclfast.models.nodes.footprint import Sizes, embedding_bytes
 from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.memory import require_estimate, resident_bytes
 from gclfast.runtime.typing import Json, Matrix
-from gclfast.scores.nodes.probe import RowScaling, linear_probe, probe_bytes
+from gclfast.scores.nodes.probe import RowScaling, probe_bytes, probed
 from gclfast.scores.nodes.remedies import against_smoothed
 from gclfast.scores.nodes.splits import labelled_split
 from gclfast.scores.task import Comparison, Score, Task, share_error, skip_scoring
@@ -118,7 +118,7 @@ class NodeClasses(Task[Graph, NodeConfig]):
         if self._in_folds:
             self._train_labels = round(_TRAINING_SHARE_IN_FOLDS * len(self._given))
 
-    def _score_in_folds(self, inputs: Matrix, is_embedding: bool) -> Score:
+    def _score_in_folds(self, inputs: Matrix, is_embedding: bool) -> list[Score]:
         """Score as the answer `labels` does, so that both report one accuracy."""
         rows = inputs[self._given]
         if is_embedding:
@@ -126,24 +126,37 @@ class NodeClasses(Task[Graph, NodeConfig]):
         else:
             # The length of a row of raw features may be all that it says.
             rows = RowScaling(rows)(rows)
-        value = cross_validated_accuracy(rows, self._labels[self._given], self._seed)
+        value, area = cross_validated(rows, self._labels[self._given], self._seed)
         error = share_error(value, len(self._given))
-        return Score("accuracy", "accuracy in 5 folds", value, error=error)
+        scores = [Score("accuracy", "accuracy in 5 folds", value, error=error)]
+        if area is not None:
+            error = share_error(area, self._rarer(self._given))
+            scores.append(Score("roc_auc", "ROC-AUC in 5 folds", area, error=error))
+        return scores
+
+    def _rarer(self, nodes: np.ndarray) -> int:
+        return int(np.unique(self._labels[nodes], return_counts=True)[1].min())
 
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
         if self._in_folds:
-            return [self._score_in_folds(embeddings, model is not None)]
+            return self._score_in_folds(embeddings, model is not None)
+        tested = np.unique(np.hstack([split.test for split in self._splits]))
+        measures = {"accuracy": ("test accuracy", len(tested))}
+        if len(np.unique(self._labels[self._given])) == 2:
+            measures["roc_auc"] = "test ROC-AUC", self._rarer(tested)
         found = [
-            linear_probe(
-                embeddings, self._labels, split, self.backend, read_test=self.scoring.read_test
+            probed(
+                embeddings, self._labels, split, self.backend, [*measures], self.scoring.read_test
             )
             for split in self._splits
         ]
-        test = fmean(math.nan if test is None else test for _, test in found)
-        validation = [accuracy for accuracy, _ in found if accuracy is not None]
-        tuned = fmean(validation) if validation else None
-        error = share_error(test, len(np.unique(np.hstack([split.test for split in self._splits]))))
-        return [Score("accuracy", "test accuracy", test, tuned, error=error)]
+        scores = []
+        for key, (title, count) in measures.items():
+            validation, tests = zip(*(each[key] for each in found), strict=True)
+            test = fmean(math.nan if each is None else each for each in tests)
+            tuned = None if None in validation else fmean(validation)
+            scores.append(Score(key, title, test, tuned, error=share_error(test, count)))
+        return scores
 
     def _place(self) -> str:
         if self._graph.splits:
@@ -196,4 +209,4 @@ class NodeClasses(Task[Graph, NodeConfig]):
                 "These were built from the edges and already show the communities; try a smaller "
                 f"{option('width')}, or add {option('features')}."
             )
-        return self.unbeaten(results[0], remedies)
+        return self.unbeaten(results[-1], remedies)

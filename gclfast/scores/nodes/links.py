@@ -8,6 +8,7 @@ from scipy import sparse
 
 from gclfast.answers.paths import COSINE_WEIGHT, Paths, adamic_adar
 from gclfast.data.graph import Graph
+from gclfast.data.groups import NodeGroups
 from gclfast.errors import option
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.nodes.config import NodeConfig
@@ -53,8 +54,9 @@ class Links(Task[Graph, NodeConfig]):
         return None
 
     def prepare(self, data: Graph, seed: int) -> None:
-        self._whole, self._sides = data.adjacency, data.sides
-        self._bipartite = self._sides is not None
+        self._whole = data.adjacency
+        self._groups = NodeGroups.of(data.types, data.sides, data.adjacency)
+        self._bipartite = self._groups is not None and self._groups.always_cross
         self._visible, hidden = hide_edges(data.adjacency, seed)
         self._hidden, self._hidden_count = hidden, hidden.shape[1]
         some = hidden[:, : _MOST_ENDS // 2]
@@ -72,8 +74,8 @@ class Links(Task[Graph, NodeConfig]):
             scores, rows = rows_of(sources), np.arange(len(sources))
             wanted = scores[rows, targets, None]
             scores[rows, sources] = scores[self._visible[sources].nonzero()] = np.nan
-            if self._sides is not None:
-                scores[self._sides[sources, None] == self._sides] = np.nan
+            if self._groups is not None:
+                scores[~self._groups.candidates(self._groups.codes[sources], True)] = np.nan
             above, equal = _rank(scores, wanted)
             found.append(np.clip((_SUGGESTIONS - above) / equal, 0, 1))
             scores[self._whole[sources].nonzero()] = np.nan

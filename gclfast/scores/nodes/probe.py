@@ -1,5 +1,6 @@
 """The linear probe: logistic regression on frozen embeddings."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from gclfast.answers.quality import roc_auc
 from gclfast.backend.operands import FeatureMatrix
 from gclfast.backend.protocol import Backend
 from gclfast.data.graph import Split
@@ -22,7 +24,7 @@ _TEST_ROWS_AT_ONCE = 16384
 
 
 class Accuracy(NamedTuple):
-    """Two percentages. `validation` is None without such nodes, and `test` if it was not read."""
+    """Percentages. `validation` is None without such nodes, and `test` if it was not read."""
 
     validation: float | None
     test: float | None
@@ -81,14 +83,42 @@ def probe_bytes(split: Split, classes: int, width: int, dense: bool) -> int:
     return int(4 * (outputs * (logits + 8 * width) + rows * width))
 
 
-@torch.no_grad()
+class _Measure(NamedTuple):
+    read: Callable[[Tensor], Tensor]  # It gives one number for each penalty and row of the logits.
+    score: Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # It also gets classes and labels.
+
+
+MEASURES = {
+    "accuracy": _Measure(
+        lambda logits: logits.argmax(1),
+        lambda guesses, classes, truth: 100 * int((classes[guesses] == truth).sum()) / len(truth),
+    ),
+    "roc_auc": _Measure(
+        lambda logits: logits[:, -1] - logits[:, 0],
+        lambda margins, classes, truth: roc_auc(truth == classes[-1], margins),
+    ),
+}
+
+
 def linear_probe(
     inputs: Matrix, labels: np.ndarray, split: Split, backend: Backend, *, read_test: bool = True
 ) -> Accuracy:
-    """Choose the penalty and the step on the validation nodes, then read the test nodes once.
+    return probed(inputs, labels, split, backend, ["accuracy"], read_test)["accuracy"]
 
-    `inputs` is a float32 array or CSR matrix with one row for each node. `backend` multiplies
-    them, and may be a model's `backend`.
+
+@torch.no_grad()
+def probed(
+    inputs: Matrix,
+    labels: np.ndarray,
+    split: Split,
+    backend: Backend,
+    measures: Sequence[str],
+    read_test: bool,
+) -> dict[str, Accuracy]:
+    """For each of `MEASURES`, choose the penalty and the step on the validation nodes.
+
+    The test nodes are then read once. `inputs` is a float32 array or CSR matrix with one row for
+    each node, which `backend` multiplies.
     """
     device = backend.device
     scaled = RowScaling(inputs[split.train])
@@ -98,32 +128,34 @@ def linear_probe(
         require_memory(needed, f"A probe of {len(classes):,} classes", "Group them into fewer.")
     one_hot = torch.from_numpy(np.eye(len(classes), dtype=np.float32)[:, train_labels])
     one_hot = one_hot.contiguous().to(device)
-    class_labels = torch.from_numpy(classes).to(device)
 
     def rows_of(nodes: np.ndarray) -> FeatureMatrix:
         return backend.features(scaled(inputs[nodes]))
-
-    def hits(rows: FeatureMatrix, nodes: np.ndarray) -> Tensor:
-        predicted = class_labels[model.logits(rows).argmax(1)]
-        return (predicted == torch.from_numpy(labels[nodes]).to(device)).sum(1)
 
     tuned = len(split.validation) > 0
     penalties = torch.tensor(_PENALTIES if tuned else [_FIXED_PENALTY], dtype=torch.float32)
     model = _Classifiers(inputs.shape[1], len(classes), penalties.to(device))
     train, validation = rows_of(split.train), rows_of(split.validation) if tuned else None
-    best, chosen, kept = None, 0, None
+    best: dict[str, float] = {}
+    kept = dict.fromkeys(measures, (0, model.weight, model.bias))
     for step in range(1, _STEPS + 1):
         model.step(train, one_hot)
         if validation is not None and step % _STEPS_PER_CHECK == 0:
-            most, index = hits(validation, split.validation).max(0)
-            score = 100 * int(most) / len(split.validation)
-            if best is None or score >= best:
-                best, chosen, kept = score, int(index), (model.weight.clone(), model.bias.clone())
-    if not read_test:
-        return Accuracy(best, None)
-    if kept is not None:
-        model.weight.copy_(kept[0])
-        model.bias.copy_(kept[1])
-    blocks = np.array_split(split.test, -(-len(split.test) // _TEST_ROWS_AT_ONCE))
-    right = sum(int(hits(rows_of(nodes), nodes)[chosen]) for nodes in blocks)
-    return Accuracy(best, 100 * right / len(split.test))
+            logits = model.logits(validation)
+            for name in measures:
+                read, measure = MEASURES[name]
+                outputs = read(logits).cpu().numpy()
+                scores = np.array([measure(z, classes, labels[split.validation]) for z in outputs])
+                if scores.max() >= best.get(name, 0):
+                    best[name] = float(scores.max())
+                    kept[name] = int(scores.argmax()), model.weight.clone(), model.bias.clone()
+
+    def tested(name: str) -> float:
+        (chosen, weight, bias), (read, measure) = kept[name], MEASURES[name]
+        model.weight.copy_(weight)
+        model.bias.copy_(bias)
+        blocks = np.array_split(split.test, -(-len(split.test) // _TEST_ROWS_AT_ONCE))
+        outputs = torch.cat([read(model.logits(rows_of(nodes)))[chosen] for nodes in blocks])
+        return measure(outputs.cpu().numpy(), classes, labels[split.test])
+
+    return {k: Accuracy(best.get(k), tested(k) if read_test else None) for k in measures}

@@ -22,7 +22,7 @@ _PUBLISHED = json.loads(resources.files(__package__).joinpath("published.json").
 _CONSISTENCIES = ("dc", "rv", "hsic", "mc")
 _FEATURES = {"smoothed": "smoothed", "raw features": "raw_features"}
 _CONTROLS = ("untrained", *_FEATURES)
-_WITHOUT = {f"without {block}": {f"{block}_weight": 0.0} for block in BLOCKS}
+_WITHOUT = {f"without {block}": {f"{block}_weight": 0.0} for block in BLOCKS[:5]}
 _WITHOUT["without training"] = {"epochs": 0}
 ROWS = {
     "paper": (

@@ -100,7 +100,7 @@ class Trials:
         graph, seed = self.graph(dataset), model.config.seed
         task = NodeClasses(model.config, model.backend, Scoring(read_test=self._read_test))
         task.prepare(graph, seed)
-        (found,) = task.score(inputs)
+        found = task.score(inputs)[-1]
         score = Accuracy(found.validation, found.value if self._read_test else None)
         self._log.add(key, [*score], f"validation {score.validation or 0:.2f}")
 

@@ -1,0 +1,58 @@
+"""The columns that keep a node apart from its neighbours, and its kinds of neighbour apart."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.features.prepared import neighbor_means
+from gclfast.models.nodes.view import DrawnView
+from gclfast.runtime.typing import SparseMatrix
+
+# So many of the features' components are followed over the hops, and along each channel.
+HOP_COLUMNS, CHANNEL_COLUMNS = 32, 16
+_DEGREE_COLUMNS = 4
+
+
+class Part(NamedTuple):
+    """These columns are scaled together, to this share of their block's variance."""
+
+    columns: Tensor
+    share: float
+
+
+def hop_width(components: int) -> int:
+    return 3 * min(components, HOP_COLUMNS) + _DEGREE_COLUMNS
+
+
+def relation_width(components: int, channels: int) -> int:
+    return channels * (1 + channels + min(components, CHANNEL_COLUMNS))
+
+
+def _log_degrees(matrix: SparseMatrix, like: Tensor) -> Tensor:
+    return torch.from_numpy(np.log1p(matrix.sum(1, dtype=np.float64))[:, None]).to(like)
+
+
+def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
+    """Yield the components and the log degree, with their means over one and over two hops."""
+    adjacency = view.graph.adjacency
+    mean, degrees = view.backend.sparse_map(neighbor_means(adjacency)), _log_degrees(adjacency, own)
+    own = own[:, :HOP_COLUMNS].contiguous()
+    near, near_degrees = mean(own), mean(torch.cat([degrees, degrees.square()], 1))
+    yield from (Part(columns, 1 / 4) for columns in (own, near, mean(near)))
+    average, squares = near_degrees.split(1, 1)
+    # The constant keeps the root from magnifying rounding errors where all degrees are equal.
+    deviation = (squares - average.square()).add_(0.01).clamp_(0).sqrt_()
+    for column in (degrees, average, mean(average.contiguous()), deviation):
+        yield Part(column, 1 / 4 / _DEGREE_COLUMNS)
+
+
+def relation_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
+    """Yield each channel's log degree, and its neighbours' mean degrees and components."""
+    channels, own = [*view.graph.channels()], own[:, :CHANNEL_COLUMNS].contiguous()
+    degrees = torch.cat([_log_degrees(channel, own) for channel in channels], 1)
+    for channel, degree in zip(channels, degrees.split(1, 1), strict=True):
+        mean = view.backend.sparse_map(neighbor_means(channel))
+        yield from (Part(z, 1 / 3 / len(channels)) for z in (degree, mean(degrees), mean(own)))
