@@ -15,6 +15,7 @@ import torch
 
 import gclfast
 from gclfast.datasets.catalog import COLLECTIONS
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.presets import preset_config
 from gclfast.models.nodes.trainer import NodeTrainer
 
@@ -49,9 +50,16 @@ def dataset(name):
         pytest.skip(str(error))
 
 
+def published(name):
+    folder = Path(os.environ.get("GCLFAST_DATA", ""), name)
+    if TINY or not folder.is_dir():
+        pytest.skip(f"GCLFAST_DATA has no {name}")
+    return folder
+
+
 def node_trainer(name, **settings):
     model = gclfast.NodeEmbedder(**asdict(preset_config(name, "paper", settings)))
-    return NodeTrainer(dataset(name), model.config, model.backend)
+    return NodeTrainer(prepared(dataset(name)), model.config, model.backend)
 
 
 def epochs_of(trainer):

@@ -1,7 +1,5 @@
 """Tables with default settings: accuracy, wild cells, weights, and the cost of text."""
 
-import os
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -14,17 +12,10 @@ from sklearn.metrics import roc_auc_score
 import gclfast
 from gclfast.data.matrices import dense
 from gclfast.features.nodes import prepared
-from harness import TINY, dataset, in_fresh_process, sized
+from harness import dataset, in_fresh_process, published, sized
 
 SEEDS = range(sized(3, 1))
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-def published(name):
-    folder = Path(os.environ.get("GCLFAST_DATA", ""), "user", name)
-    if TINY or not folder.is_dir():
-        pytest.skip(f"GCLFAST_DATA has no user/{name}")
-    return folder
 
 
 def accuracy(embeddings, labels, given, tested):
@@ -47,7 +38,7 @@ def own_and_neighbors(graph):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["default", "logistic regression", "text model"])
 def test_netflix(record, name):
-    folder = published("netflix")
+    folder = published("user/netflix")
     files = (folder / file for file in ("edges.csv.gz", "titles.csv.gz", "audience.csv"))
     graph = gclfast.read_graph(*files, name_column="Movie")
     if name == "text model":
@@ -74,7 +65,7 @@ def test_netflix(record, name):
 
 @pytest.mark.filterwarnings("ignore")
 def test_twitch(record):
-    folder = published("twitch-engb")
+    folder = published("user/twitch-engb")
     files = folder / "ENGB_edges.csv", folder / "ENGB_target.csv"
     graph = gclfast.read_graph(*files, id_column="new_id", label_column="mature")
     scores = {"default": [], "logistic regression": []}

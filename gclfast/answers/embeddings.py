@@ -39,8 +39,8 @@ class Space(NamedTuple):
 class Embeddings:
     """The result of a model's `embed`. Ids are text, and a number stands for its digits.
 
-    If the graph has names or types, each answer has them in its last columns. An answer's `attrs` say how
-    good it is.
+    If the graph has names or types, each answer has them in its last columns. An answer's `attrs`
+    say how good it is.
 
     Attributes:
         values: A float32 array with a row for each id.

@@ -55,7 +55,9 @@ def add_flags(parser: argparse.ArgumentParser, whole_graphs: bool, training: boo
         "a usual name or by its place.",
     )
     for name, description in (_COLLECTION_FILES if whole_graphs else _GRAPH_FILES).items():
-        several = {} if whole_graphs or name == "labels" else {"nargs": "+", "action": "extend"}
+        several: Json = (
+            {} if whole_graphs or name == "labels" else {"nargs": "+", "action": "extend"}
+        )
         files.add_argument(flag_of(name), type=Path, metavar="FILE", help=description, **several)
     for name, declared in ReadOptions.declared(reader).items():
         if training or reader in declared.embed:

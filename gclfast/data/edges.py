@@ -49,7 +49,7 @@ class Edges:
 
     @classmethod
     def joined(cls, parts: Sequence["Edges"], node_count: int) -> "Edges":
-        """Put lists of edges among the same nodes together. A part's single name is its relation."""
+        """Put lists of edges among the same nodes together. A part may name one relation."""
         names = sorted({name for part in parts for name in part.relation_names or [""]})
         ends, relations, weights = [np.empty((2, 0), np.int32)], [np.empty(0, np.int32)], []
         for part in parts:

@@ -33,7 +33,7 @@ class TypedNodes(NamedTuple):
         return cls(tuple(counts), np.cumsum([0, *counts.values()]))
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return int(self.starts[-1])
 
     @property
@@ -69,19 +69,18 @@ def edges_of(data: Any, nodes: TypedNodes) -> Edges:
         starts = nodes.starts[[nodes.names.index(key[0]), nodes.names.index(key[2])]]
         weights = getattr(data[key], "edge_weight", None)
         weights = None if weights is None else pyg.as_array("edge_weight", weights)
-        edges = Edges.checked(given[key] + starts[:, None], weights, nodes.count)
-        reverses = (other.ends[::-1] for (a, _, b), other in parts.items() if (b, a) == key[::2])
-        if not any(
-            np.array_equal(*(np.unique(z, axis=1) for z in (r, edges.ends))) for r in reverses
-        ):
+        edges = Edges.checked(given[key] + starts[:, None], weights, nodes.total)
+        own = np.unique(edges.ends[::-1], axis=1)
+        others = (other.ends for (a, _, b), other in parts.items() if (b, a) == key[::2])
+        if not any(np.array_equal(np.unique(ends, axis=1), own) for ends in others):
             parts[key] = replace(edges, relation_names=(key[1],))
-    return Edges.joined([*parts.values()], nodes.count)
+    return Edges.joined([*parts.values()], nodes.total)
 
 
 def tables_of(data: Any, nodes: TypedNodes) -> dict[str, NodeTable]:
     tables = {}
     for name in (name for name in data.node_types if getattr(data[name], "x", None) is not None):
-        table, own, rows = NodeTable.of(data[name].x), nodes.rows(name), np.full(nodes.count, -1)
+        table, own, rows = NodeTable.of(data[name].x), nodes.rows(name), np.full(nodes.total, -1)
         if len(table) != len(own):
             raise InputError(f"The type {name!r} has {len(own)} nodes, and {len(table)} rows in x.")
         rows[own] = np.arange(len(own))
@@ -95,7 +94,7 @@ def labels_of(data: Any, nodes: TypedNodes) -> tuple[np.ndarray | None, list[lis
         own, classes = nodes.rows(name), pyg.classes_of(data[name])
         given = pyg.numbers_of(data[name]) if classes is None else classes
         if given is not None and len(given) == len(own):
-            labels = np.full(nodes.count, np.nan if classes is None else -1)
+            labels = np.full(nodes.total, np.nan if classes is None else -1)
             labels[own] = given
             splits = pyg.splits_of(data[name], len(own))
             return labels, [[own[part] for part in split] for split in splits]

@@ -46,7 +46,8 @@ def load_dataset(
 
     Args:
         name: cora, citeseer, pubmed, computers, photo, cs, physics, chameleon-filtered, actor,
-            minesweeper, tolokers, karate, or the generated synthetic and example, in any letter case.
+            minesweeper, tolokers, karate, or the generated synthetic and example, in any
+            letter case.
         root: The data folder; by default $GCLFAST_DATA, or else ~/.cache/gclfast.
         nodes: The size of the "synthetic" graph.
 

@@ -1,8 +1,9 @@
 """Holds a graph in the form that the trainer and the encoders read."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,13 @@ class Extras(NamedTuple):
 
     types: int = 1
     channels: int = 0  # Each relation has one, or three if it is directed.
-    signals: int = 0  # So many columns that are built from the edges follow the features.
+    signals: int = 0  # So many columns are built from the edges, beside the features.
+    # Some edge has features at neither end. The signals are then inputs, and the relations views.
+    relies_on_edges: bool = False
+
+    @property
+    def input_signals(self) -> int:
+        return self.signals if self.relies_on_edges else 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +66,10 @@ class PreparedGraph:
     def digest(self) -> str:
         """Return a checksum of everything that training reads."""
         return graph_checksum(self.adjacency, self.features if self.has_features else None)
+
+
+def total(matrices: Iterable[SparseMatrix]) -> SparseMatrix:
+    return reduce(operator.add, matrices).sorted_indices()
 
 
 def neighbor_means(matrix: SparseMatrix) -> SparseMatrix:

@@ -6,6 +6,7 @@ from typing import Any
 from gclfast.data.kinds import KINDS
 from gclfast.data.schema import Schema
 from gclfast.features.relations import Relation
+from gclfast.features.table import TableFeatures
 from gclfast.runtime.typing import Json
 
 
@@ -20,7 +21,9 @@ def as_record(features: Schema) -> Json:
 def unknown_names(record: Json, owner: type[Schema]) -> list[str]:
     """Return the keys and the kinds of column that only a later version knows."""
     keys = set(record).difference(field.name for field in fields(owner))
-    keys.update(name for table in record.get("tables", ()) for name in unknown_names(table, owner))
+    keys.update(
+        name for table in record.get("tables", ()) for name in unknown_names(table, TableFeatures)
+    )
     return sorted(keys | {entry["kind"] for entry in record.get("kinds", ())}.difference(KINDS))
 
 
@@ -36,5 +39,7 @@ def from_record(record: Json, owner: type[Schema]) -> Schema:
         )
     if "relations" in values:
         values["relations"] = tuple(Relation(**entry) for entry in record["relations"])
-    values["tables"] = tuple(from_record(table, owner) for table in record.get("tables", ()))
+    values["tables"] = tuple(
+        from_record(table, TableFeatures) for table in record.get("tables", ())
+    )
     return owner(**values)

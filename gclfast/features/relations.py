@@ -11,6 +11,7 @@ from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
 from gclfast.data.relations import PLAIN, are_directed, arrows, relations_of
 from gclfast.errors import InputError
+from gclfast.features.prepared import total
 from gclfast.features.weights import damping_power
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.typing import SparseMatrix
@@ -127,4 +128,4 @@ def links_of(graph: Graph, edges: Edges, relations: Sequence[Relation]) -> Links
     if len(found) == 1:
         return Links(found[0][2], (), channels)
     matrices = tuple(np.float32(relation.share) * matrix for relation, _, matrix in found)
-    return Links(sum(matrices).sorted_indices(), matrices, channels)
+    return Links(total(matrices), matrices, channels)

@@ -14,7 +14,7 @@ from gclfast.backend.native import NativeBackend
 from gclfast.data.edges import Edges
 from gclfast.data.matrices import checked_features
 from gclfast.features.known_nodes import spread_
-from gclfast.features.prepared import neighbor_means, without_leaves
+from gclfast.features.prepared import neighbor_means, total, without_leaves
 from gclfast.ops.buffers import BufferPool, by_slices_
 from gclfast.ops.cpu import HOST
 from gclfast.runtime.autocast import without_autocast
@@ -28,6 +28,7 @@ _VANISHED = 1e-9
 SPECTRAL_COLUMNS, _SPECTRAL_STEPS, _RIDGE = 512, (4, 4, 4, 4), 1e-6
 # The signals of a graph with types add up these steps of a walk, each with its weight.
 TYPED_COLUMNS, _TYPED_STEPS, _LOOP = 256, {4: 0.3, 16: 1.0, 32: 1.0, 64: 1.0}, 0.1
+_FEWEST_FEATURES, _REACHED_SHARE, _LEAST_COSINE = 64, 0.9, 0.05
 # A run fits and embeds one graph several times, so its features are kept as long as its edges live.
 _KEPT: WeakKeyDictionary[Edges, dict[tuple[object, ...], Matrix]] = WeakKeyDictionary()
 
@@ -131,14 +132,14 @@ def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
     They are not whitened, so the few large communities outweigh the many small ones. The walks
     leave out the nodes with one edge, which then take their neighbour's row.
     """
-    whole, inner = sum(relations), sum(without_leaves(relations))
+    whole, inner = total(relations), total(without_leaves(relations))
     if not len(core := np.flatnonzero(np.diff(inner.indptr))):
         inner, core = whole, np.arange(whole.shape[0])
     inner = inner[core][:, core] + _LOOP * sparse.eye_array(len(core), dtype=np.float32)
     step = NativeBackend(cpu := torch.device("cpu")).sparse_map(neighbor_means(inner.tocsr()))
     steady = torch.from_numpy(inner.sum(1) / inner.sum()).float()
     signals = random_signs(len(core), TYPED_COLUMNS, seed).mul_(steady.rsqrt()[:, None])
-    total = torch.zeros_like(signals)
+    summed = torch.zeros_like(signals)
     with without_autocast(cpu), BufferPool().active():
         for number in range(max(_TYPED_STEPS) + 1):
             before, signals = signals, step(signals)
@@ -146,11 +147,32 @@ def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
             signals.sub_(steady @ signals)
             if weight := _TYPED_STEPS.get(number):
                 # Two steps together put the types, between which a walk alternates, in one space.
-                total.add_(functional.normalize(before + signals, eps=_VANISHED), alpha=weight)
+                summed.add_(functional.normalize(before + signals, eps=_VANISHED), alpha=weight)
     rows, known = (
         np.zeros((whole.shape[0], TYPED_COLUMNS), np.float32),
         np.zeros(whole.shape[0], bool),
     )
-    rows[core], known[core] = functional.normalize(total).numpy(), True
+    rows[core], known[core] = functional.normalize(summed).numpy(), True
     spread_(rows, known, whole)
     return rows
+
+
+def features_suffice(
+    features: Matrix, described: np.ndarray, relations: Sequence[SparseMatrix]
+) -> bool:
+    """Return whether the features are many, reach along the edges, and agree along a relation.
+
+    The nodes of the types that have features are `described`.
+    """
+    ends = np.stack(total(relations).nonzero())
+    if features.shape[1] < _FEWEST_FEATURES or described[ends].any(0).mean() < _REACHED_SHARE:
+        return False
+    rows = features @ random_signs(features.shape[1], _SIGNALS, 0).numpy()
+    rows[described] -= rows[described].mean(0)
+    for mean in map(neighbor_means, relations):
+        others = mean @ (mean @ rows + rows) - mean.multiply(mean.T).sum(1)[:, None] * rows
+        if (rows * others).sum() > _LEAST_COSINE * np.linalg.norm(rows) * np.linalg.norm(
+            others[described]
+        ):
+            return True
+    return False

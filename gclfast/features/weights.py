@@ -81,7 +81,9 @@ def damping_power(adjacency: SparseMatrix) -> float:
         return 1.0
     gain = _gain(adjacency, upper, logarithms)
     if is_heavy:
-        allowed = np.interp(gain, (_CHANCE_GAIN, _FULL_GAIN), (_NOISY_SPREAD, _TELLING_SPREAD))
+        allowed = float(
+            np.interp(gain, (_CHANCE_GAIN, _FULL_GAIN), (_NOISY_SPREAD, _TELLING_SPREAD))
+        )
     else:
         allowed = spread if gain > _CHANCE_GAIN else _LIGHT_SPREAD
     # Rounding keeps the power the same on every machine, and for weights in any unit.

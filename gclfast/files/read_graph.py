@@ -32,6 +32,7 @@ from gclfast.files.tables.sources import TableSource
 from gclfast.files.tables.table import TEXT, categories
 from gclfast.files.typed_graph import typed_graph
 from gclfast.files.types import all_edges, as_one_table, ids_by_type, two_types, typed_lists
+from gclfast.runtime.typing import Json
 from gclfast.runtime.wording import listed
 
 if TYPE_CHECKING:
@@ -115,7 +116,10 @@ def read_graph(
     if not graph.tables and (graph.table is None or (schema is None and not graph.has_features)):
         notes.append("no features were given, so they come from the edges")
     pa.default_memory_pool().release_unused()
-    kept = {"notes": tuple(dict.fromkeys(notes)), "keeps_label_copies": choices.keep_label_copies}
+    kept: Json = {
+        "notes": tuple(dict.fromkeys(notes)),
+        "keeps_label_copies": choices.keep_label_copies,
+    }
     return replace(graph, **kept)
 
 

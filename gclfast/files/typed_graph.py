@@ -24,6 +24,7 @@ from gclfast.files.tables.context import Context
 from gclfast.files.tables.sources import TableSource, table_from
 from gclfast.files.tables.table import Table, positions_in
 from gclfast.files.types import described_type
+from gclfast.runtime.typing import Json
 from gclfast.runtime.wording import listed
 
 _COLUMN_OPTIONS = ("name_column", "label_column", "split_column")
@@ -60,7 +61,7 @@ def _own_choices(choices: ReadOptions, name: str, tables: list[Table]) -> ReadOp
     def has(column: str | None) -> bool:
         return column in (None, NO_COLUMN) or any(z.find(column or "") is not None for z in tables)
 
-    own: dict = {k: tuple(filter(has, getattr(choices, k))) for k in FEATURE_OPTIONS}
+    own: Json = {k: tuple(filter(has, getattr(choices, k))) for k in FEATURE_OPTIONS}
     own |= {k: None for k in _COLUMN_OPTIONS if not has(getattr(choices, k))}
     return replace(choices, id_column=name, **own)
 

@@ -135,7 +135,7 @@ def all_edges(lists: Sequence[TypedEdges]) -> EdgeList:
     """Put the tables below each other. If there are several types, each id starts with its own."""
     first, several = lists[0].edges, len({name for each in lists for name in each.types}) > 1
     own_names = len({each.name for each in lists}) > 1 or several
-    tables, ids, pairs = [], [], []
+    tables, ids, pairs = [], list[pa.Array](), []
     for each in lists:
         table, (source, target) = each.edges.values, each.edges.ends
         names, columns = [*table.names], [*table.columns]

@@ -154,7 +154,7 @@ class Job:
         if self._anchors is not None and isinstance(model, NodeEmbedder):
             cosine, count = (
                 model.align(self._anchors, torch.from_numpy(values)),
-                self._anchors.count,
+                self._anchors.shared,
             )
             values = model.transform(data).cpu().numpy()
             description.metrics["alignment"] = {"nodes": count, "cosine": cosine}

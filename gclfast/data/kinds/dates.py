@@ -59,7 +59,7 @@ def _days(words: Sequence[str], day_first: bool | None) -> np.ndarray:
                 }
                 times = pandas.to_datetime(cells[rest], **options)
                 days[rest] = (times - pandas.Timestamp("1970", tz="UTC")).dt.total_seconds() / 86400
-    for place in np.flatnonzero(days > _LAST_SHORT_YEAR):
+    for place in np.flatnonzero(days > _LAST_SHORT_YEAR).tolist():
         days[place] -= 0 if re.search(r"\d{4}", words[place]) else _CENTURY
     return days
 

@@ -18,9 +18,7 @@ from gclfast.runtime.arrays import is_pandas
 if TYPE_CHECKING:
     import pandas
 
-TableSource: TypeAlias = (
-    "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table | Table"
-)
+TableSource: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | pandas.Series | pa.Table"
 
 
 def _cells(values: Any) -> pa.Array:

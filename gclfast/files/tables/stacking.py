@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gclfast.data.words import name_key
 from gclfast.files.tables.table import TEXT, Table, positions_in
+from gclfast.runtime.typing import Json
 
 
 def _path_of(tables: Sequence[Table]) -> Path:
@@ -41,7 +42,7 @@ def stacked(tables: Sequence[Table]) -> Table:
         return wheres[number](row - starts[number])
 
     categorical = tuple(name for table in tables for name in table.categorical)
-    own = {"names": [*names.values()], "columns": columns, "categorical": categorical}
+    own: Json = {"names": [*names.values()], "columns": columns, "categorical": categorical}
     return replace(tables[0], path=_path_of(tables), lines=None, origin=origin, **own)
 
 

@@ -25,7 +25,7 @@ class Anchors(NamedTuple):
 
     rows: np.ndarray
     vectors: Tensor
-    count: int  # Only some of very many are kept.
+    shared: int  # Only some of very many are kept.
 
     @classmethod
     def of(cls, earlier: Earlier, graph: Graph, width: int | None) -> "Anchors":

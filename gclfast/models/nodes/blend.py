@@ -25,6 +25,8 @@ from gclfast.runtime.counter_rng import derive_key, sample
 _SHARPNESS = 3.0
 # A part that hardly varies, such as the degrees of a grid, is not magnified to its full share.
 _LEAST_VARIANCE = 1e-3
+# Where features reach along every edge, the signals keep only this share of their variance.
+_SPARE_SIGNALS = 0.1
 _FITTED_ROWS, _BLOCK_ROWS = 4096, 1 << 14
 
 
@@ -170,8 +172,9 @@ class NodeBlend(nn.Module):
             yield self._scaled("hop", hops.hop_parts(view, leading), view, fitting)
         if "relation" in wanted:
             yield self._scaled("relation", hops.relation_parts(view, leading), view, fitting)
-        if "structure" in wanted and isinstance(view.features, JoinedFeatures):
-            signals = [hops.Part(view.features.right.dense(), 1)]
+        if "structure" in wanted and view.graph.signals is not None:
+            share = 1 if view.graph.extras.relies_on_edges else _SPARE_SIGNALS
+            signals = [hops.Part(view.backend.features(view.graph.signals).dense(), share)]
             yield self._scaled("structure", signals, view, fitting)
 
     @torch.no_grad()

@@ -132,10 +132,10 @@ class NodeConfig:
         choices=RELATIONS,
     )
     hop_weight: float = setting(
-        0.4, "blend", "in the readout blend, the weight of the separate hops and the degrees"
+        0.6, "blend", "in the readout blend, the weight of the separate hops and the degrees"
     )
     relation_weight: float = setting(
-        0.4, "blend", "in the readout blend, the weight of the neighbours by direction and relation"
+        0.5, "blend", "in the readout blend, the weight of the neighbours by direction and relation"
     )
     structure_weight: float = setting(
         1.0, "blend", "in the readout blend, the weight of the signals for types without features"

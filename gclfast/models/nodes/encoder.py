@@ -30,7 +30,7 @@ class NodeEncoder(nn.Module, ABC):
         kind = SCALINGS.get(config.feature_scaling)
         self.scaling = None if kind is None else kind(feature_count)
         self._scaled_columns = feature_count if self.scaling is None else self.scaling.columns
-        self._extras, self.feature_count = extras, self._scaled_columns + extras.signals
+        self._extras, self.feature_count = extras, self._scaled_columns + extras.input_signals
         self.set_width(config)
 
     def set_width(self, config: NodeConfig) -> None:
@@ -49,7 +49,7 @@ class NodeEncoder(nn.Module, ABC):
             features = backend.features(graph.features)
         else:
             features = self.scaling.features(backend, graph.features)
-        if graph.signals is None:
+        if graph.signals is None or not self._extras.input_signals:
             return features
         return JoinedFeatures(features, backend.features(graph.signals), self._extras.signals)
 

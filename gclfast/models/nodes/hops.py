@@ -13,7 +13,7 @@ from gclfast.runtime.typing import SparseMatrix
 
 # So many of the features' components are followed over the hops, and along each channel.
 HOP_COLUMNS, CHANNEL_COLUMNS = 32, 16
-_DEGREE_COLUMNS = 4
+_MULTIPLIED_COLUMNS, _DEGREE_COLUMNS = 6, 4
 
 
 class Part(NamedTuple):
@@ -24,7 +24,11 @@ class Part(NamedTuple):
 
 
 def hop_width(components: int) -> int:
-    return 3 * min(components, HOP_COLUMNS) + _DEGREE_COLUMNS
+    return (
+        4 * min(components, HOP_COLUMNS)
+        + min(components, _MULTIPLIED_COLUMNS) ** 2
+        + _DEGREE_COLUMNS
+    )
 
 
 def relation_width(components: int, channels: int) -> int:
@@ -36,17 +40,20 @@ def _log_degrees(matrix: SparseMatrix, like: Tensor) -> Tensor:
 
 
 def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
-    """Yield the components and the log degree, with their means over one and over two hops."""
+    """Yield the components and the log degree, with their means over each of the first hops."""
     adjacency = view.graph.adjacency
     mean, degrees = view.backend.sparse_map(neighbor_means(adjacency)), _log_degrees(adjacency, own)
     own = own[:, :HOP_COLUMNS].contiguous()
     near, near_degrees = mean(own), mean(torch.cat([degrees, degrees.square()], 1))
-    yield from (Part(columns, 1 / 4) for columns in (own, near, mean(near)))
+    far = mean(near)
+    # These say how the neighbours relate to their own neighbours, which no mean shows.
+    products = own[:, :_MULTIPLIED_COLUMNS, None] * near[:, None, :_MULTIPLIED_COLUMNS]
+    yield from (Part(z, 1 / 6) for z in (own, near, far, mean(far), mean(products.flatten(1))))
     average, squares = near_degrees.split(1, 1)
     # The constant keeps the root from magnifying rounding errors where all degrees are equal.
     deviation = (squares - average.square()).add_(0.01).clamp_(0).sqrt_()
     for column in (degrees, average, mean(average.contiguous()), deviation):
-        yield Part(column, 1 / 4 / _DEGREE_COLUMNS)
+        yield Part(column, 1 / 6 / _DEGREE_COLUMNS)
 
 
 def relation_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
@@ -55,4 +62,6 @@ def relation_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
     degrees = torch.cat([_log_degrees(channel, own) for channel in channels], 1)
     for channel, degree in zip(channels, degrees.split(1, 1), strict=True):
         mean = view.backend.sparse_map(neighbor_means(channel))
-        yield from (Part(z, 1 / 3 / len(channels)) for z in (degree, mean(degrees), mean(own)))
+        # The neighbours' type may have no features, but their own neighbours then do.
+        near = mean(own) if view.graph.types is None else mean(mean(own).add_(own))
+        yield from (Part(z, 1 / 3 / len(channels)) for z in (degree, mean(degrees), near))

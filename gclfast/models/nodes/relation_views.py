@@ -1,5 +1,7 @@
 """Makes the two views of a graph from different relations, such as a paper's authors and venue."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -9,33 +11,48 @@ from gclfast.backend.operands import FeatureMatrix, SparseMap
 from gclfast.backend.protocol import Backend
 from gclfast.features.prepared import PreparedGraph, neighbor_means, without_leaves
 from gclfast.runtime.counter_rng import derive_key, sample
+from gclfast.runtime.typing import SparseMatrix
 
 # A loss on fewer nodes than this, or than this share of a relation's, would say little.
 _FEWEST_NODES, _LEAST_SHARE = 32, 0.05
 
 
-class NeighborFeatures:
-    """Stands for the mean features of each node's neighbours, which are never formed."""
+class _Walk(NamedTuple):
+    """Adds the mean of a node's neighbours in a relation to that of their other neighbours."""
 
-    def __init__(self, features: FeatureMatrix, mean: SparseMap) -> None:
-        self._features, self._mean = features, mean
+    mean: SparseMap
+    returns: Tensor  # This is each node's chance that two steps lead back to it.
+
+    @classmethod
+    def along(cls, relation: SparseMatrix, backend: Backend) -> "_Walk":
+        mean = neighbor_means(relation)
+        returns = torch.from_numpy(mean.multiply(mean.T).sum(1)[:, None])
+        return cls(backend.sparse_map(mean), returns.to(backend.device))
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.mean(self.mean(rows).add_(rows)).addcmul_(rows, self.returns, value=-1)
+
+
+class _WalkedFeatures(NamedTuple):
+    features: FeatureMatrix
+    walk: _Walk
 
     def project(self, weight: Tensor) -> Tensor:
-        return self._mean(self._features.project(weight))
+        return self.walk(self.features.project(weight))
 
     def dense(self) -> Tensor:
-        return self._mean(self._features.dense())
+        return self.walk(self.features.dense())
 
 
 class RelationViews:
-    """In a view, a node has only the mean of its neighbours in one relation.
+    """In a view, a node has only the features that one relation leads to, there and back.
 
-    That is one sparse product however large a hub is. A node's own features are in neither view,
-    since the views would otherwise agree without any training.
+    That takes two sparse products however large a hub is. A node's own features are in neither
+    view, since the views would otherwise agree without any training.
     """
 
     def __init__(self, graph: PreparedGraph, backend: Backend, seed: int) -> None:
-        relations = without_leaves(graph.relations) if len(graph.relations) > 1 else []
+        relations = without_leaves(graph.relations) if graph.extras.relies_on_edges else []
         self._seed, self._device = seed, backend.device
         self._members = np.array([np.diff(matrix.indptr) > 0 for matrix in relations])
         sizes = [int(members.sum()) for members in self._members]
@@ -46,7 +63,7 @@ class RelationViews:
             if len(self._shared(a, b)) >= max(_FEWEST_NODES, _LEAST_SHARE * min(sizes[a], sizes[b]))
         ]
         if self.pairs:
-            self._means = [backend.sparse_map(neighbor_means(matrix)) for matrix in relations]
+            self._walks = [_Walk.along(matrix, backend) for matrix in relations]
             no_edges = sparse.csr_array(graph.adjacency.shape, dtype=np.float32)
             self.identity = backend.adjacency(no_edges).normalized()
 
@@ -64,4 +81,4 @@ class RelationViews:
         return torch.from_numpy(self._shared(*self._pair(epoch))).to(self._device)
 
     def features(self, features: FeatureMatrix, epoch: int, which: int) -> FeatureMatrix:
-        return NeighborFeatures(features, self._means[self._pair(epoch)[which]])
+        return _WalkedFeatures(features, self._walks[self._pair(epoch)[which]])
