@@ -6,6 +6,7 @@ import pytest
 
 import gclfast
 from baselines.training import ExpertTorch, TextbookPyg
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.presets import preset_config
 from gclfast.models.nodes.trainer import NodeTrainer
@@ -22,12 +23,18 @@ def test_epoch(benchmark, device, graph, name):
     config = preset_config(graph, "paper", {"device": device, "backend": "native"})
     backend = gclfast.NodeEmbedder(**asdict(config)).backend
     if name == "gclfast":
-        measure(benchmark, group, name, epochs_of(NodeTrainer(data, config, backend)), seconds=4)
+        measure(
+            benchmark,
+            group,
+            name,
+            epochs_of(NodeTrainer(prepared(data), config, backend)),
+            seconds=4,
+        )
         return
     # The views are drawn differently, so the losses are compared without augmentation.
     beta = NodeConfig().loss().beta
     plain = replace(config, beta=beta, edge_drop=0.0, feature_mask=0.0)
-    trainer = NodeTrainer(data, plain, backend)
+    trainer = NodeTrainer(prepared(data), plain, backend)
     kind, _, mode = name.partition(", ")
     baseline = BASELINES[kind](data, plain, list(trainer.encoder.weights), device)
     started = time.perf_counter()

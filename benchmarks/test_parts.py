@@ -11,6 +11,7 @@ from torch_geometric.utils import dropout_edge, mask_feature
 
 import gclfast
 from baselines.losses import mc_dcd
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from harness import dataset, epochs_of, sized
 from jobs import train
@@ -35,7 +36,7 @@ def by_hand(module, data, config, loss):
 
 def in_trainer(graph, **settings):
     model = gclfast.NodeEmbedder(preset="paper", device="cpu", **settings)
-    return epochs_of(NodeTrainer(graph, model.config, model.backend, parts=model.parts))
+    return epochs_of(NodeTrainer(prepared(graph), model.config, model.backend, parts=model.parts))
 
 
 def median_seconds(contenders, rounds):

@@ -180,6 +180,9 @@ class Features(TableFeatures):
         )
         if known is None:
             signals = self._from_edges(graph, links, seed, spectral)
+        elif graph.ids is None and self.graph_digest == adjacency_checksum(links.adjacency):
+            # The training graph's own matrix has lost its ids, and needs none.
+            signals = partial(checked_features, known.rows)
         else:
             signals = cache(lambda: checked_features(known.rows_for(graph, links.adjacency)))
         if self.graph_digest is not None:

@@ -19,6 +19,7 @@ from gclfast.runtime.wording import listed
 
 # Each relation costs a matrix and some columns, so the rarest of many are taken as one.
 _MOST_RELATIONS, OTHERS = 12, "(others)"
+_FEW_EDGES = 20
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,13 @@ def links_of(graph: Graph, edges: Edges, relations: Sequence[Relation]) -> Links
         (relation, part, part.adjacency_in(relation.unit, relation.power))
         for relation, part in zip((*relations, unseen), parts, strict=False)
     ]
+
+    for relation, part, matrix in found:
+        if relation.directed and matrix.nnz > _FEW_EDGES and arrows(part).nnz >= matrix.nnz:
+            warn_caller(
+                "The model was trained on directed edges, and this graph has each edge both ways. "
+                "Give the edges their direction, as in training."
+            )
 
     def channels() -> Iterator[SparseMatrix]:
         for relation, part, matrix in found[: len(relations)]:

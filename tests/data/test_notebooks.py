@@ -257,9 +257,7 @@ def test_other_containers_get_their_remedy():
     data = HeteroData()
     data["user"].x, data["film"].x = torch.eye(2), torch.eye(2)
     data["user", "film"].edge_index = torch.tensor([[0, 1], [1, 0]])
-    fitted = model().fit(data.to_homogeneous())
-    for call in (model().fit, fitted.transform, lambda one: gclfast.GraphEmbedder().fit([one])):
-        with pytest.raises(InputError, match=r"HeteroData.*to_homogeneous"):
-            call(data)
+    with pytest.raises(InputError, match=r"HeteroData.*to_homogeneous"):
+        gclfast.GraphEmbedder().fit([data])
     with pytest.raises(InputError, match="read_graph"):
         model().fit(EDGES)

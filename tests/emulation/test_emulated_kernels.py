@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import gclfast
 from emulation import emulator
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.models.whole_graphs import views
 from gclfast.ops.cuda import minibatch
@@ -126,7 +127,7 @@ class _HostReads(TorchDispatchMode):
 def test_an_epoch_reads_nothing_back(device, monkeypatch, consistency, path, width):
     take_path(monkeypatch, path)
     model = gclfast.NodeEmbedder(consistency=consistency, width=width, subset=30, device=device)
-    trainer = NodeTrainer(random_graph(7 * width, 20), model.config, model.backend)
+    trainer = NodeTrainer(prepared(random_graph(7 * width, 20)), model.config, model.backend)
     trainer.step(1)  # Uploads the features' transpose.
     with _HostReads() as reads:
         loss = trainer.step(2)

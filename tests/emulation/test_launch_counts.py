@@ -7,6 +7,7 @@ import torch
 
 import gclfast
 from emulation.counting import counted, loss_counts
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from support.inputs import random_graph
 
@@ -50,7 +51,7 @@ def test_an_epoch_takes_few_launches(module):
 
     def prepare():
         model = gclfast.NodeEmbedder(preset="paper", width=512, device="cpu")
-        return partial(NodeTrainer(graph, model.config, model.backend).step, 1)
+        return partial(NodeTrainer(prepared(graph), model.config, model.backend).step, 1)
 
     assert counted(module, prepare).launches <= 110
 

@@ -9,6 +9,7 @@ import torch
 import gclfast
 from gclfast import train
 from gclfast.backend.native import NativeBackend
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.ops import native
 from support.bfloat16 import Bfloat16Suite
@@ -159,7 +160,7 @@ def test_no_buffer_holds_all_pairs(width):
 def test_an_epoch_does_not_wait_for_the_gpu(monkeypatch, consistency, path):
     take_path(monkeypatch, path)
     model = gclfast.NodeEmbedder(consistency=consistency, width=32, subset=200, backend="native")
-    trainer = NodeTrainer(random_graph(500, 50), model.config, model.backend)
+    trainer = NodeTrainer(prepared(random_graph(500, 50)), model.config, model.backend)
     trainer.step(1)
     with never_waiting():
         loss = trainer.step(2)

@@ -94,7 +94,7 @@ def test_the_blend_has_the_products_of_its_definition():
     """With few nodes and columns, the components and the axes lose nothing."""
     counts, edges = features_of("counts", 9)[:60, ::5].toarray(), planted(0.2, 0.05)[:60, :60]
     graph = Graph.from_scipy(edges, sparse.csr_array(counts))
-    model = NodeEmbedder(**SMALL | {"width": 64}).fit(graph)
+    model = NodeEmbedder(**SMALL | {"width": 64, "hop_weight": 0}).fit(graph)
     present = (counts > 0).sum(0)
     size = np.sqrt((counts**2).sum(0) / np.maximum(present, 1)).clip(1e-9)
     weighted = counts / size * np.sqrt(1 + np.log(61 / (1 + present)))
@@ -184,7 +184,9 @@ def test_a_keyword_overrides_the_preset_and_mistakes_are_named():
     with pytest.raises(ValueError, match="Did you mean 'best'"):
         NodeEmbedder(preset="bset")
     with pytest.raises(ValueError, match="Give a block of the blend a weight"):
-        NodeEmbedder(trained_weight=0, smoothed_weight=0, own_weight=0, kernel_weight=0)
+        NodeEmbedder(
+            trained_weight=0, smoothed_weight=0, own_weight=0, kernel_weight=0, hop_weight=0
+        )
 
 
 def test_the_command_gives_any_graph_the_recipe(capsys):

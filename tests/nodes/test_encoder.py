@@ -7,6 +7,7 @@ from torch_geometric.nn import GCNConv
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import hidden_columns, without_columns
 from gclfast.data.graph import Graph
+from gclfast.features.nodes import prepared
 from gclfast.features.prepared import PreparedGraph
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.gcn import Gcn
@@ -23,7 +24,7 @@ def test_values_and_gradients_equal_pygs_gcn(isa, layers, density, weighted):
     encoder = Gcn(23, NodeConfig(width=19, layers=layers))
     for bias in encoder.biases:
         bias.data = 0.1 * noise(19, dtype=torch.float32)
-    output = encoder(encoder.whole_view(NativeBackend(CPU), graph))
+    output = encoder(encoder.whole_view(NativeBackend(CPU), prepared(graph)))
 
     entries = graph.adjacency.tocoo()
     edges = torch.from_numpy(np.stack([entries.row, entries.col])).long()
@@ -68,13 +69,13 @@ def test_scaling_standardises_sparse_and_dense_features_alike(storage):
 def test_a_joined_readout_centres_new_graphs_as_it_did_the_training_graph():
     graph, backend = random_graph(50, 7, 1.0), NativeBackend(CPU)
     encoder = Gcn(7, NodeConfig(width=5, readout="output+hidden+own"))
-    view = encoder.whole_view(backend, graph)
-    encoder.calibrate(backend, graph)
+    view = encoder.whole_view(backend, prepared(graph))
+    encoder.calibrate(backend, prepared(graph))
     blocks = encoder.embed(view).split(5, 1)
     own = torch.from_numpy(graph.features) @ encoder.weights[0]
     for block, raw in ((blocks[0], encoder(view)), (blocks[2], own)):
         torch.testing.assert_close(block, torch.nn.functional.normalize(raw - raw.mean(0)))
     isolated = Graph.from_arrays(np.empty((2, 0), dtype=int), graph.features[-1:])
     torch.testing.assert_close(
-        encoder.embed(encoder.whole_view(backend, isolated)), torch.cat(blocks, 1)[-1:]
+        encoder.embed(encoder.whole_view(backend, prepared(isolated))), torch.cat(blocks, 1)[-1:]
     )

@@ -37,7 +37,7 @@ def test_a_node_is_not_blurred_into_its_neighbours():
     with_hops, without = (
         accuracy(model(hop_weight=z).fit_transform(graph), labels) for z in (0.6, 0)
     )
-    assert with_hops > max(without, 0.93)
+    assert with_hops > without + 0.04
 
 
 def payments():

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import gclfast
 from gclfast import train
+from gclfast.features.nodes import prepared
 from gclfast.loss.named import NAMED_LOSSES
 from gclfast.models.nodes.trainer import NodeTrainer
 from support.inputs import random_graph
@@ -40,7 +41,7 @@ EXPECTED = {
 def test_a_step_has_the_published_loss(name, backend):
     settings = {"width": 8, "beta": 0.2, "temperature": 0.3, "device": "cpu"}
     model = gclfast.NodeEmbedder(loss=name, backend=backend, **settings)
-    trainer = NodeTrainer(GRAPH, model.config, model.backend)
+    trainer = NodeTrainer(prepared(GRAPH), model.config, model.backend)
     with torch.no_grad():
         views = [trainer.encoder(trainer.view(1, side)).double() for side in range(2)]
     before = trainer.state()

@@ -13,6 +13,7 @@ from torch_geometric.utils import dropout_edge
 
 import gclfast
 from gclfast import DivergedError, InputError
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from support.inputs import random_graph
 
@@ -155,7 +156,7 @@ def test_what_is_not_replaced_keeps_its_kernels(monkeypatch):
         ({"augment": shaken}, {"project", "forward"}),
     ]:
         model = Embedder(**parts)
-        trainer = NodeTrainer(GRAPH, model.config, model.backend, parts=model.parts)
+        trainer = NodeTrainer(prepared(GRAPH), model.config, model.backend, parts=model.parts)
         calls.clear()
         trainer.step(1)
         assert set(calls) == wanted

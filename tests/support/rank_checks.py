@@ -14,6 +14,7 @@ from torch import distributed, nn
 
 import gclfast
 from gclfast.commands.process import run_and_exit
+from gclfast.features.nodes import prepared
 from gclfast.loss.terms import MOMENT_TERMS, PAIRWISE_TERMS
 from gclfast.models.history import Progress
 from gclfast.models.nodes import sharding as layout
@@ -254,9 +255,9 @@ def a_rank_holds_its_share_of_the_rows(device):
         gclfast.NodeEmbedder(preset="paper", width=12, device=device),
         distributed.get_world_size(),
     )
-    trainer = NodeTrainer(random_graph(100, 9), model.config, model.backend)
+    trainer = NodeTrainer(prepared(random_graph(100, 9)), model.config, model.backend)
     divided = NodeTrainer(
-        random_graph(100, 9), model.config, model.backend, Ranks(distributed.group.WORLD)
+        prepared(random_graph(100, 9)), model.config, model.backend, Ranks(distributed.group.WORLD)
     )
     own = [p[..., divided.layout.columns.own] for p in divided.encoder.first_layer]
     rows = divided.encoder.propagate(divided.view(1, 0), own)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import gclfast
+from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from support.inputs import random_graph
 
@@ -49,7 +50,7 @@ def test_each_term_is_the_loss_of_that_term_alone(terms, width, backend):
     def first_step(consistency, decorrelation):
         settings = {"consistency": consistency, "decorrelation": decorrelation, "width": width}
         model = NODES(**settings, alpha=2.0, beta=0.3, backend=backend)
-        trainer = NodeTrainer(GRAPH, model.config, model.backend)
+        trainer = NodeTrainer(prepared(GRAPH), model.config, model.backend)
         return trainer.step(1).item(), trainer.terms
 
     alone = {terms[0]: (terms[0], "none"), terms[1]: ("none", terms[1])}

@@ -111,7 +111,10 @@ def test_no_stored_row_gives_back_a_node_without_edges(nodes, copies):
     features = np.tile(np.random.default_rng(0).normal(size=(nodes, 24)), (copies, 1))
     graph = Graph.from_scipy(sparse.csr_array((len(features),) * 2), features)
     model = NodeEmbedder(width=8, epochs=0, device="cpu").fit(graph)
-    blend, view = model.encoder.blend, model.encoder.whole_view(model.backend, graph)
+    blend, view = (
+        model.encoder.blend,
+        model.encoder.whole_view(model.backend, model.schema.prepare(graph)),
+    )
     # This is what a reader of the two files would compare the stored rows with.
     rows = view.features.project(blend.components) - blend.input_mean - blend.own_mean
     rows = torch.nn.functional.normalize(torch.nn.functional.normalize(rows) - blend.hop_mean)

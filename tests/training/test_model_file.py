@@ -115,7 +115,7 @@ def test_python_inputs_are_scaled_like_the_files(trained):
 
 
 def test_a_model_trained_on_arrays_reads_files_unscaled():
-    graph = random_graph(9, 3, density=1, weighted=True)
+    graph = random_graph(9, 3, density=1, weighted=True).with_direction(False)
     model = NodeEmbedder(width=4, epochs=2).fit(graph)
     entries = graph.adjacency.tocoo()
     put("e", as_text(zip(entries.row, entries.col, entries.data, strict=True)))
@@ -142,15 +142,15 @@ def test_a_table_without_a_header_may_keep_or_lose_its_labels():
         read_graph("e", put("g", "a,1\nb,2\n"), schema=trained.schema)
 
 
-def test_structural_features_tie_a_model_to_its_graph(command):
+def test_a_model_without_features_knows_its_nodes_by_their_ids(command):
     edges = community_files()[:2]
     command("train", *edges, *QUICK, "--out", "run")
     command("embed", "--model", "run", *edges, "--out", "new")
     np.testing.assert_array_equal(embeddings_in("new")[1], embeddings_in("run")[1])
-    community_files(seed=1)
-    assert "tied to the training graph" in command.refusal("embed", "--model", "run", *NEW)
-    with pytest.raises(GclfastError, match="tied to the training graph"):
-        NodeEmbedder.load("run").transform(random_graph(30, 128))
+    model, graph = NodeEmbedder.load("run"), read_graph("edges.csv")
+    np.testing.assert_allclose(model.transform(graph.adjacency), embeddings_in("run")[1], atol=1e-5)
+    with pytest.raises(GclfastError, match="knows the nodes by their ids"):
+        model.transform(random_graph(30, 128))
 
 
 def test_a_named_data_set_is_saved_and_embedded(command):

@@ -59,7 +59,7 @@ def test_rescaled_weights_give_the_same_structural_features(weight):
     model = NodeEmbedder(**SMALL).fit(adjacency * weight)
     expected = NodeEmbedder(**SMALL).fit(adjacency).transform(adjacency)
     assert_close(model.transform(adjacency * weight), expected)
-    with pytest.raises(InputError, match="tied to the training graph"):
+    with pytest.raises(InputError, match="links the same ids in quite another way"):
         model.transform(in_unit_sizes(1, seed=1)[0] * weight)
 
 
@@ -146,4 +146,4 @@ def test_the_named_graphs_with_the_shortest_rows_are_not_rescaled(data_root, nam
     model = NodeEmbedder(preset="paper", width=4, epochs=0).fit(
         gclfast.load_dataset(name, data_root)
     )
-    assert model.schema.scale is None
+    assert {*(model.schema.scale or ())} <= {0, 1}

@@ -99,7 +99,8 @@ class Quantities(ColumnKind):
     def fit(cls, column: Column) -> ColumnKind | None:
         words, declared = column.filled_words, column.declared == "numbers"
         screened = (words[k] for k in sampled_rows(len(words), _SCREENED_WORDS))
-        numeric = (word for word in screened if word.lower() not in BOOLEANS)
+        # Among other words, `no` may be Norway.
+        numeric = [word for word in screened if word.lower() not in BOOLEANS] or words
         if not declared and (column.declared or not any(map(_parsed, numeric))):
             return None
         endings = {word[-1] for word in words if word[-1].isalpha()}

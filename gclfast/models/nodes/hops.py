@@ -48,7 +48,9 @@ def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
     far = mean(near)
     # These say how the neighbours relate to their own neighbours, which no mean shows.
     products = own[:, :_MULTIPLIED_COLUMNS, None] * near[:, None, :_MULTIPLIED_COLUMNS]
-    yield from (Part(z, 1 / 6) for z in (own, near, far, mean(far), mean(products.flatten(1))))
+    # Features that come from the edges are smooth already, and differ between hops by noise.
+    share = 1 / 6 if view.graph.has_features else 1 / 60
+    yield from (Part(z, share) for z in (own, near, far, mean(far), mean(products.flatten(1))))
     average, squares = near_degrees.split(1, 1)
     # The constant keeps the root from magnifying rounding errors where all degrees are equal.
     deviation = (squares - average.square()).add_(0.01).clamp_(0).sqrt_()
