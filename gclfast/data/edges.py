@@ -1,6 +1,6 @@
 """Holds a graph's edges as they were given, and derives the undirected matrix from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -27,6 +27,7 @@ class Edges:
         columns: The other columns by name, such as a relation or a time, as Arrow or NumPy arrays.
         adds_repeats: Whether the repeats of an edge add up. Otherwise the largest counts.
         relations: Each edge's place in `relation_names`, if the edges have named relations.
+        directed_rows: The edges that are declared as directed, if only some are.
         weights_assumed: Whether a reader took the weights without being told to.
     """
 
@@ -39,6 +40,7 @@ class Edges:
     weights_assumed: bool = False
     relations: np.ndarray | None = None
     relation_names: tuple[str, ...] = ()
+    directed_rows: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.ends.shape[1]
@@ -46,29 +48,6 @@ class Edges:
     @classmethod
     def checked(cls, ends: np.ndarray, weights: np.ndarray | None, node_count: int) -> "Edges":
         return cls(node_count, *checked_edges(ends, weights, node_count))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Edges"], node_count: int) -> "Edges":
-        """Put lists of edges among the same nodes together. A part may name one relation."""
-        names = sorted({name for part in parts for name in part.relation_names or [""]})
-        ends, relations, weights = [np.empty((2, 0), np.int32)], [np.empty(0, np.int32)], []
-        for part in parts:
-            codes = np.array([*map(names.index, part.relation_names or [""])], np.int32)
-            ends.append(part.ends)
-            relations.append(
-                codes.repeat(len(part)) if part.relations is None else codes[part.relations]
-            )
-            weights.append(np.ones(len(part)) if part.weights is None else part.weights)
-        declared = {part.directed for part in parts}
-        return cls(
-            node_count,
-            np.hstack(ends),
-            None if all(part.weights is None for part in parts) else np.hstack(weights),
-            True if True in declared else False if declared == {False} else None,
-            weights_assumed=all(part.weights_assumed for part in parts),
-            relations=np.hstack(relations),
-            relation_names=tuple(names),
-        )
 
     def named_by(self, cells: np.ndarray) -> "Edges":
         """Return the edges with these relations, which may be words or numbers."""
@@ -125,6 +104,7 @@ class Edges:
             ends=self.ends[:, kept],
             weights=None if self.weights is None else self.weights[kept],
             relations=None if self.relations is None else self.relations[kept],
+            directed_rows=None if self.directed_rows is None else self.directed_rows[kept],
             columns={name: values.take(kept) for name, values in self.columns.items()},
         )
 

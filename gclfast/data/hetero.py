@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gclfast.data import pyg
+from gclfast.data.adjacency import checked_edges
 from gclfast.data.edges import Edges
 from gclfast.data.limits import require_node_count
 from gclfast.data.node_table import NodeTable
 from gclfast.errors import InputError
+
+_STRAY_SHARE = 0.1
 
 
 class TypedNodes(NamedTuple):
@@ -57,30 +60,50 @@ def _edge_indices(data: Any) -> dict[tuple[str, str, str], np.ndarray]:
         ends = pyg.as_array(f"The edge_index of {key}", data[key].edge_index)
         if ends.ndim != 2 or len(ends) != 2 or ends.dtype.kind not in "iu":
             raise InputError(f"The edge_index of {key} must hold integers in shape (2, edges).")
-        found[key] = ends
+        found[key] = ends.astype(np.int64)
     return found
 
 
 def edges_of(data: Any, nodes: TypedNodes) -> Edges:
-    """PyG stores a relation once more for its reverse, and that copy is left out."""
-    parts: dict[tuple[str, str, str], Edges] = {}
-    given = _edge_indices(data)
-    for key in sorted(given, key=lambda key: (key[1].startswith("rev_"), key)):
+    """PyG stores a relation once more for its reverse. Only its new edges are kept."""
+    given, parts = _edge_indices(data), list[tuple[tuple[str, str, str], np.ndarray, np.ndarray]]()
+    for key in sorted(given, key=lambda key: key[1].startswith("rev_")):
         starts = nodes.starts[[nodes.names.index(key[0]), nodes.names.index(key[2])]]
-        weights = getattr(data[key], "edge_weight", None)
+        ends, weights = given[key] + starts[:, None], getattr(data[key], "edge_weight", None)
         weights = None if weights is None else pyg.as_array("edge_weight", weights)
-        edges = Edges.checked(given[key] + starts[:, None], weights, nodes.total)
-        own = np.unique(edges.ends[::-1], axis=1)
-        others = (other.ends for (a, _, b), other in parts.items() if (b, a) == key[::2])
-        if not any(np.array_equal(np.unique(ends, axis=1), own) for ends in others):
-            parts[key] = replace(edges, relation_names=(key[1],))
-    return Edges.joined([*parts.values()], nodes.total)
+        weights = checked_edges(ends, weights, nodes.total)[1]
+        weights = np.ones(ends.shape[1], np.float32) if weights is None else weights
+        for other, earlier, _ in (part for part in parts if part[0][::-2] == key[::2]):
+            is_new = ~np.isin(
+                ends[1] * nodes.total + ends[0], earlier[0] * nodes.total + earlier[1]
+            )
+            if is_new.sum() <= _STRAY_SHARE * len(is_new):
+                key, ends, weights = other, ends[::-1, is_new], weights[is_new]
+                break
+        parts.append((key, ends, weights))
+    if not parts:
+        return Edges(nodes.total, np.empty((2, 0), np.int32))
+    keys, all_ends, all_weights = zip(*parts, strict=True)
+    counts = [*map(len, all_weights)]
+    edges = Edges.checked(np.hstack(all_ends), np.hstack(all_weights), nodes.total)
+    names, codes = np.unique([key[1] for key in keys], return_inverse=True)
+    return replace(
+        edges,
+        relations=codes.repeat(counts),
+        relation_names=tuple(names.tolist()),
+        directed_rows=np.repeat([source == target for source, _, target in keys], counts),
+    )
 
 
 def tables_of(data: Any, nodes: TypedNodes) -> dict[str, NodeTable]:
     tables = {}
     for name in (name for name in data.node_types if getattr(data[name], "x", None) is not None):
-        table, own, rows = NodeTable.of(data[name].x), nodes.rows(name), np.full(nodes.total, -1)
+        if len(own := nodes.rows(name)) == 0:
+            continue
+        try:
+            table, rows = NodeTable.of(data[name].x), np.full(nodes.total, -1)
+        except InputError as error:
+            raise InputError(f"The x of the type {name!r}: {error}") from error
         if len(table) != len(own):
             raise InputError(f"The type {name!r} has {len(own)} nodes, and {len(table)} rows in x.")
         rows[own] = np.arange(len(own))

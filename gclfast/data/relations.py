@@ -49,7 +49,7 @@ def are_directed(edges: Edges) -> bool:
     given = arrows(edges)
     mutual = given.multiply(given.T).nnz // 2
     single = given.nnz - 2 * mutual
-    if edges.directed:
+    if edges.directed or (edges.directed_rows is not None and edges.directed_rows.any()):
         return single > 0
     fewer, pairs = min(mutual, single), mutual + single
     enough = min(_FAIR_COUNT, max(_SHARE_OF_FEW * pairs, _FEWEST))

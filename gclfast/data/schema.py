@@ -20,7 +20,8 @@ class Schema:
         two_sided: Whether the graph had two sides.
         tables: If the types of node had tables of their own, the schema of each.
         of_type: In those schemas, the type.
-        typed_ids: If the headers of the edges gave the types, whether the ids started with them.
+        headers: If there were several tables of edges, the two types that each header stood for.
+        typed_ids: Whether the ids then started with their types.
     """
 
     names: tuple[str, ...] | None = None
@@ -33,7 +34,8 @@ class Schema:
     two_sided: bool = False
     tables: tuple["Schema", ...] = ()
     of_type: str | None = None
-    typed_ids: bool | None = None
+    headers: Json = field(default_factory=dict)
+    typed_ids: bool = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"

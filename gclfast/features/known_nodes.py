@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gclfast.data.graph import Graph
-from gclfast.errors import InputError, option
+from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import SparseMatrix
@@ -38,13 +38,23 @@ def spread_(rows: np.ndarray, known: np.ndarray, adjacency: SparseMatrix) -> np.
     return np.flatnonzero(np.isinf(steps))
 
 
-def _keys(graph: Graph) -> list[str]:
+def keys_of(ids: np.ndarray, types: np.ndarray | None) -> list[str]:
     """A node keeps its key, whether or not its graph writes the types before the ids."""
-    ids = graph.node_ids.tolist()
-    if graph.types is None:
-        return ids
-    prefixes = np.array([f"{name}:" for name in graph.type_names], object)[graph.types]
-    return [prefix + id.removeprefix(prefix) for prefix, id in zip(prefixes, ids, strict=True)]
+    if types is None:
+        return ids.tolist()
+    pairs = zip(types.tolist(), ids.tolist(), strict=True)
+    return [f"{name}:{id.removeprefix(f'{name}:')}" for name, id in pairs]
+
+
+def graph_keys(graph: Graph) -> list[str]:
+    names = None if graph.types is None else np.array(graph.type_names, object)[graph.types]
+    return keys_of(graph.node_ids, names)
+
+
+def places_among(keys: list[str], others: list[str]) -> np.ndarray:
+    """Return the place of each key among the others, or -1."""
+    places = {key: place for place, key in enumerate(others)}
+    return np.array([places.get(key, -1) for key in keys])
 
 
 def _agreement(rows: np.ndarray, ends: np.ndarray) -> float:
@@ -64,21 +74,30 @@ class KnownNodes(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, rows: np.ndarray) -> "KnownNodes":
         ends = np.stack(graph.adjacency.nonzero())
-        return cls(_keys(graph), rows, _agreement(rows, ends) if ends.size else 0.0)
+        return cls(graph_keys(graph), rows, _agreement(rows, ends) if ends.size else 0.0)
 
-    def rows_for(self, graph: Graph, adjacency: SparseMatrix) -> np.ndarray:
-        """A known node keeps its row, and a new one gets the mean of its neighbours' rows."""
-        if (keys := _keys(graph)) == self.keys:
-            self._require_same_graph(self.rows, np.ones(len(keys), bool), adjacency)
-            return self.rows
-        places = {key: place for place, key in enumerate(self.keys)}
-        found = np.array([places.get(key, -1) for key in keys])
-        if not (known := found >= 0).any():
-            raise _other_graph(f"none of this graph's, such as {listed(keys, 3)}")
-        rows = self.rows[found]
-        rows[~known] = 0
-        self._require_same_graph(rows, known, adjacency)
-        if len(alone := spread_(rows, known, adjacency)):
+    def rows_for(self, graph: Graph, adjacency: SparseMatrix, optional: bool) -> np.ndarray:
+        """A known node keeps its row, and a new one gets the mean of its neighbours' rows.
+
+        Another graph is refused, unless the rows are `optional`, as they are beside features.
+        """
+        if (keys := graph_keys(graph)) == self.keys:
+            rows, known = self.rows, np.ones(len(keys), bool)
+        else:
+            found = places_among(keys, self.keys)
+            rows, known = self.rows[found], found >= 0
+            rows[~known] = 0
+        if symptom := self._sign_of_another_graph(keys, rows, known, adjacency):
+            cause = (
+                "The model built features from the edges of its training graph, and knows the "
+                f"nodes by their ids: but {symptom}."
+            )
+            remedy = "Keep the old nodes' ids, or train on the new graph."
+            if not optional:
+                raise InputError(f"{cause} {remedy}")
+            warn_caller(f"{cause} So only the given features count. {remedy}")
+            return np.zeros_like(rows)
+        if not known.all() and len(alone := spread_(rows, known, adjacency)):
             warn_caller(
                 f"No path joins {counted(len(alone), 'new node')}, such as "
                 f"{listed(graph.node_ids[alone[:3]].tolist())}, to a node that training saw. The "
@@ -86,14 +105,17 @@ class KnownNodes(NamedTuple):
             )
         return rows
 
-    def _require_same_graph(
-        self, rows: np.ndarray, known: np.ndarray, adjacency: SparseMatrix
-    ) -> None:
+    def _sign_of_another_graph(
+        self, keys: list[str], rows: np.ndarray, known: np.ndarray, adjacency: SparseMatrix
+    ) -> str | None:
+        if not known.any():
+            return f"none of this graph's, such as {listed(keys, 3)}"
         ends = np.stack(adjacency.nonzero())
         ends = ends[:, known[ends].all(0)]
         checkable = ends.shape[1] >= 2 * _FEWEST_EDGES and self.agreement >= _CLEAR_AGREEMENT
         if checkable and _agreement(rows, ends) < _LEAST_AGREEMENT * self.agreement:
-            raise _other_graph("this graph links the same ids in quite another way")
+            return "this graph links the same ids in quite another way"
+        return None
 
     def tensors(self) -> dict[str, Tensor]:
         text = np.frombuffer(json.dumps(self.keys).encode(), np.uint8)
@@ -109,11 +131,3 @@ class KnownNodes(NamedTuple):
             return None
         ids, rows, agreement = (tensors.pop(f"nodes.{k}") for k in ("ids", "features", "agreement"))
         return cls(json.loads(ids.numpy().tobytes()), rows.numpy(), float(agreement))
-
-
-def _other_graph(symptom: str) -> InputError:
-    return InputError(
-        "The model built features from the edges of its training graph, and knows the nodes by "
-        f"their ids: but {symptom}. Keep the old nodes' ids, or train on the new graph. A model "
-        f"that is trained with {option('features')} for all its nodes embeds any graph."
-    )

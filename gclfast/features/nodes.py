@@ -20,7 +20,14 @@ from gclfast.features import structure, units
 from gclfast.features.known_nodes import KnownNodes
 from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.features.preprocessing import Preprocessing
-from gclfast.features.relations import Links, Relation, channel_count, fitted_relations, links_of
+from gclfast.features.relations import (
+    OTHERS,
+    Links,
+    Relation,
+    channel_count,
+    fitted_relations,
+    links_of,
+)
 from gclfast.features.table import TableFeatures
 from gclfast.features.weights import damping_power
 from gclfast.runtime.typing import Matrix, SparseMatrix
@@ -45,7 +52,7 @@ class Features(TableFeatures):
         relations: The relations that it tells apart. One undirected relation has no entry.
         types: The types of node that it tells apart.
         signal_count: The number of columns that are built from the edges beside the features,
-            because some type has none.
+            in a graph with types or sides.
         relies_on_edges: Whether the relations say more than the features do.
     """
 
@@ -87,7 +94,7 @@ class Features(TableFeatures):
                 fitted = fitted._fit_tables(graph, steps, any_unit)
             else:
                 fitted = fitted.fit_table(graph.table, graph.schema is not None, steps, any_unit)
-            kept[key] = fitted._fit_signals(graph)
+            kept[key] = fitted._fit_signals(graph, steps)
         return kept[key]
 
     def _fit_edges(self, graph: Graph, steps: Preprocessing) -> "Features":
@@ -116,7 +123,7 @@ class Features(TableFeatures):
         used = tuple(table for table in tables if table.feature_count)
         return replace(self, tables=used, feature_count=sum(z.feature_count for z in used))
 
-    def _fit_signals(self, graph: Graph) -> "Features":
+    def _fit_signals(self, graph: Graph, steps: Preprocessing) -> "Features":
         """Decide what is built from the edges, and whether each relation then weighs the same."""
         if self.feature_count == 0:
             count = structure.TYPED_COLUMNS if self._has_typed_signals else STRUCTURAL_COLUMNS
@@ -124,14 +131,16 @@ class Features(TableFeatures):
             built = replace(self, names=(), categorical=(), graph_digest=digest)
             return replace(built, feature_count=count, relies_on_edges=len(self.relations) > 1)
         fitted = self
-        if self._has_typed_signals and graph.types is not None:
-            matrix, relations = self._matrix(graph), self._links(graph).relations
-            described = np.bincount(graph.types, abs(matrix).sum(1))[graph.types] > 0
-            fitted = replace(
-                self,
-                signal_count=0 if described.all() else structure.TYPED_COLUMNS,
-                relies_on_edges=not structure.features_suffice(matrix, described, relations),
+        groups = graph.types if self.types else graph.sides
+        if steps.separates and groups is not None and graph.edge_count:
+            matrix, links = self._matrix(graph), self._links(graph)
+            described = np.bincount(groups, abs(matrix).sum(1))[groups] > 0
+            suffice = structure.features_suffice(
+                matrix, described, links.relations or [links.adjacency]
             )
+            needless = suffice and (described.all() or len(self.relations) < 2)
+            count = 0 if needless else structure.TYPED_COLUMNS
+            fitted = replace(self, signal_count=count, relies_on_edges=not suffice)
         if fitted.relies_on_edges:
             return fitted
         return replace(fitted, relations=tuple(replace(z, share=1.0) for z in self.relations))
@@ -155,6 +164,8 @@ class Features(TableFeatures):
             powers = {f"the weights of {each.name!r}": each.power for each in self.relations}
         elif self.relations:
             powers = dict.fromkeys(powers, self.relations[0].power)
+        if self.relations and self.relations[-1].name == OTHERS:
+            notes.append(f"took all but the {len(self.relations) - 1} largest relations as one")
         notes += [f"damped {k}, by the power {z:.2f}" for k, z in powers.items() if z != 1]
         if directed := [each.name for each in self.relations if each.directed]:
             which = f" in {listed(directed)}" if len(self.relations) > 1 else ""
@@ -184,7 +195,10 @@ class Features(TableFeatures):
             # The training graph's own matrix has lost its ids, and needs none.
             signals = partial(checked_features, known.rows)
         else:
-            signals = cache(lambda: checked_features(known.rows_for(graph, links.adjacency)))
+            optional = self.graph_digest is None
+            signals = cache(
+                lambda: checked_features(known.rows_for(graph, links.adjacency, optional))
+            )
         if self.graph_digest is not None:
             is_wide = spectral and not self._has_typed_signals
             return common(structure.SPECTRAL_COLUMNS if is_wide else count, False, signals)
@@ -205,8 +219,8 @@ class Features(TableFeatures):
                 "training graph. Train it again, and it will take new nodes and edges."
             )
         build = partial(structure.structural_features, links.adjacency)
-        if self._has_typed_signals:
-            build = partial(structure.typed_signals, links.relations, seed)
+        if self._has_typed_signals or self.signal_count:
+            build = partial(structure.typed_signals, links.relations or [links.adjacency], seed)
         elif spectral:
             build = partial(structure.spectral_features, links.adjacency, seed)
         return lambda: structure.kept(graph.edges, (digest(), build.func, build.args[1:]), build)

@@ -18,8 +18,9 @@ from gclfast.runtime.typing import SparseMatrix
 from gclfast.runtime.wording import listed
 
 # Each relation costs a matrix and some columns, so the rarest of many are taken as one.
-_MOST_RELATIONS, OTHERS = 12, "(others)"
-_FEW_EDGES = 20
+_MOST_RELATIONS, OTHERS = 48, "(others)"
+# A relation's edges count at most so many times those of another, since a small table says little.
+_MOST_FAVOURED, _FEW_EDGES = 6, 20
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ def channel_count(relations: Sequence[Relation]) -> int:
     return sum(3 if relation.directed else 1 for relation in relations)
 
 
-def _within_a_type(graph: Graph, edges: Edges) -> bool:
-    """Between two types or sides, the ends say all that a direction could."""
+def _may_have_direction(graph: Graph, edges: Edges) -> bool:
+    """If all edges lead from one type or side to another, the ends say all that there is."""
     groups = graph.sides if graph.types is None else graph.types
-    return groups is None or bool(np.equal(*groups[edges.ends]).any())
+    return groups is None or bool(
+        np.isin(np.unique(groups[edges.ends[0]]), groups[edges.ends[1]]).any()
+    )
 
 
 def _shares(matrices: list[SparseMatrix]) -> list[float]:
@@ -57,19 +60,20 @@ def _shares(matrices: list[SparseMatrix]) -> list[float]:
     strengths = np.array([matrix.sum(1) for matrix in matrices])
     shared = (strengths > 0).sum(0) > 1
     means = [row[(row > 0) & shared].mean() if row[shared].any() else 1 for row in strengths]
+    means = np.maximum(means, max(means) / _MOST_FAVOURED).tolist()
     return [float(f"{np.mean(means) / mean:.3g}") for mean in means]
 
 
 def fitted_relations(graph: Graph, edges: Edges) -> tuple[Relation, ...]:
-    """Return nothing for a graph of one undirected relation. `edges` stand for its own."""
+    """Return the largest first, or none for one undirected relation. `edges` replace its own."""
     if graph.types is None and edges.relations is None and not edges.has_negatives:
         parts = {PLAIN: edges}
     else:
         codes, names = relations_of(edges, graph.types, graph.type_names)
-        order = np.argsort(-np.bincount(codes), kind="stable")
+        order = np.lexsort((np.array(names), -np.bincount(codes)))
         kept = [names[code] for code in order[:_MOST_RELATIONS]]
-        parts = _divided(edges, codes, names, sorted(kept) + [OTHERS] * (len(names) > len(kept)))
-    directed = [_within_a_type(graph, part) and are_directed(part) for part in parts.values()]
+        parts = _divided(edges, codes, names, kept + [OTHERS] * (len(names) > len(kept)))
+    directed = [_may_have_direction(graph, part) and are_directed(part) for part in parts.values()]
     if len(parts) < 2 and not any(directed):
         return ()
     found, matrices = [], []

@@ -24,6 +24,7 @@ class EdgeList(NamedTuple):
     first_id: int | None = None  # This is set if the format numbers the nodes itself.
     bipartite: bool = False  # The ids then start with their side.
     directed: bool | None = None  # This is set if the format says so itself.
+    directed_rows: np.ndarray | None = None  # Of several tables, only some may say so.
     sides: np.ndarray | None = None  # Each of `ids` has 0 as a source, and 1 as a target.
     weights_column: int | None = None  # The format keeps its weights in this column of `values`.
     relation_column: int | None = None  # This column of `values` names each edge's relation.

@@ -9,6 +9,7 @@ import numpy as np
 
 from gclfast.data.edges import Edges
 from gclfast.data.networkx import is_networkx
+from gclfast.data.relations import are_directed
 from gclfast.errors import InputError, option
 from gclfast.files.edge_list import EdgeList, numbered
 from gclfast.files.ends import both_end_options
@@ -24,7 +25,7 @@ from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.sources import TableSource, frame_table
 from gclfast.files.tables.table import categories, matches
 from gclfast.files.types import end_names
-from gclfast.files.vocabulary import are_roles
+from gclfast.files.vocabulary import have_direction
 from gclfast.runtime.wording import listed
 
 GIVEN_GRAPH, _SCREENED_ROWS = Path("the graph"), 10_000
@@ -73,7 +74,7 @@ def _read_one(
         kinds = edges.values.text(k) if (k := edges.values.by_name("Type")) is not None else None
         if kinds is not None and matches(kinds, "^(Und|D)irected$").all():
             return edges._replace(directed=bool(matches(kinds, "^D").any()))
-        return edges._replace(directed=are_roles(names) or None)
+        return edges._replace(directed=have_direction(names) or None)
     return edges
 
 
@@ -160,6 +161,7 @@ def raw_edges(given: EdgeList, choices: ReadOptions, training: bool) -> Edges:
         weights if given.pairs.size else None,
         given.directed if choices.directed is None else choices.directed,
         {name: table.columns[k] for k, name in enumerate(table.names) if k not in used},
+        directed_rows=given.directed_rows,
         # Whoever passes a networkx graph knows that its weights count.
         weights_assumed=assumed and table.path != GIVEN_GRAPH,
     )
@@ -170,4 +172,6 @@ def raw_edges(given: EdgeList, choices: ReadOptions, training: bool) -> Edges:
     names, codes, _ = categories(table.text(given.relation_column))
     if names:
         table.note(f"the relations {listed(names)}, from {table.title(given.relation_column)}")
+    if edges.directed is None and not are_directed(edges):
+        table.note(f"if the order of the two ends matters, pass {option('directed')}")
     return replace(edges, relations=codes + 1, relation_names=("", *names))

@@ -31,9 +31,16 @@ from gclfast.files.sides import sided
 from gclfast.files.tables.sources import TableSource
 from gclfast.files.tables.table import TEXT, categories
 from gclfast.files.typed_graph import typed_graph
-from gclfast.files.types import all_edges, as_one_table, ids_by_type, two_types, typed_lists
+from gclfast.files.types import (
+    all_edges,
+    as_one_table,
+    header_of,
+    ids_by_type,
+    two_types,
+    typed_lists,
+)
 from gclfast.runtime.typing import Json
-from gclfast.runtime.wording import listed
+from gclfast.runtime.wording import counted, listed
 
 if TYPE_CHECKING:
     import networkx
@@ -88,12 +95,19 @@ def read_graph(
     notes: list[str] = []
     sources = {"features": _listed("features", features), "labels": _listed("labels", labels)}
     lists = read_edges(_listed("edges", edges), forms["edges"], choices, notes, schema is None)
-    edge_list = as_one_table(lists)
-    described = edge_list and len(sources["features"]) > 1 and two_types(edge_list)
-    ids_by_name = {}
-    if edge_list is None or (described if schema is None else schema.typed_ids is not None):
-        typed = typed_lists(lists)
-        edge_list, ids_by_name = all_edges(typed), ids_by_type(typed)
+    edge_list, headers = (
+        as_one_table(lists, bool(choices.directed)),
+        schema.headers if schema else {},
+    )
+    described = not schema and edge_list and len(sources["features"]) > 1 and two_types(edge_list)
+    ids_by_name: dict[str, pa.Array] = {}
+    if edge_list is None or described or headers:
+        typed = typed_lists(lists, headers)
+        headers = headers | {header_of(each.edges): [*each.types] for each in typed}
+        # A model's type may have no edges this time, and still have a table.
+        ids_by_name = {name: pa.array([], TEXT) for types in headers.values() for name in types}
+        ids_by_name = dict(sorted((ids_by_name | ids_by_type(typed)).items()))
+        edge_list = all_edges(typed, own_names=True, prefixed=len(ids_by_name) > 1)
         del typed
     del lists
     if len(ids_by_name) > 1:
@@ -120,7 +134,7 @@ def read_graph(
         "notes": tuple(dict.fromkeys(notes)),
         "keeps_label_copies": choices.keep_label_copies,
     }
-    return replace(graph, **kept)
+    return replace(graph, schema=replace(graph.schema or Schema(), headers=headers), **kept)
 
 
 def _listed(role: str, given: Any) -> list[TableSource]:
@@ -179,7 +193,7 @@ def _plain_graph(
     notes += doubts_about(ids)
     graph = replace(graph, names=files.cells("name", ids))
     if (types := files.cells("type", ids)) is not None:
-        graph = _with_types(graph, types, notes)
+        graph = _with_types(graph, types, notes, getattr(schema, "types", ()))
     kept = choices.remembered("graph") | files.columns
     kept["bipartite"] = edge_list.bipartite or choices.bipartite
     if edge_list.sides is not None and edge_list.values.named:
@@ -200,7 +214,9 @@ def _plain_graph(
     )
 
 
-def _with_types(graph: Graph, cells: np.ndarray, notes: list[str]) -> Graph:
+def _with_types(
+    graph: Graph, cells: np.ndarray, notes: list[str], model_types: Sequence[str]
+) -> Graph:
     names, codes, _ = categories(pa.array(cells, TEXT))
     if len(names) > max(_FEW_TYPES, graph.node_count / 10) or len(names) > _MOST_TYPES:
         raise InputError(
@@ -208,6 +224,12 @@ def _with_types(graph: Graph, cells: np.ndarray, notes: list[str]) -> Graph:
             "is too many: take the column as a feature."
         )
     if (codes < 0).any():
+        lacking = graph.node_ids[codes < 0]
+        if model_types and "untyped" not in model_types:
+            raise InputError(
+                f"{counted(len(lacking), 'node')}, such as {lacking[0]!r}, has no type. Give each "
+                f"a row with one of {listed(model_types)}."
+            )
         names, codes = [*names, "untyped"], np.where(codes < 0, len(names), codes)
     sizes = (f"{name} ({size:,})" for name, size in zip(names, np.bincount(codes), strict=True))
     notes.append(f"types: {', '.join(sizes)}")

@@ -14,7 +14,7 @@ from gclfast.files.vocabulary import are_two_kinds, named_ends
 _UNEQUAL, _FEWEST_NODES = 1.2, 20
 
 
-def _may_collide(edges: EdgeList) -> bool:
+def may_collide(edges: EdgeList) -> bool:
     """Return whether the ids at both ends may be two numberings, like those of users and items."""
     table, names = edges.values, [edges.values.names[position] for position in edges.ends]
     if edges.numbered_apart or are_two_kinds(names):
@@ -44,7 +44,7 @@ def sided(edges: EdgeList, bipartite: bool | None, may_be_sided: bool) -> EdgeLi
         spaces = {z for k in edges.ends for z in re.findall(r"_ID\((\w+)\)$", table.names[k])}
         if bipartite or (len(spaces) == 2 and len(shared)):
             edges = with_sides(edges)
-        elif len(shared) and may_be_sided and _may_collide(edges):
+        elif len(shared) and may_be_sided and may_collide(edges):
             raise InputError(
                 f"{table.path}: {table.listed(edges.ends)} seem to be two kinds of node, but both "
                 f"have the id {shared[0].as_py()!r}. {ask_for_sides()}"

@@ -24,6 +24,7 @@ from gclfast.files.tables.context import Context
 from gclfast.files.tables.sources import TableSource, table_from
 from gclfast.files.tables.table import Table, positions_in
 from gclfast.files.types import described_type
+from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.typing import Json
 from gclfast.runtime.wording import listed
 
@@ -125,15 +126,23 @@ def typed_graph(
         nodes = EdgeList(own, edge_list.pairs[:, :0], Table(edge_list.values.path, [], [], notes))
         schema = None if model is None else schemas.get(name, Schema(()))
         types[name] = _read_type(nodes, *tables, options, schema)
-    return _joined(edge_list, edges, types, choices, bool(model and model.typed_ids))
+    return _joined(edge_list, edges, types, choices, None if model is None else model.typed_ids)
 
 
 def _joined(
-    given: EdgeList, edges: Edges, types: dict[str, _Type], choices: ReadOptions, prefixed: bool
+    given: EdgeList,
+    edges: Edges,
+    types: dict[str, _Type],
+    choices: ReadOptions,
+    as_trained: bool | None,
 ) -> Graph:
     notes, plain = given.values.notes, pa.concat_arrays([each.ids for each in types.values()])
     require_node_count(len(plain), f"{given.values.path} and the features name")
-    prefixed = prefixed or len(plain.unique()) < len(plain)
+    prefixed = as_trained or len(plain.unique()) < len(plain)
+    if prefixed and as_trained is False:
+        warn_caller(
+            "Two types now share an id, so each id is written type:id, unlike in the training run."
+        )
     full = pa.concat_arrays([on_side(name, each.ids) for name, each in types.items()])
     order = np.asarray(pc.sort_indices(full if prefixed else plain))
     ids, full = (full if prefixed else plain).take(order), full.take(order)

@@ -34,9 +34,11 @@ _PAIRS += [("buyer", "seller"), ("lender", "borrower")]
 _DIRECTED = (
     "sender|receiver|recipient|citing|cited|follower|followee|followed|payer|payee|caller|callee|"
     "buyer|seller|lender|borrower|parent|child|origin|destination|head|tail|subject|object|ego|"
-    "alter|winner|loser|predator|prey|exporter|importer|debtor|creditor|regulator|beneficiary"
+    "alter|winner|loser|predator|prey|exporter|importer|debtor|creditor|regulator|beneficiary|"
+    "orig|dest"
 )
-_RELATIVES = "friend|contact|neighbou?r|colleague|partner|coauthor|manager|follows|cites|mentor"
+_ONE_WAY = "follower|followee|follows|cites|manager|boss|mentor|parent"
+_RELATIVES = f"friend|contact|neighbou?r|colleague|partner|coauthor|{_ONE_WAY}"
 _SPAN = ("start", "end")
 _OF_EDGES = (
     "weight|w|n|count|score|rating|value|amount|strength|time(stamp)?|ts|date|year|type|edgetype|"
@@ -80,11 +82,20 @@ def type_name(name: str) -> str:
 
 def are_roles(names: Sequence[str]) -> bool:
     """Return whether the names of an edge's ends are like `payer` and `payee`."""
-    first, second = (re.sub(rf"{_SUFFIX}$", "", name_key(name)) for name in names)
+    first, second = (re.sub(rf"^name|{_SUFFIX}$", "", name_key(name)) for name in names)
     if all(re.fullmatch(_DIRECTED, name) for name in (first, second)):
         return True
     stem = re.fullmatch(r"(\w{3,})(?:[eo]r|ing)", first)
     return stem is not None and second in (f"{stem[1]}ee", f"{stem[1]}ed")
+
+
+def have_direction(names: Sequence[str]) -> bool:
+    """Return whether the order of two ends matters, as in `from_account,to_account`."""
+    first, second = map(name_key, names)
+    moved = re.fullmatch(r"(?:from|src)(?!node|id$|vertex)(\w+)", first)
+    if moved is not None and second in (f"to{moved[1]}", f"dst{moved[1]}"):
+        return True
+    return are_roles(names) or re.match(f"{_ONE_WAY}|followed|cited", second) is not None
 
 
 def is_relative(name: str) -> bool:

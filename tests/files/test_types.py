@@ -112,6 +112,8 @@ BACK = [pair[::-1] for pair in RING]
         ("source,target", RING + BACK[3:], False),
         ("source,target", RING + BACK[:30], True),
         ("payer,payee", RING, True),
+        ("from_account,to_account", RING, True),
+        ("from_node,to_node", RING, False),
         ("employer_id,employee_id", RING, True),
         ("payer,payee", RING + BACK, False),
     ],
@@ -127,3 +129,35 @@ def test_a_class_or_a_format_declares_the_direction():
     nx.write_graphml(nx.DiGraph(RING), "g")
     assert read_graph("g").is_directed and Graph.from_networkx(nx.DiGraph(RING)).is_directed
     assert not Graph.from_networkx(nx.Graph(RING)).is_directed
+
+
+def table(header, first, second):
+    """Each end has 20 ids, with these prefixes."""
+    rows = [(f"{first}{k}", f"{second}{(3 * k + 1) % 20}") for k in range(20)]
+    return pd.DataFrame(rows, columns=header.split(","))
+
+
+@pytest.mark.parametrize(
+    ("tables", "types"),
+    [
+        ([("nameOrig,nameDest", "a", "a"), ("account,device", "a", "d")], "account device"),
+        ([("home_team,away_team", "t", "t"), ("player,team", "p", "t")], "player team"),
+        ([("user_id,follower_id", "", ""), ("user_id,post_id", "", "")], "post user"),
+        ([("user_id_1,user_id_2", "", ""), ("users,item", "", "")], "item user"),
+        ([("paper,reference", "p", "p"), ("paper,author", "p", "a")], "author paper"),
+        ([("paper,reference", "", ""), ("paper,author", "", "")], "author paper reference"),
+        ([("source_user,target_item", "", ""), ("source_user,target_user", "", "")], "item user"),
+        ([("buyer,seller", "b", "s"), ("seller,product", "s", "p")], "buyer product seller"),
+        ([("store,manager", "s", "m"), ("store,product", "s", "p")], "manager product store"),
+        (
+            [
+                (":START_ID(Person),:END_ID(Movie)", "p", "m"),
+                (":START_ID(Person),:END_ID(Person)", "p", "p"),
+            ],
+            "movie person",
+        ),
+    ],
+)
+def test_the_names_and_the_ids_together_give_the_types(tables, types):
+    graph = read_graph([table(*each) for each in tables])
+    assert graph.type_names == tuple(types.split()) and graph.node_count == 20 * len(types.split())

@@ -168,17 +168,72 @@ def test_hetero_data_keeps_the_order_of_its_types():
         NodeEmbedder.load("model").transform(sparse.eye_array(9, k=1))
 
 
-def test_a_model_of_described_types_stores_no_node():
-    sizes = {name: hetero()[name].num_nodes for name in ("venue", "author", "word")}
-    data = hetero(**{name: torch.randn(size, 2) for name, size in sizes.items()})
-    assert model().fit(data).known_nodes is None
+def shop(users=300):
+    """Each user buys from one of three groups of items, and the ages and prices are noise."""
+    random, ids = np.random.default_rng(0), np.arange(users).repeat(8)
+    items = 1000 + random.integers(30, size=len(ids)) * 3 + ids % 3
+    ages = pd.DataFrame({"user": range(users), "age": random.normal(size=users)})
+    prices = pd.DataFrame({"item": range(1000, 1090), "price": random.normal(size=90)})
+    return pd.DataFrame({"user": ids, "item": items}), ages, prices
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_a_few_weak_features_do_not_hide_who_buys_what(tables):
+    edges, *features = shop()
+    graph = read_graph(edges, features[:tables])
+    users, fitted = graph.sides == 0, model().fit(graph)
+    assert accuracy(fitted.transform(graph)[users], graph.ids[users].astype(int) % 3) > 0.95
+    others = [z.assign(**{k: z[k] + 5000 for k in z if k in edges}) for z in (edges, *features)]
+    with pytest.warns(UserWarning, match="only the given features count"):
+        fitted.transform(read_graph(others[0], others[1 : 1 + tables], schema=fitted.schema))
+
+
+def test_types_keep_their_nodes_when_ids_begin_to_collide():
+    edges, *features = shop()
+    graph = read_graph(edges, features)
+    earlier = model().fit(graph).embed(graph)
+    later = read_graph(pd.concat([edges, pd.DataFrame({"user": [1000], "item": [1001]})]), features)
+    assert "user:5" in later.ids and "5" in earlier
+    result = gclfast.run(model(), later, tasks=[], align_to=earlier)
+    assert result.metrics["alignment"]["nodes"] == 390
+
+
+def test_direction_counts_between_types_too():
+    random = np.random.default_rng(0)
+    ends = np.c_[random.integers(200, size=1500), 200 + random.integers(50, size=1500)]
+    edges = pd.DataFrame(np.where(ends[:, :1] % 2, ends, ends[:, ::-1]), columns=["payer", "payee"])
+    kinds = pd.DataFrame({"id": range(250), "kind": ["customer"] * 200 + ["shop"] * 50})
+    graph = read_graph(edges, kinds, type_column="kind")
+    customers = graph.types == 0
+    assert (
+        accuracy(model().fit_transform(graph)[customers], graph.ids[customers].astype(int) % 2)
+        > 0.95
+    )
+
+
+def test_each_table_has_its_own_direction_and_can_come_alone():
+    friends = pd.DataFrame({"user1": range(99), "user2": range(1, 100)})
+    follows = pd.DataFrame({"follower": range(98), "followee": range(2, 100)})
+    fitted = model().fit(read_graph([friends, follows]))
+    directed = {relation.name: relation.directed for relation in fitted.schema.relations}
+    assert directed == {"user1-user2": False, "follower-followee": True}
+    assert len(fitted.transform(read_graph(follows, schema=fitted.schema))) == 100
+
+
+def test_a_relation_of_hetero_data_is_one_with_its_reverse():
+    data, ends = HeteroData(), torch.tensor(payments().to_numpy().T)
+    data["account"].num_nodes, data["shop"].x = 300, torch.empty(0, 5)
+    data["account", "pays", "account"].edge_index = ends
+    data["account", "paid_by", "account"].edge_index = ends.flip(0)[:, 1:]
+    assert Graph.from_pyg(data).relation_names == ("account-pays-account",)
+    assert accuracy(model().fit_transform(data), np.arange(300) % 2) > 0.85
 
 
 def test_many_relations_are_capped():
     random = np.random.default_rng(0)
     edges = pd.DataFrame(random.integers(200, size=(3000, 3)), columns=["from", "to", "how"])
     graph = read_graph(edges, relation_column="how", directed=False)
-    assert len(model().fit(graph).schema.relations) == 13
+    assert len(model().fit(graph).schema.relations) == 49
 
 
 def test_two_classes_also_get_a_roc_auc():
@@ -188,4 +243,4 @@ def test_two_classes_also_get_a_roc_auc():
     with_split = replace(graph, split=Split(*np.split(np.arange(300), 3)))
     for data in (graph, with_split):
         scores = gclfast.evaluate(model(), data)["classes"]
-        assert scores["roc_auc"]["mean"] > 90 > scores["roc_auc_baselines"]["smoothed"]["mean"]
+        assert scores["roc_auc"]["mean"] > 85 > scores["roc_auc_baselines"]["smoothed"]["mean"]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError, option
+from gclfast.features.known_nodes import graph_keys, keys_of, places_among
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.wording import counted, listed
 
@@ -33,9 +34,10 @@ class Anchors(NamedTuple):
         if isinstance(earlier, (str, os.PathLike)):
             from gclfast.answers.stored import read_embeddings  # It loads pyarrow.
 
-            ids, values = read_embeddings(Path(earlier))
-        elif hasattr(earlier, "ids") and hasattr(earlier, "values"):
-            ids, values = np.asarray(earlier.ids), earlier.values
+            ids, types, values = read_embeddings(Path(earlier))
+        elif hasattr(earlier, "suggest_links"):
+            ids, values, items = earlier.items.ids, earlier.values, earlier.items
+            types = None if items.types is None else items.types_of(slice(None))
         else:
             raise InputError(f"{flag} takes what `embed` returns, or the folder of a run.")
         if width not in (None, values.shape[1]):
@@ -43,8 +45,9 @@ class Anchors(NamedTuple):
                 f"{flag}: those embeddings have {values.shape[1]:,} columns, and this model's have "
                 f"{width:,}. Train with the same {option('width')}."
             )
-        places = {id: place for place, id in enumerate(ids.tolist())}
-        found = np.array([places.get(id, -1) for id in graph.node_ids.tolist()])
+        typed = types is not None and graph.types is not None
+        own = graph_keys(graph) if typed else graph.node_ids.tolist()
+        found = places_among(own, keys_of(ids, types if typed else None))
         if len(rows := np.flatnonzero(found >= 0)) < min(_FEWEST_ROWS, graph.node_count):
             raise InputError(
                 f"{flag}: those embeddings share {counted(len(rows), 'node')} with this graph, "

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gclfast.backend.operands import SparseMap
 from gclfast.features.prepared import neighbor_means
 from gclfast.models.nodes.view import DrawnView
 from gclfast.runtime.typing import SparseMatrix
 
 # So many of the features' components are followed over the hops, and along each channel.
 HOP_COLUMNS, CHANNEL_COLUMNS = 32, 16
-_MULTIPLIED_COLUMNS, _DEGREE_COLUMNS = 6, 4
+_MULTIPLIED_COLUMNS, _DEGREE_COLUMNS, _FOLLOWED_CHANNELS = 6, 4, 12
 
 
 class Part(NamedTuple):
@@ -32,7 +33,8 @@ def hop_width(components: int) -> int:
 
 
 def relation_width(components: int, channels: int) -> int:
-    return channels * (1 + channels + min(components, CHANNEL_COLUMNS))
+    followed = min(channels, _FOLLOWED_CHANNELS)
+    return channels + followed * (followed + min(components, CHANNEL_COLUMNS))
 
 
 def _log_degrees(matrix: SparseMatrix, like: Tensor) -> Tensor:
@@ -59,11 +61,15 @@ def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
 
 
 def relation_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
-    """Yield each channel's log degree, and its neighbours' mean degrees and components."""
-    channels, own = [*view.graph.channels()], own[:, :CHANNEL_COLUMNS].contiguous()
-    degrees = torch.cat([_log_degrees(channel, own) for channel in channels], 1)
-    for channel, degree in zip(channels, degrees.split(1, 1), strict=True):
-        mean = view.backend.sparse_map(neighbor_means(channel))
+    """Yield each channel's log degree. The first also give their neighbours' mean values."""
+    own, degrees, means = own[:, :CHANNEL_COLUMNS].contiguous(), [], list[SparseMap]()
+    for channel in view.graph.channels():
+        degrees.append(_log_degrees(channel, own))
+        if len(means) < _FOLLOWED_CHANNELS:
+            means.append(view.backend.sparse_map(neighbor_means(channel)))
+    yield from (Part(degree, 1 / 3 / len(degrees)) for degree in degrees)
+    followed = torch.cat(degrees[: len(means)], 1)
+    for mean in means:
         # The neighbours' type may have no features, but their own neighbours then do.
         near = mean(own) if view.graph.types is None else mean(mean(own).add_(own))
-        yield from (Part(z, 1 / 3 / len(channels)) for z in (degree, mean(degrees), near))
+        yield from (Part(z, 1 / 3 / len(means)) for z in (mean(followed), near))

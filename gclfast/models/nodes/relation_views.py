@@ -52,7 +52,8 @@ class RelationViews:
     """
 
     def __init__(self, graph: PreparedGraph, backend: Backend, seed: int) -> None:
-        relations = without_leaves(graph.relations) if graph.extras.relies_on_edges else []
+        wanted = graph.extras.relies_on_edges and graph.relations
+        relations = without_leaves(graph.relations) if wanted else []
         self._seed, self._device = seed, backend.device
         self._members = np.array([np.diff(matrix.indptr) > 0 for matrix in relations])
         sizes = [int(members.sum()) for members in self._members]
