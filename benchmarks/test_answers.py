@@ -13,11 +13,11 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import gclfast
 from gclfast.answers.communities import louvain, modularity
+from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.paths import Paths, adamic_adar
 from gclfast.data.items import Items
 from gclfast.datasets.downloads import data_root
 from gclfast.models.nodes.smoothing import smoothed_features
-from gclfast.scores.nodes.links import hide_edges
 from harness import dataset, in_fresh_process, sized
 
 SEEDS = range(sized(3, 1))
@@ -84,7 +84,8 @@ def test_quality(record, name):
         defaultdict(list),
     )
     for seed in SEEDS:
-        (visible, hidden), truth = hide_edges(whole.adjacency, seed), whole.labels
+        hidden, truth = Pairs.of(whole.edges, False).divided(seed)[1].ends, whole.labels
+        visible = whole.without_edges(hidden).adjacency
         if truth is None:
             graph = gclfast.Graph.from_adjacency(visible, None)
         else:

@@ -17,7 +17,7 @@ from gclfast.data.collection import Collection, owners_of
 from gclfast.datasets.downloads import data_root
 from gclfast.models.whole_graphs.config import BLOCKS
 from gclfast.models.whole_graphs.controls import control_rows
-from gclfast.scores.whole_graphs.ridge import kernel_ridge_accuracy, ridge_r2
+from gclfast.scores.ridge import kernel_ridge_accuracy, ridge_r2
 from gclfast.scores.whole_graphs.svm import svm_accuracy
 from harness import dataset, in_fresh_process, sized
 

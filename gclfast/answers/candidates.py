@@ -69,8 +69,10 @@ class Candidates:
             with progress("searching", len(rows), items.noun, shown=self._verbose) as meter:
                 for group in np.unique(groups.codes):
                     masks = groups.codes == group, groups.candidates(group, across)
+                    if items.blank is not None and not across:
+                        masks = masks[0] & ~items.blank, masks[1] & ~items.blank
                     queries, members = (torch.from_numpy(np.flatnonzero(z)) for z in masks)
-                    if len(members):
+                    if len(members) and len(queries):
                         found = Index(rows, members, hints).nearest(queries, count, meter)
                         scores[queries], others[queries] = found
             self._found[count, across] = scores, others

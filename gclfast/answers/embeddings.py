@@ -1,8 +1,10 @@
 """Embeddings that know their ids and their graph, and give the answers as data frames."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -10,16 +12,19 @@ import torch
 
 from gclfast.answers.communities import find_communities, modularity
 from gclfast.answers.ids import as_id, rows_of
-from gclfast.answers.labels import given_labels, learn
+from gclfast.answers.labels import Learned, given_labels, learn
+from gclfast.answers.links.suggestions import Reembed, Suggestions
+from gclfast.answers.predictions import labelled_by, predictions
 from gclfast.answers.predictor import Predictor
-from gclfast.answers.search import Search, search_bytes
+from gclfast.answers.search import Ranked, Search, search_bytes
+from gclfast.answers.tree_inputs import Columns
 from gclfast.data.edges import SIDES
 from gclfast.data.items import Items
-from gclfast.data.labels import coded
+from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, require_choice, require_integer
-from gclfast.runtime.alerts import warn_caller
+from gclfast.runtime.atomic import current
 from gclfast.runtime.memory import require_memory
-from gclfast.runtime.typing import Json
+from gclfast.runtime.results import QUERIES
 
 # If a model lacks its training mean, the rows' own stands in. That of a few rows would push them
 # apart: two rows would always be opposites.
@@ -34,6 +39,8 @@ class Space(NamedTuple):
     mean: torch.Tensor | None = None  # Similarities are measured from this point.
     predictor: Predictor | None = None
     has_components: bool = False  # The columns are principal components.
+    columns: Callable[[], Columns] | None = None
+    reembed: Reembed | None = None
 
 
 class Embeddings:
@@ -69,6 +76,46 @@ class Embeddings:
             origin = torch.zeros(values.shape[1], dtype=torch.float32, device="cpu")
             self._space = space._replace(mean=origin)
 
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Embeddings":
+        """Open the folder of a run, to query it without its input files or its model.
+
+        A folder of version 0.1, or one without queries.npz, has no edges, labels or names.
+
+        Example:
+            >>> graph = gclfast.load_dataset("karate")
+            >>> gclfast.run(gclfast.NodeEmbedder(width=8, epochs=0), graph, tasks=[]).save("run")
+            >>> gclfast.Embeddings.load("run").suggest_links(k=3, like=[0, 1]).shape
+            (3, 2)
+        """
+        # These load pyarrow.
+        from gclfast.answers.queries_file import read_queries
+        from gclfast.answers.stored import bare_items, read_embeddings
+
+        ids, types, values = read_embeddings(Path(folder))
+        if not (path := current(Path(folder), QUERIES)).exists():
+            return cls(values, bare_items(ids, types))
+        stored = read_queries(path, ids)
+        columns = None if (kept := stored.columns) is None else partial(Columns, *kept)
+        found = cls(values, stored.items, Space(mean=stored.mean, columns=columns, **stored.space))
+        if stored.learned is not None:
+            found._learned = stored.learned
+        if stored.chosen:
+            found._suggestions.chosen, found._suggestions.bases = stored.chosen, stored.bases
+        return found
+
+    def write_queries(self, path: Path) -> None:
+        """Write what `load` needs, and what has been learned so far."""
+        from gclfast.answers.queries_file import Stored, write_queries
+
+        space, links = self._space, vars(self).get("_suggestions")
+        unlabelled = len(given_labels(self.items)[0]) == 0
+        learned = self._learned if unlabelled and space.predictor else vars(self).get("_learned")
+        own = {name: getattr(space, name) for name in ("checksum", "seed", "has_components")}
+        columns = None if unlabelled and learned is None else self._columns
+        chosen, bases = ({}, {}) if links is None else (links.chosen, links.used_bases())
+        write_queries(path, Stored(self.items, own, space.mean, columns, learned, chosen, bases))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -103,69 +150,122 @@ class Embeddings:
     def _names(self) -> pd.Index:
         return pd.Index(self.items.names)
 
-    def _ranked(
-        self, id: object, k: int, links: bool, columns: str, side: int | None = None
-    ) -> pd.DataFrame:
-        """`columns` name the query, the other end and the score, and then the names of both."""
-        require_integer("k", k, 1)
-        queries = np.arange(len(self)) if id is None else rows_of([id], self.ids, self.items)
-        if id is None and side is not None and self.items.sides is not None:
-            queries = np.flatnonzero(self.items.sides == side)
-        if id is None:
-            needed = search_bytes(len(self), self.values.shape[1], k)
-            require_memory(needed, f"A list of {k:,} for each {self.items.noun}", "Ask for fewer.")
-        found = (
-            self.search.for_all(k, links, queries)
-            if id is None
-            else self.search.exact(queries, k, links)
-        )
+    def _rows(self, ids: object) -> np.ndarray:
+        """A tuple may be one id, as in networkx."""
+        several = isinstance(ids, (list, set, pd.Index, pd.Series)) or getattr(ids, "ndim", 0) > 0
+        if isinstance(ids, tuple) and ids not in self:
+            several = True
+        rows = rows_of(cast(Iterable[object], ids) if several else [ids], self.ids, self.items)
+        if len(rows) == 0:
+            raise InputError("The list of ids is empty. Name at least one.")
+        return np.unique(rows)
+
+    def _require_room(self, k: int) -> None:
+        needed = search_bytes(len(self), self.values.shape[1], k)
+        require_memory(needed, f"A list of {k:,} for each {self.items.noun}", "Ask for fewer.")
+
+    def _frame(self, queries: np.ndarray | None, found: Ranked, columns: str) -> pd.DataFrame:
+        """`columns` name the query, the other end and the score, and then their names and types.
+
+        A column `-` is left out, as are those of the query if there are no `queries`.
+        """
         kept = found.scores.isfinite().numpy()
-        ends = np.repeat(queries, kept.sum(1)), found.others.numpy()[kept]
-        scores = found.scores.numpy()[kept]
-        values = [*map(self.ids.take, ends), scores if links else scores.clip(-1, 1)]
-        values += [] if self.items.names is None else map(self._names.take, ends)
-        frame = pd.DataFrame(dict(zip(columns.split(), values, strict=False)), copy=False)
-        if self.items.types is not None:
-            for name, rows in zip(
-                ("type", "target_type"), ends if links else ends[:1], strict=False
-            ):
-                frame[name] = self.items.types_of(rows)
+        others, scores = found.others.numpy()[kept], found.scores.numpy()[kept]
+        ends = others if queries is None else np.repeat(queries, kept.sum(1)), others
+        names = None if self.items.names is None else self._names.take
+        types = None if self.items.types is None else self.items.types_of
+        values = [*map(self.ids.take, ends), scores]
+        values += [None if cells is None else cells(z) for cells in (names, types) for z in ends]
+        pairs = zip(columns.split(), values, strict=True)
+        frame = pd.DataFrame({k: z for k, z in pairs if k != "-" and z is not None}, copy=False)
         frame.attrs = {"search_recall": found.recall}
         return frame
 
-    def similar(self, id: object = None, k: int = 10) -> pd.DataFrame:
+    def similar(self, id: object = None, k: int = 10, *, vector: Any = None) -> pd.DataFrame:
         """Return the k most similar others, by the cosine after subtracting the training mean.
 
+        A node with neither edges nor features is similar to none.
+
+        Args:
+            id: One id, or a list of them. A list is one query, for those like all of these.
+            vector: An embedding from this model, in place of an id.
+
         Returns:
-            The columns `id` and `similarity`. Without an id, it has the k of every row, in the
+            The columns `id` and `similarity`. Without a query, it has the k of every row, in the
             columns `id`, `other` and `similarity`.
 
         Raises:
-            ValueError: The id is unknown. The message has the closest ones.
+            ValueError: An id is unknown. The message has the closest ones.
         """
-        frame = self._ranked(id, k, False, "id other similarity name other_name")
-        if id is None:
-            return frame
-        frame = frame.drop(columns=["id", "name"], errors="ignore")
-        return frame.rename(columns={"other": "id", "other_name": "name"})
+        require_integer("k", k, 1)
+        if id is None and vector is None:
+            self._require_room(k)
+            found, columns = (
+                self.search.for_all(k, False),
+                "id other similarity name other_name type -",
+            )
+            return self._frame(
+                np.arange(len(self)), found._replace(scores=_cosines(found)), columns
+            )
+        if vector is not None:
+            vector = torch.tensor(np.asarray(as_array("vector", vector), np.float32).ravel())
+            if id is not None or len(vector) != self.values.shape[1] or not vector.isfinite().all():
+                raise InputError(
+                    f"Pass either an id, or a vector of {self.values.shape[1]} numbers."
+                )
+        found = self.search.like(np.empty(0, int) if id is None else self._rows(id), vector, k)
+        return self._frame(
+            None, found._replace(scores=_cosines(found)), "- id similarity - name - type"
+        )
+
+    @cached_property
+    def _suggestions(self) -> Suggestions:
+        if self.items.edges is None:
+            cause = (
+                "these are whole graphs"
+                if self.items.noun == "graph"
+                else "this folder has no edges"
+            )
+            raise InputError(f"Links join the nodes of one graph, and {cause}.")
+        space = self._space
+        return Suggestions(self.items, self.search, space.seed, space.reembed, self._verbose)
 
     def suggest_links(
-        self, k: int = 10, *, id: object = None, side: str = "source"
+        self, k: int = 10, *, id: object = None, side: str = "source", like: object = None
     ) -> pd.DataFrame:
         """Return the k best new neighbours of each node, or of the one with this id.
 
-        The score adds the nodes' common neighbours to their similarity. It ranks, and is no
-        probability. In a graph with two sides, the links lead from the nodes of one `side` to
-        the other: from "source", as in the first column of the edges, or from "target".
+        The score ranks a node's links, and is no probability. Its terms are weighed on hidden
+        edges, when links are first asked for. `attrs` has how well it finds others of those.
+
+        Args:
+            side: In a graph with two sides, the links lead from this one to the other: from
+                "source", as in the first column of the edges, or from "target".
+            like: The ids of a new node's neighbours, such as the three items of a new user.
 
         Returns:
-            The columns `source`, `target` and `score`.
+            The columns `source`, `target` and `score`; for a new node, the last two.
         """
-        if self.items.adjacency is None:
-            raise InputError("Links join the nodes of one graph, and these are whole graphs.")
+        suggestions, queries = self._suggestions, np.arange(len(self))
+        require_integer("k", k, 1)
         require_choice("side", side, SIDES)
-        columns = "source target score source_name target_name"
-        return self._ranked(id, k, True, columns, SIDES.index(side))
+        if like is not None:
+            if id is not None:
+                raise InputError("Pass either id, or like for a new node.")
+            found = suggestions.for_new_node(self._rows(like), k)
+            return self._frame(None, found, "- target score - target_name - target_type")
+        if id is not None:
+            queries = self._rows(id)
+        else:
+            self._require_room(k)
+            if self.items.sides is not None:
+                queries = np.flatnonzero(self.items.sides == SIDES.index(side))
+        found, quality = suggestions.for_nodes(queries, k)
+        frame = self._frame(
+            queries, found, "source target score source_name target_name type target_type"
+        )
+        frame.attrs |= quality
+        return frame
 
     @cached_property
     def _communities(self) -> np.ndarray:
@@ -177,44 +277,30 @@ class Embeddings:
         series = pd.Series(found, self.ids, name="community", copy=True)
         score = None if adjacency is None or not adjacency.nnz else modularity(adjacency, found)
         series.attrs = {"count": int(found.max()) + 1, "modularity": score}
+        if adjacency is not None and score is not None:
+            inside = np.equal(*found[np.stack(adjacency.nonzero())])
+            series.attrs["edges_inside"] = 100 * float(np.average(inside, weights=adjacency.data))
         return series
 
-    def _labelled_by(self, labels: "Mapping[Any, Any] | pd.Series", kind: str | None) -> Items:
-        if not isinstance(labels, (Mapping, pd.Series)):
-            raise InputError(
-                "labels must be a dict or a Series from ids to labels, got a "
-                f"{type(labels).__name__}. For an array, pass pandas.Series(labels, result.ids)."
-            )
-        pairs = [(id, label) for id, label in labels.items() if pd.isna(label) is not True]
-        cells, rows = (
-            np.full(len(self), None),
-            rows_of((id for id, _ in pairs), self.ids, self.items),
-        )
-        for row, (id, label) in zip(rows, pairs, strict=True):
-            label = label.item() if isinstance(label, (np.generic, torch.Tensor)) else label
-            if not np.isscalar(label):
-                raise InputError(f"The label of {id!r} must be one word or number, got {label!r}.")
-            if cells[row] not in (None, label):
-                raise InputError(f"The id {id!r} has the labels {cells[row]!r} and {label!r}.")
-            cells[row] = label
-        classes, names, targets = coded(cells, kind)
-        # The graph's split divides its own labels, which these replace.
-        return self.items._replace(labels=classes, class_names=names, targets=targets, test=None)
+    @cached_property
+    def _columns(self) -> Columns:
+        build = self._space.columns
+        return Columns(np.empty((len(self), 0), np.float32)) if build is None else build()
 
-    def _learn(self, items: Items) -> tuple[Predictor, Json]:
+    def _learn(self, items: Items) -> Learned:
         values, space = torch.from_numpy(self.values), self._space
-        return learn(values, items, self._verbose, space.has_components, space.seed)
+        return learn(values, items, self._columns, self._verbose, space.has_components, space.seed)
 
     @cached_property
-    def _learned(self) -> tuple[Predictor, Json]:
-        if self._space.predictor is not None and len(given_labels(self.items)[0]) == 0:
-            return self._space.predictor, {}
+    def _learned(self) -> Learned:
+        if (saved := self._space.predictor) is not None and len(given_labels(self.items)[0]) == 0:
+            return Learned(saved, saved, {})
         return self._learn(self.items)
 
     @property
     def predictor(self) -> Predictor:
         """This has learned from the graph's labels. Without any, it is the model's own."""
-        return self._learned[0]
+        return self._learned.portable
 
     def predict_labels(
         self,
@@ -222,7 +308,7 @@ class Embeddings:
         *,
         label_kind: str | None = None,
     ) -> pd.DataFrame:
-        """Label the unlabelled rows, by a linear model that learns from the labelled ones.
+        """Label the unlabelled rows, by a linear model or boosted trees, whichever does better.
 
         The test rows of a given split are held out, and are predicted too.
 
@@ -233,36 +319,29 @@ class Embeddings:
                 with fractions are numbers.
 
         Returns:
-            The columns `label` and `probability`, indexed by id. Numbers have no probability.
+            Indexed by id, the columns `label`, its `probability`, a `p_CLASS` for each of up to 20
+            classes, and whether the row is `unfamiliar`. Numbers have no probability.
             `attrs` has the `accuracy` in percent, or `r2`: on the test rows of a given split, or
             else cross-validated.
         """
-        items, values = self.items, torch.from_numpy(self.values)
+        items = self.items
         if labels is None or isinstance(labels, Embeddings):
             if label_kind is not None:
                 raise InputError("label_kind describes a dict or a Series of labels. Pass one.")
             teacher = self if labels is None else labels
             if teacher._space.checksum != self._space.checksum:
                 raise InputError("Those embeddings are of another model. Embed both with one.")
-            predictor, quality = teacher._learned
+            learned = teacher._learned
+            predictor = learned.predictor if teacher is self else learned.portable
         else:
-            items = self._labelled_by(labels, label_kind)
-            predictor, quality = self._learn(items)
-        rows = np.setdiff1d(np.arange(len(self)), given_labels(items)[0])
-        if predictor.side is not None and items.sides is not None:
-            rows = rows[items.sides[rows] == predictor.side]
-        if predictor.types is not None and items.types is not None:
-            rows = rows[np.isin(items.types_of(rows), predictor.types)]
-        if len(rows) == 0:
-            hint = " To mark a gap, use None or NaN." if -1 in (predictor.classes or ()) else ""
-            warn_caller(f"Every {items.noun} has a label, so none is predicted.{hint}")
-        found, probability = (z.numpy() for z in predictor.predict(values, torch.from_numpy(rows)))
-        label = found if predictor.classes is None else pd.Index(predictor.classes).take(found)
-        columns = {"label": label, "probability": probability}
-        if items.names is not None:
-            columns["name"] = self._names.take(rows)
-        if items.types is not None:
-            columns["type"] = items.types_of(rows)
-        frame = pd.DataFrame(columns, self.ids.take(rows))
-        frame.attrs = quality | {"predicted": len(rows)}
+            items = labelled_by(items, self.ids, labels, label_kind)
+            predictor = (learned := self._learn(items)).predictor
+        frame = predictions(predictor, self.values, items, self.ids, self._columns)
+        unfamiliar = int(frame["unfamiliar"].sum())
+        frame.attrs = learned.quality | {"predicted": len(frame), "unfamiliar": unfamiliar}
         return frame
+
+
+def _cosines(found: Ranked) -> torch.Tensor:
+    """Rounding may have left the range."""
+    return found.scores.where(found.scores.isinf(), found.scores.clamp(-1, 1))

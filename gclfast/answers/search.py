@@ -45,7 +45,9 @@ class Search:
         self, embeddings: Tensor, items: Items, verbose: bool = False, mean: Tensor | None = None
     ) -> None:
         """The rows are centred on `mean`, or else on their own."""
-        self.rows, self._items, self._verbose = unit_rows_(embeddings.clone(), mean), items, verbose
+        self._mean = embeddings.mean(0) if mean is None else mean
+        self.rows = unit_rows_(embeddings.clone(), self._mean)
+        self._items, self._verbose = items, verbose
         self._groups = items.groups()
 
     @cached_property
@@ -66,6 +68,8 @@ class Search:
             values[paths.row, paths.col] += paths.data
         if groups is not None:
             values[~groups.candidates(groups.codes[queries], links)] = -np.inf
+        if not links and (blank := self._items.blank) is not None and blank.any():
+            values[:, blank] = values[blank[queries]] = -np.inf
         values[np.arange(len(queries)), queries] = -np.inf
         return scores
 
@@ -81,6 +85,29 @@ class Search:
                 found.scores[block], found.others[block] = best
                 meter.done += len(best.values)
         return found
+
+    def like(self, examples: np.ndarray, vector: Tensor | None, count: int) -> Ranked:
+        """Rank the others by their cosine with a vector, or else with the examples' mean."""
+        blank, query = self._items.blank, self.rows[examples].sum(0, keepdim=True)
+        if vector is not None:
+            query = vector[None] - self._mean
+        scores = products(torch.nn.functional.normalize(query), self.rows)
+        if self._groups is not None and len(examples):
+            scores.numpy()[0, ~np.isin(self._groups.codes, self._groups.codes[examples])] = -np.inf
+        if blank is not None:
+            scores.numpy()[0, blank | (len(examples) > 0 and blank[examples].all())] = -np.inf
+        scores[0, examples] = -torch.inf
+        return Ranked(*scores.topk(min(count, len(self.rows)))[::-1])
+
+    def closest_and_random(self, queries: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Return two rows: each query's most similar other `among` these, and a random one."""
+        found, random = [], np.random.default_rng(0)
+        step = max(_BLOCK_VALUES // len(self.rows), _FEWEST_QUERIES)
+        for first in range(0, len(queries), step):
+            scores = self._scores(queries[first : first + step], links=False).numpy()[:, among]
+            draws = random.random(scores.shape, np.float32) * np.isfinite(scores)
+            found.append(among[np.stack([scores.argmax(1), draws.argmax(1)])])
+        return np.hstack(found)
 
     def _recall(self, scores: Tensor, side: np.ndarray, links: bool, title: str) -> float:
         """Return the share of the exact answers that `scores` has, for a sample of these rows."""

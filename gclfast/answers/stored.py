@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.files.options import TextFormat
 from gclfast.files.tables.content import parsed_as
@@ -28,3 +29,14 @@ def read_embeddings(path: Path) -> tuple[np.ndarray, np.ndarray | None, np.ndarr
     values = np.stack([*map(NumberParser(table, places).column, places)], 1, dtype=np.float32)
     ids, types = (np.array(table.text(k).to_pylist(), object) for k in (0, 1))
     return ids, types if table.names[1] == "type" else None, values
+
+
+def bare_items(ids: np.ndarray, types: np.ndarray | None) -> Items:
+    """Return what the file of embeddings alone says about its rows."""
+    items = Items("node", ids, None, None, None, np.zeros(len(ids), int))
+    if types is None and all(id.startswith(("source:", "target:")) for id in ids):
+        return items._replace(sides=np.array([id[0] == "t" for id in ids], np.int8))
+    if types is None:
+        return items
+    names, codes = np.unique(types, return_inverse=True)
+    return items._replace(types=codes, type_names=tuple(names.tolist()))

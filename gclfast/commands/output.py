@@ -22,7 +22,8 @@ def add_flags(parser: Parser, group: FlagGroup) -> None:
         nargs="+",
         type=str.lower,
         metavar="NAME",
-        help=f"the embeddings' files: any of {', '.join(FORMATS)} (default: npz csv)",
+        help=f"the embeddings' files: any of {', '.join(FORMATS)} (default: npz csv); with "
+        "parquet, the answers are also written so",
     )
     add_overwrite_flag(group)
     group.add_argument("--json", action="store_true", help="print one JSON object")

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from gclfast.data.adjacency import checked_edges, merged_edges, mirrored, pair_keys, unweighted
-from gclfast.runtime.typing import SparseMatrix
+from gclfast.runtime.typing import Json, SparseMatrix
 
 SIDES = ("source", "target")
+EDGE_ARRAYS = ("weights", "relations", "directed_rows", "times")  # Each has an edge's value.
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -27,6 +28,7 @@ class Edges:
         columns: The other columns by name, such as a relation or a time, as Arrow or NumPy arrays.
         adds_repeats: Whether the repeats of an edge add up. Otherwise the largest counts.
         relations: Each edge's place in `relation_names`, if the edges have named relations.
+        times: Each edge's time as a number, or NaN, if a column was named for that.
         directed_rows: The edges that are declared as directed, if only some are.
         weights_assumed: Whether a reader took the weights without being told to.
     """
@@ -41,6 +43,7 @@ class Edges:
     relations: np.ndarray | None = None
     relation_names: tuple[str, ...] = ()
     directed_rows: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.ends.shape[1]
@@ -99,14 +102,10 @@ class Edges:
         return self.take(np.flatnonzero(~np.isin(keys, dropped)))
 
     def take(self, kept: np.ndarray) -> "Edges":
-        return replace(
-            self,
-            ends=self.ends[:, kept],
-            weights=None if self.weights is None else self.weights[kept],
-            relations=None if self.relations is None else self.relations[kept],
-            directed_rows=None if self.directed_rows is None else self.directed_rows[kept],
-            columns={name: values.take(kept) for name, values in self.columns.items()},
-        )
+        own: Json = {name: getattr(self, name) for name in EDGE_ARRAYS}
+        own = {name: values[kept] for name, values in own.items() if values is not None}
+        columns = {name: values.take(kept) for name, values in self.columns.items()}
+        return replace(self, ends=self.ends[:, kept], columns=columns, **own)
 
     def _merged(self) -> tuple[np.ndarray, np.ndarray]:
         given = np.ones(self.ends.shape[1], np.float32) if self.weights is None else self.weights

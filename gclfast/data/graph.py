@@ -309,6 +309,9 @@ class Graph:
         checked = replace(checked, columns=pyg.edge_columns(data, edges))
         if "edge_type" in checked.columns:
             checked = checked.named_by(checked.columns["edge_type"])
+        times = checked.columns.get("edge_time", checked.columns.get("time"))
+        if times is not None and times.dtype.kind in "iuf":
+            checked = replace(checked, times=times.astype(np.float64))
         if "edge_forward" in checked.columns:
             checked = checked.take(np.flatnonzero(checked.columns["edge_forward"]))
             checked = replace(checked, directed=True)

@@ -17,10 +17,11 @@ class NodeGroups(NamedTuple):
     def of(
         cls, types: np.ndarray | None, sides: np.ndarray | None, adjacency: "SparseMatrix | None"
     ) -> "NodeGroups | None":
-        if types is None or adjacency is None:
+        if types is None:
             return None if sides is None else cls(sides, ~np.eye(2, dtype=bool))
         linkable = np.zeros((types.max() + 1,) * 2, bool)
-        linkable[types.repeat(np.diff(adjacency.indptr)), types[adjacency.indices]] = True
+        if adjacency is not None:
+            linkable[types.repeat(np.diff(adjacency.indptr)), types[adjacency.indices]] = True
         return cls(types, linkable)
 
     @property

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gclfast.data.collection import Collection
+from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
 from gclfast.data.groups import NodeGroups
+from gclfast.data.relations import are_directed
 from gclfast.runtime.typing import SparseMatrix
 
 
@@ -25,6 +27,15 @@ class Items(NamedTuple):
     collection: Collection | None = None
     types: np.ndarray | None = None
     type_names: tuple[str, ...] = ()
+    edges: Edges | None = None
+    fold_groups: np.ndarray | None = None  # Rows with one number share a fold in cross-validation.
+    blank: np.ndarray | None = None  # These nodes have neither edges nor features.
+
+    def links_have_direction(self) -> bool:
+        """Between types, the order of a table's columns is no direction unless it is declared."""
+        if self.edges is None or self.sides is not None:
+            return False
+        return (self.types is None or bool(self.edges.directed)) and are_directed(self.edges)
 
     def groups(self) -> NodeGroups | None:
         return NodeGroups.of(self.types, self.sides, self.adjacency)
@@ -34,11 +45,6 @@ class Items(NamedTuple):
         assert self.types is not None
         return np.array(self.type_names, object)[self.types[rows]]
 
-    @property
-    def fold_groups(self) -> np.ndarray | None:
-        """Rows with the same number here share a fold in cross-validation."""
-        return None if self.collection is None else self.collection.fold_groups
-
     @classmethod
     def of(cls, data: Graph | Collection) -> "Items":
         labels, class_names, targets = data.labels, data.class_names, data.targets
@@ -47,7 +53,7 @@ class Items(NamedTuple):
         if isinstance(data, Collection):
             sizes = np.diff(data.offsets)
             items = cls("graph", data.graph_ids, labels, class_names, targets, sizes, data.names)
-            return items._replace(test=test, collection=data)
+            return items._replace(test=test, collection=data, fold_groups=data.fold_groups)
         return cls(
             "node",
             data.node_ids,
@@ -62,4 +68,17 @@ class Items(NamedTuple):
             test,
             types=data.types,
             type_names=data.type_names,
+            edges=data.edges,
+            blank=(np.diff(data.adjacency.indptr) == 0) & ~_described(data),
         )
+
+
+def _described(graph: Graph) -> np.ndarray:
+    found = np.zeros(graph.node_count, bool)
+    for table in (z for z in (graph.table, *graph.tables.values()) if z is not None and z.width):
+        filled = np.full(len(table), not table.columns)
+        for column, kind in zip(table.columns, table.kinds, strict=True):
+            if kind.width:
+                filled |= ~np.isnan(column.values) if column.words is None else column.values >= 0
+        found |= filled if table.rows is None else filled[table.rows] & (table.rows >= 0)
+    return found

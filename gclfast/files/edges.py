@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gclfast.data.edges import Edges
+from gclfast.data.kinds.dates import days_of
 from gclfast.data.networkx import is_networkx
 from gclfast.data.relations import are_directed
 from gclfast.errors import InputError, option
@@ -23,7 +24,7 @@ from gclfast.files.plausibility import require_plausible, require_structure
 from gclfast.files.tables.context import Context
 from gclfast.files.tables.numbers import NotNumeric, NumberParser
 from gclfast.files.tables.sources import TableSource, frame_table
-from gclfast.files.tables.table import categories, matches
+from gclfast.files.tables.table import Table, categories, matches
 from gclfast.files.types import end_names
 from gclfast.files.vocabulary import have_direction
 from gclfast.runtime.wording import listed
@@ -117,7 +118,9 @@ def _usual_weights(edges: EdgeList) -> int | None:
     return position if 2 * matches(cells, r"\d").sum() > matches(cells, ".").sum() else None
 
 
-def edge_weights(edges: EdgeList, name: str | None) -> tuple[np.ndarray | None, int | None]:
+def edge_weights(
+    edges: EdgeList, name: str | None, time: str | None = None
+) -> tuple[np.ndarray | None, int | None]:
     """Return the weights, with NaN for a missing one, and their column."""
     table, flag = edges.values, option("weight_column")
     if name is None:
@@ -126,7 +129,7 @@ def edge_weights(edges: EdgeList, name: str | None) -> tuple[np.ndarray | None, 
         position = None if name == NO_COLUMN else table.require(name, "weight_column")
     if position is not None and position in edges.ends:
         raise InputError(f"{flag}: {table.title(position)} holds an end of each edge.")
-    used = *edges.ends, position, edges.relation_column
+    used = *edges.ends, position, edges.relation_column, time and table.find(time)
     if ignored := [k for k in range(len(table.names)) if k not in used]:
         hint = f" ({flag} makes one the weights)" if position is None else ""
         table.note(f"ignored the edges' columns {table.listed(ignored)}{hint}")
@@ -143,11 +146,23 @@ def edge_weights(edges: EdgeList, name: str | None) -> tuple[np.ndarray | None, 
     return weights, position
 
 
+def _times(table: Table, name: str | None, training: bool) -> np.ndarray | None:
+    """Return the numbers or the dates of a column. New edges need not have them."""
+    if name is None or (not training and table.find(name) is None):
+        return None
+    position = table.require(name, "time_column")
+    table.note(f"times from {table.title(position)}")
+    try:
+        return NumberParser(table, [position]).column(position)
+    except NotNumeric:
+        return days_of(table.words(position))
+
+
 def raw_edges(given: EdgeList, choices: ReadOptions, training: bool) -> Edges:
     table, assumed = given.values, choices.weight_column is None
     if choices.relation_column not in (None, NO_COLUMN) and given.relation_column is None:
         table.require(choices.relation_column or "", "relation_column")
-    weights, position = edge_weights(given, choices.weight_column)
+    weights, position = edge_weights(given, choices.weight_column, choices.time_column)
     if training and weights is None and assumed:
         require_structure(given)
     if training and weights is not None and len(weights) and not (np.abs(weights) > 0).any():
@@ -162,6 +177,7 @@ def raw_edges(given: EdgeList, choices: ReadOptions, training: bool) -> Edges:
         given.directed if choices.directed is None else choices.directed,
         {name: table.columns[k] for k, name in enumerate(table.names) if k not in used},
         directed_rows=given.directed_rows,
+        times=_times(table, choices.time_column, training),
         # Whoever passes a networkx graph knows that its weights count.
         weights_assumed=assumed and table.path != GIVEN_GRAPH,
     )

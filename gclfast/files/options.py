@@ -105,6 +105,12 @@ class ReadOptions:
         readers=["graph"],
         remembered=True,
     )
+    time_column: str | None = _option(
+        ValueKind.COLUMN,
+        "the edges' dates or times, so that links are learned from the latest ones",
+        readers=["graph"],
+        remembered=True,
+    )
     type_column: str | None = _option(
         ValueKind.COLUMN,
         "the nodes' types, in the features, the labels or the nodes' attributes",

@@ -1,5 +1,6 @@
 """What the embedders of nodes and of whole graphs share."""
 
+import copy
 import functools
 import os
 from abc import ABC, abstractmethod
@@ -12,7 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from gclfast.answers.predictor import Predictor
+from gclfast.answers.tree_inputs import Columns
 from gclfast.backend.choice import choose_backend
+from gclfast.data.edges import Edges
 from gclfast.data.items import Items
 from gclfast.errors import InputError, StopTraining
 from gclfast.models.epochs import advance, run_epochs
@@ -243,14 +246,27 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
             )
         return self.encoder
 
-    def as_embeddings(self, values: np.ndarray, items: Items, verbose: bool) -> "Embeddings":
+    def as_embeddings(self, values: np.ndarray, data: Any, verbose: bool) -> "Embeddings":
         """Return the object that gives answers from these rows of this model."""
         from gclfast.answers.embeddings import Embeddings, Space  # It loads pandas.
 
         checksum = tensors_checksum(self._trained().state_dict() | self._own_tensors(), "")
         blends = self.config.readout == "blend"
         space = Space(checksum, self.config.seed, self.embedding_mean, self.predictor, blends)
-        return Embeddings(values, items, space, verbose)
+        # A later fit must not change what these embeddings answer.
+        frozen = copy.copy(self)
+        space = space._replace(
+            columns=functools.partial(frozen.columns, data), reembed=frozen.reembedding(data)
+        )
+        return Embeddings(values, Items.of(data), space, verbose)
+
+    @abstractmethod
+    def columns(self, data: Any) -> Columns:
+        """Return what a predictor may read of each item, beside its embedding."""
+
+    def reembedding(self, data: Any) -> "Callable[[Edges], np.ndarray | None] | None":
+        """Return a function that embeds the data with fewer edges, as if it had no others."""
+        return None
 
     def _own_tensors(self) -> dict[str, Tensor]:
         """Return the tensors outside the encoder on which the embeddings' space depends."""

@@ -56,7 +56,7 @@ def write_model(folder: Path, model: SavedModel) -> None:
     if "nodes.ids" in tensors:
         extras["stored_nodes"] = len(tensors["nodes.features"])
     if model.predictor is not None:
-        extras["predictor"] = {k: getattr(model.predictor, k) for k in ("classes", "side", "types")}
+        extras["predictor"] = model.predictor.record()
         tensors |= model.predictor.tensors()
     description = {
         **stamp(model.kind.name),

@@ -1,5 +1,6 @@
 """Writes embeddings and answers as npz, CSV and Parquet."""
 
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -127,14 +128,25 @@ def write_csv(path: Path, batches: Iterable["pyarrow.Table"]) -> None:
     with open(path, "wb") as file:
         for number, batch in enumerate(batches):
             names = batch.column_names
-            file.write(b"" if number else ",".join(names).encode() + b"\n")
+            # A class gives its name to a column, after a prefix that no formula has.
+            header = (
+                f'"{z.replace(chr(34), 2 * chr(34))}"' if re.search(r"\W", z) else z for z in names
+            )
+            file.write(b"" if number else ",".join(header).encode() + b"\n")
             table = pyarrow.table([*map(inert, names, batch.columns)], names=names)
             csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+def answer_files(file: str, formats: Sequence[str]) -> list[str]:
+    return [file, file.removesuffix("csv") + "parquet"] if "parquet" in formats else [file]
 
 
 def write_frame(path: Path, frame: "DataFrame") -> None:
     import pyarrow
 
+    if path.suffix == ".parquet":
+        with open(path, "wb") as file:
+            return frame.to_parquet(file, index=False)
     starts = range(0, max(len(frame), 1), _ANSWER_BATCH_ROWS)
     parts = (frame.iloc[first : first + _ANSWER_BATCH_ROWS] for first in starts)
     write_csv(path, (pyarrow.Table.from_pandas(part, preserve_index=False) for part in parts))

@@ -1,5 +1,6 @@
 """The groups by which the report colours its items: classes, ranges of values or communities."""
 
+import copy
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,6 +20,10 @@ _RANGE_COLORS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#e3c800")
 class Mark(NamedTuple):
     color: str
     name: str
+
+
+def _bounds(targets: np.ndarray) -> np.ndarray:
+    return np.unique(np.nanquantile(targets, np.linspace(0, 1, 6)))
 
 
 class Groups:
@@ -41,7 +46,7 @@ class Groups:
     def of_labels(cls, items: Items) -> "Groups | None":
         if items.targets is not None:
             known = ~np.isnan(items.targets)
-            bounds = np.unique(np.quantile(items.targets[known], np.linspace(0, 1, 6)))
+            bounds = _bounds(items.targets)
             ranges = np.where(known, np.digitize(items.targets, bounds[1:-1]), -1)
             names = [f"{low:.4g} to {high:.4g}" for low, high in pairwise(bounds)]
             return cls(ranges, names or [f"{bounds[0]:.4g}"], "ranges of the label", _RANGE_COLORS)
@@ -53,6 +58,17 @@ class Groups:
     def of_communities(cls, communities: np.ndarray) -> "Groups":
         names = [f"community {k}" for k in range(communities.max() + 1)]
         return cls(communities, names, "communities")
+
+    def with_predictions(self, items: Items, rows: np.ndarray, said: np.ndarray) -> "Groups":
+        """Return these groups, in which those `rows` have the labels that were `said` for them."""
+        other = copy.copy(self)
+        other.labels = self.labels.copy()
+        if items.targets is not None:
+            other.labels[rows] = np.digitize(said, _bounds(items.targets)[1:-1])
+        else:
+            codes = {k if self._names is None else self._names[k]: k for k in self.sizes}
+            other.labels[rows] = [codes.get(label, -1) for label in said.tolist()]
+        return other
 
     def mark(self, label: int) -> Mark:
         if label < 0:

@@ -1,11 +1,11 @@
 """The steps of a run: check, train with each seed, score, answer, and collect the metrics."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from gclfast.data.collection import Collection
@@ -28,6 +28,8 @@ from gclfast.runtime.typing import Json, Matrix
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from gclfast.answers.embeddings import Embeddings
 
 
 def _common_metrics(name: str, data: Graph | Collection, model: AnyEmbedder) -> Json:
@@ -65,12 +67,12 @@ def _training_metrics(models: list[AnyEmbedder]) -> Json:
 
 
 def _answered(
-    model: AnyEmbedder, items: Items, values: np.ndarray, request: Request
+    model: AnyEmbedder, embedded: "Callable[[], Embeddings]", request: Request
 ) -> "tuple[dict[str, DataFrame], Json]":
     """Return the answers, and the metrics that say how good they are."""
     if not request.answers:
         return {}, {}
-    embeddings, wanted = model.as_embeddings(values, items, verbose=True), request.wanted_answers
+    embeddings, wanted = embedded(), request.wanted_answers
     found = {name: wanted[name].find(embeddings, model, request.options) for name in wanted}
     return found, {"answers": {name: frame.attrs for name, frame in found.items()}}
 
@@ -84,11 +86,12 @@ def applied(
     with listing_warnings() as warnings:
         with progress("embedding"):
             values = model.transform(data).cpu().numpy()
-        answers, quality = _answered(model, items, values, request)
+        embedded = cache(partial(model.as_embeddings, values, data, verbose=True))
+        answers, quality = _answered(model, embedded, request)
     factors = model.factor_table(data, values)
     metrics = _common_metrics(name, data, model) | quality
     metrics |= {"model": model_name, "peak_memory_mb": peak_memory_mb(), "warnings": warnings}
-    return Result(model, items, values, factors, answers, metrics, None)
+    return Result(model, items, values, factors, answers, metrics, None, embedded)
 
 
 class Job:
@@ -162,8 +165,9 @@ class Job:
                 f"aligned by {count:,} nodes, whose mean cosine with their earlier vectors is "
                 f"{cosine:.3f}"
             )
+        embedded = cache(partial(model.as_embeddings, values, data, verbose=True))
         with listing_warnings() as about_answers:
-            answers, quality = _answered(model, self.items, values, self._request)
+            answers, quality = _answered(model, embedded, self._request)
 
         rising = (rising_loss_note(each.history) for each in self._models)
         warnings = [*self.warnings, model.collapse_note(spectrum)]
@@ -188,4 +192,4 @@ class Job:
         )
         model.checks_memory = model.warns = True  # The user may go on with it.
         factors = model.factor_table(data, values)
-        return Result(model, self.items, values, factors, answers, metrics, training)
+        return Result(model, self.items, values, factors, answers, metrics, training, embedded)

@@ -1,5 +1,6 @@
 """Holds all that a run has found. The summary, the report and the folder only show it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,8 @@ from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from gclfast.answers.embeddings import Embeddings
 
 
 class Training(NamedTuple):
@@ -31,3 +34,4 @@ class Outcome:
     answers: "dict[str, DataFrame]"
     metrics: Json
     training: Training | None  # It is None where a saved model was only applied.
+    embedded: "Callable[[], Embeddings]"  # It loads pandas, and returns the same object each time.

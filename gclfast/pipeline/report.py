@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 import numpy as np
-import torch
 
-from gclfast.answers.communities import find_communities
 from gclfast.answers.search import Search
 from gclfast.data.items import Items
 from gclfast.errors import printable
@@ -26,8 +24,17 @@ from gclfast.version import __version__
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from gclfast.answers.embeddings import Embeddings
+
 _EXAMPLES, _NEIGHBORS, _HEAT_MAP_CHANNELS = 6, 5, 128
-_LINKS, _LINKS_SCANNED, _LISTED_CLASSES, _MAP_SPANS = 10, 5000, 30, (680, 460)
+_COMMUNITIES, _LISTED, _LEAST_SURE, _LISTED_CLASSES, _MAP_SPANS = 10, 4, 8, 30, (680, 460)
+
+
+class _Suggested(NamedTuple):
+    row: int
+    known: np.ndarray  # These are some of the node's links, of which it has `degree`.
+    degree: int
+    targets: np.ndarray
 
 
 class _Point(NamedTuple):
@@ -42,8 +49,16 @@ class _Map(NamedTuple):
     radius: float
 
 
-def _map(embeddings: np.ndarray, groups: Groups) -> _Map:
-    shown = sampled_rows(len(embeddings), projection.MAP_ROWS)
+def _map(embeddings: np.ndarray, items: Items, groups: Groups) -> _Map:
+    """With several sides or types, it shows the one with the most labels, or else names."""
+    rows = np.arange(len(embeddings))
+    if (kinds := items.groups()) is not None:
+        telling = groups.labels >= 0 if groups.plural != "communities" else np.ones(len(rows), bool)
+        if groups.plural == "communities" and items.names is not None:
+            telling = items.names != ""
+        own = rows[kinds.codes == np.bincount(kinds.codes, telling).argmax()]
+        rows = own if len(own) >= projection.MAP_ROWS / 10 else rows
+    shown = rows[sampled_rows(len(rows), projection.MAP_ROWS)]
     # The labelled points are drawn last, and so lie on top.
     shown = shown[np.argsort(groups.labels[shown] >= 0, kind="stable")]
     points, method = projection.map_points(embeddings[shown])
@@ -53,12 +68,20 @@ def _map(embeddings: np.ndarray, groups: Groups) -> _Map:
     return _Map([*map(_Point, shown, *places.T)], method, radius)
 
 
+def _by_interest(items: Items) -> np.ndarray:
+    """Order the items for examples: those with names first, and then the best connected."""
+    unnamed = np.zeros(len(items.ids), bool) if items.names is None else items.names == ""
+    return np.lexsort((-items.sizes, unnamed))
+
+
 def _examples(items: Items, groups: Groups) -> np.ndarray:
-    """Return the largest item of each large group, and then others of all sizes."""
-    by_size = np.argsort(-items.sizes, kind="stable")
-    largest = [by_size[groups.labels[by_size] == label][0] for label in groups.largest[:_EXAMPLES]]
-    spread = by_size[:: max(len(by_size) // _EXAMPLES, 1)]
-    return np.array([*dict.fromkeys([*largest, *spread])][:_EXAMPLES])
+    """Return the first item of each large group, and then others of all sizes."""
+    order = _by_interest(items)
+    if items.names is not None and (named := int((items.names != "").sum())) >= _EXAMPLES:
+        order = order[:named]
+    firsts = [row for label in groups.largest for row in order[groups.labels[order] == label][:1]]
+    spread = order[:: max(len(order) // _EXAMPLES, 1)]
+    return np.array([*dict.fromkeys([*firsts, *spread])][:_EXAMPLES])
 
 
 def _neighbors(search: Search, rows: np.ndarray) -> list[tuple[int, list[tuple[int, float]]]]:
@@ -73,16 +96,36 @@ def _neighbors(search: Search, rows: np.ndarray) -> list[tuple[int, list[tuple[i
     ]
 
 
-def _best_links(links: "DataFrame", ids: np.ndarray) -> list[tuple[int, int, float]]:
-    """Return the best suggestions, with each node in at most one, or hubs would fill the list."""
-    best, used = list[tuple[int, int, float]](), set[str]()
-    for source, target, score, *_ in links.nlargest(_LINKS_SCANNED, "score").itertuples(
-        index=False
-    ):
-        if len(best) < _LINKS and used.isdisjoint((source, target)):
-            used |= {source, target}
-            best.append((int((ids == source).argmax()), int((ids == target).argmax()), score))
-    return best
+def _link_examples(links: "DataFrame", embeddings: "Embeddings") -> list[_Suggested]:
+    """Show nodes from the well connected to the typical, each with some of its links."""
+    items, sources = embeddings.items, embeddings.ids.get_indexer(links["source"].unique())
+    assert items.adjacency is not None
+    order = _by_interest(items)
+    order, interest = order[np.isin(order, sources)], np.argsort(order)
+    if items.names is not None and (named := int((items.names[order] != "").sum())) >= _EXAMPLES:
+        order = order[:named]
+    found = []
+    for row in dict.fromkeys(order[(np.linspace(0.02, 0.6, _EXAMPLES) * len(order)).astype(int)]):
+        own = items.adjacency[[row]]
+        known = own.indices[np.lexsort((interest[own.indices], -own.data))]
+        targets = links["target"][links["source"] == items.ids[row]][:_LISTED]
+        found.append(
+            _Suggested(row, known[:_LISTED], len(known), embeddings.ids.get_indexer(targets))
+        )
+    return found
+
+
+def _least_sure(predictions: "DataFrame", rows: np.ndarray, items: Items) -> list[Json]:
+    """Return the predictions to check first: the unfamiliar, and then the least probable."""
+    unnamed = np.zeros(len(rows), bool) if items.names is None else items.names[rows] == ""
+    unfamiliar, chances = (
+        predictions["unfamiliar"].to_numpy(),
+        predictions["probability"].to_numpy(),
+    )
+    order = np.lexsort((chances, ~unfamiliar, unnamed))
+    order = order[unfamiliar[order] | ~np.isnan(chances[order])][:_LEAST_SURE]
+    found = predictions.iloc[order][["label", "probability", "unfamiliar"]].assign(row=rows[order])
+    return found.to_dict("records")
 
 
 def _by_class(predictions: "DataFrame") -> list[Json]:
@@ -93,13 +136,23 @@ def _by_class(predictions: "DataFrame") -> list[Json]:
 
 
 def _by_community(communities: Groups | None, items: Items) -> list[tuple[Mark, int, np.ndarray]]:
-    """Return the largest communities, each with its size and its largest members."""
+    """Return the largest communities, each with its size and some of its members."""
     assert communities is not None
-    by_size = np.argsort(-items.sizes, kind="stable")
+    order = _by_interest(items)
     return [
-        (communities.mark(k), communities.sizes[k], by_size[communities.labels[by_size] == k][:3])
-        for k in communities.largest[:_LINKS]
+        (communities.mark(k), communities.sizes[k], order[communities.labels[order] == k][:3])
+        for k in communities.largest[:_COMMUNITIES]
     ]
+
+
+def _of_labels(predictions: "DataFrame", embeddings: "Embeddings", groups: Groups) -> Json:
+    rows, items = embeddings.ids.get_indexer(predictions["id"]), embeddings.items
+    said = predictions["label"].to_numpy()
+    return {
+        "classes": _by_class(predictions),
+        "least_sure": _least_sure(predictions, rows, items),
+        "predicted": groups.with_predictions(items, rows, said) if len(rows) else None,
+    }
 
 
 def _template() -> jinja2.Template:
@@ -118,12 +171,12 @@ def _template() -> jinja2.Template:
 def report_page(outcome: Outcome, training: Training) -> str:
     metrics, embeddings, items = outcome.metrics, outcome.values, outcome.items
     answers, seed = outcome.answers, outcome.model.config.seed
-    search, spectrum = Search(torch.from_numpy(embeddings), items), spectrum_of(embeddings)
+    found, spectrum = outcome.embedded(), spectrum_of(embeddings)
     groups, communities = Groups.of_labels(items), None
     if "communities" in answers:
         communities = Groups.of_communities(answers["communities"]["community"].to_numpy())
     elif groups is None:
-        communities = Groups.of_communities(find_communities(search, items, seed))
+        communities = Groups.of_communities(found.communities().to_numpy())
     groups = groups or communities
     assert groups is not None
     correlation = spectrum.correlation[:_HEAT_MAP_CHANNELS, :_HEAT_MAP_CHANNELS]
@@ -138,15 +191,15 @@ def report_page(outcome: Outcome, training: Training) -> str:
         controls=CONTROLS,
         items=items,
         groups=groups,
-        map=_map(embeddings, groups),
-        neighbors=_neighbors(search, _examples(items, groups)),
+        map=_map(embeddings, items, groups),
+        neighbors=_neighbors(found.search, _examples(items, groups)),
         certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
-        classes=_by_class(answers["labels"]) if "labels" in answers else [],
-        files={name: ANSWERS[name].file for name in answers},
+        labels=_of_labels(answers["labels"], found, groups) if "labels" in answers else None,
+        answers={name: ANSWERS[name] for name in answers},
         listed_classes=_LISTED_CLASSES,
         communities=_by_community(communities, items) if "communities" in answers else [],
-        links=_best_links(answers["links"], items.ids) if "links" in answers else [],
+        links=_link_examples(answers["links"], found) if len(answers.get("links", ())) else [],
         loss_plot=training.curves[0] and plots.loss_plot(training.curves, seed),
         spectrum=spectrum,
         spectrum_plot=plots.spectrum_plot(spectrum),

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,15 @@ from gclfast.pipeline.request import Request
 from gclfast.pipeline.summary import summary_lines
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
-from gclfast.runtime.results import FACTORS, METRICS, REPORT, SKIPPED, ResultFolder, write_metrics
+from gclfast.runtime.results import (
+    FACTORS,
+    METRICS,
+    QUERIES,
+    REPORT,
+    SKIPPED,
+    ResultFolder,
+    write_metrics,
+)
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -24,8 +31,9 @@ if TYPE_CHECKING:
 
 def result_files(model: AnyEmbedder, request: Request, formats: Sequence[str]) -> list[str]:
     """Return the files of any result. One that trained also has the model and the report."""
-    files = [METRICS, *(f"embeddings.{name}" for name in formats)]
-    files += [answer.file for answer in request.wanted_answers.values()]
+    files = [METRICS, QUERIES, *(f"embeddings.{name}" for name in formats)]
+    for answer in request.wanted_answers.values():
+        files += exports.answer_files(answer.file, formats)
     return [*files, FACTORS] if model.has_factor_probabilities else files
 
 
@@ -48,9 +56,9 @@ class Result(Outcome):
     def __repr__(self) -> str:
         return f"Result({self.items.noun}s={len(self.values)}, answers={[*self.answers]})"
 
-    @cached_property
+    @property
     def embeddings(self) -> "Embeddings":
-        return self.model.as_embeddings(self.values, self.items, verbose=False)
+        return self.embedded()
 
     def summary(self) -> str:
         """Return what the command prints: each score above its controls, and then the answers."""
@@ -66,7 +74,8 @@ class Result(Outcome):
         """Write the folder of `gclfast train --out`: embeddings, answers, metrics, model, report.
 
         Args:
-            formats: The embeddings' files: any of "npz", "csv" and "parquet".
+            formats: The embeddings' files: any of "npz", "csv" and "parquet". With the last, the
+                answers are also written as Parquet.
             overwrite: Delete the folder's earlier result, which otherwise moves to earlier/1,
                 earlier/2, ... inside it.
         """
@@ -90,7 +99,9 @@ class Result(Outcome):
             types = self.items.types_of(slice(None)) if typed else None
             exports.write_embeddings(scratch, ids, self.values, self.factors, formats, types)
             for name, frame in self.answers.items():
-                exports.write_frame(scratch / ANSWERS[name].file, frame)
+                for file in exports.answer_files(ANSWERS[name].file, formats):
+                    exports.write_frame(scratch / file, frame)
+            self.embeddings.write_queries(scratch / QUERIES)
             if self.items.collection is not None and self.items.collection.skipped:
                 exports.write_skipped(scratch / SKIPPED, self.items.collection.skipped)
             if page is not None:

@@ -26,7 +26,7 @@ from gclfast.runtime.typing import Json
 
 MANIFEST, METRICS, REPORT = ".gclfast-manifest.json", "metrics.json", "report.html"
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-FACTORS, SKIPPED = "factor_probabilities.csv", "skipped.csv"
+FACTORS, SKIPPED, QUERIES = "factor_probabilities.csv", "skipped.csv", "queries.npz"
 # Where a run's list is missing, it is taken to have written these.
 _USUAL_FILES = ("embeddings.npz", "embeddings.csv", FACTORS, METRICS, REPORT)
 _ANSWER_FILES = ("similar.csv", "predictions.csv", "communities.csv", "links.csv")

@@ -20,6 +20,7 @@ CONTROLS = {
     "patterns": "pattern counts",
     "smoothed": "smoothed features",
     "adamic_adar": "Adamic-Adar",
+    "popularity": "popularity",
     "louvain": "Louvain",
 }
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gclfast.__main__ import main
-from gclfast.scores.whole_graphs.folds import labelled_folds
+from gclfast.scores.folds import labelled_folds
 
 
 @pytest.fixture(autouse=True)

@@ -14,9 +14,9 @@ from gclfast import InputError
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Split
 from gclfast.data.items import Items
+from gclfast.scores.folds import labelled_folds
 from gclfast.scores.task import Scoring
 from gclfast.scores.whole_graphs import TASKS, finetuning, ridge, svm
-from gclfast.scores.whole_graphs.folds import labelled_folds
 from support.collections import rings
 
 HERE = Path(__file__).parent

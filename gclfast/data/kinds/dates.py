@@ -81,6 +81,14 @@ def _has_day_first(column: Column, in_training: bool | None = None) -> bool | No
     )
 
 
+def days_of(column: Column) -> np.ndarray:
+    """Return the days since 1970 of a column that must hold only dates and gaps."""
+    days = _days(words := column.words or (), _has_day_first(column))
+    for word in (words[k] for k in np.flatnonzero(np.isnan(days)) if not is_missing(words[k])):
+        raise InputError(f"{column.cell(word)} is no date or number. Correct or empty the cell.")
+    return column.by_row(days[:, None], np.nan)[:, 0]
+
+
 @dataclass(frozen=True)
 class Dates(ColumnKind):
     noun, weight = "dates", 1.0

@@ -1,18 +1,21 @@
 """The user's handle on node training."""
 
 import os
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gclfast.answers.tree_inputs import Columns
+from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
-from gclfast.data.items import Items
 from gclfast.data.matrices import dense
 from gclfast.errors import DivergedError, InputError
 from gclfast.features.known_nodes import KnownNodes
@@ -54,6 +57,8 @@ if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
     from gclfast.answers.embeddings import Embeddings
+
+_MOST_MEASURES, _NARROW = 64, 12
 
 
 class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
@@ -186,6 +191,41 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         if name == "raw_features":
             return prepared(data, self.config.preprocessing).features
         return smoothed_features(data, self.backend, self.config.seed, self.config.text_model)
+
+    def columns(self, data: Graph) -> Columns:
+        """Return all features if they are few, and otherwise those of a table's narrow columns."""
+        if self.schema.graph_digest is not None:
+            return Columns(np.empty((data.node_count, 0), np.float32))
+        chosen = np.arange(self.schema.feature_count)
+        if len(chosen) > _MOST_MEASURES:
+            tables = self.schema.tables or [self.schema]
+            widths = [w for z in tables for w in [k.width for k in z.kinds] or [z.feature_count]]
+            chosen = chosen[np.repeat(widths, widths) <= _NARROW][:_MOST_MEASURES]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The embedding of this data has given them.
+            return Columns(
+                dense(self._prepared(data, self.schema, self.known_nodes).features[:, chosen])
+            )
+
+    def reembedding(self, data: Graph) -> Callable[[Edges], np.ndarray | None]:
+        return partial(self._with_edges, data)
+
+    def _with_edges(self, data: Graph, edges: Edges) -> np.ndarray | None:
+        """What a model has built from the edges shows them all, so an untrained one stands in."""
+        data, model = replace(data, edges=edges), self
+        # A small graph may be enough to embed, and not to fit.
+        with suppress(InputError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            if self.schema.graph_digest is not None or self.schema.signal_count:
+                own = self._part_names
+                model = (
+                    NodeEmbedder(epochs=0, device=self.config.device)
+                    if own
+                    else self.untrained_twin()
+                )
+                model.fit(data)
+            return model._embedded(data).cpu().numpy()
+        return None
 
     def describe(self, data: Graph, embeddings: np.ndarray) -> Description:
         config, remarks = self.config, []
@@ -427,7 +467,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         self._trained()
         graph = as_graph(data, features)
         values = self._embedded(graph).cpu().numpy()
-        return self.as_embeddings(values, Items.of(graph), self._verbose)
+        return self.as_embeddings(values, graph, self._verbose)
 
     def transform(self, data: GraphInput, features: FeatureInput = None) -> Tensor:
         """Embed every node of a graph that has the same features as the training graph.

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gclfast.answers.tree_inputs import Columns
 from gclfast.data.collection import Collection
-from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, option, python_or_command
 from gclfast.features.collection import Encoding
@@ -30,6 +30,7 @@ from gclfast.models.whole_graphs.footprint import (
     weight_bytes,
 )
 from gclfast.models.whole_graphs.loss import log_factor_probabilities, unit_factors
+from gclfast.models.whole_graphs.patterns import pattern_counts
 from gclfast.models.whole_graphs.presets import preset_settings
 from gclfast.models.whole_graphs.trainer import GraphTrainer, read_out
 from gclfast.models.whole_graphs.views import Viewer
@@ -113,6 +114,12 @@ class GraphEmbedder(Embedder[GraphConfig, GinEncoder]):
 
     def control(self, name: str, data: Collection) -> Matrix:
         return control_rows(name, data, self.config, self.backend)
+
+    def columns(self, data: Collection) -> Columns:
+        shares, counts = pattern_counts(data, self.schema.labels(data), self.backend.native)
+        if "attributes" in self.schema.source:
+            shares = np.hstack([self.schema.mean_attributes(data), shares], dtype=np.float32)
+        return Columns(shares, counts)
 
     def describe(self, data: Collection, embeddings: np.ndarray) -> Description:
         config, blocks = self.config, self.factor_blocks(data, embeddings)
@@ -266,7 +273,7 @@ class GraphEmbedder(Embedder[GraphConfig, GinEncoder]):
             (10, 2)
         """
         values = self.transform(graphs := as_collection(data)).cpu().numpy()
-        return self.as_embeddings(values, Items.of(graphs), self._verbose)
+        return self.as_embeddings(values, graphs, self._verbose)
 
     def factor_probabilities(self, data: "Graphs | ArrayLike") -> Tensor:
         """Return p(k|G), of shape (graphs, factors), from graphs or from the result of `transform`.

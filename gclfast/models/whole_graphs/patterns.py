@@ -4,6 +4,8 @@ A colour that occurs c times in a graph gives c distinct tokens. The number of t
 graphs share is then their optimal-assignment kernel (Kriege, Giscard and Wilson 2016).
 """
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from gclfast.runtime.counter_rng import derive_key, draws
 from gclfast.runtime.typing import SparseMatrix
 
 ROUNDS, COLUMNS = 4, 2048
+_COUNTED_ROUNDS, _COUNTED_COLUMNS, _KINDS = 2, 1 << 14, 256
 
 
 class Tokens(NamedTuple):
@@ -57,14 +60,38 @@ def _occurrences(hashes: Tensor, owners: Tensor) -> Tensor:
     return torch.from_numpy(places)
 
 
-def tokens_of(collection: Collection, labels: np.ndarray | None, native: bool) -> Tokens:
-    """Start from the nodes' `labels`, or else from their degrees."""
+def _colors(collection: Collection, labels: np.ndarray | None, native: bool) -> Iterator[Tensor]:
+    """Yield the nodes' colours after each round, starting from their `labels` or their degrees."""
     columns = np.diff(collection.adjacency.indptr)[None] if labels is None else labels.T
-    owners = torch.from_numpy(owners_of(collection.offsets)).long()
-    hashes, tokens = torch.zeros_like(owners), []
+    hashes = torch.zeros(collection.node_count, dtype=torch.int64, device="cpu")
     for column in columns:
         hashes = draws(2, draws(3, hashes) ^ torch.from_numpy(column.astype(np.int64)))
-    for done in range(ROUNDS + 1):
-        hashes = _refined(collection.adjacency, hashes, native) if done else hashes
-        tokens.append(draws(4, hashes + _occurrences(hashes, owners)))
+    while True:
+        yield hashes
+        hashes = _refined(collection.adjacency, hashes, native)
+
+
+def tokens_of(collection: Collection, labels: np.ndarray | None, native: bool) -> Tokens:
+    owners = torch.from_numpy(owners_of(collection.offsets)).long()
+    rounds = islice(_colors(collection, labels, native), ROUNDS + 1)
+    tokens = [draws(4, hashes + _occurrences(hashes, owners)) for hashes in rounds]
     return Tokens(torch.stack(tokens, 1).numpy(), collection.offsets)
+
+
+def pattern_counts(
+    collection: Collection, labels: np.ndarray | None, native: bool
+) -> tuple[np.ndarray, SparseMatrix]:
+    """Return the share of each kind of node in each graph, and the counts of its small patterns.
+
+    Both are hashed into a fixed number of columns. Without `labels`, there are no shares.
+    """
+    owners, shape = owners_of(collection.offsets), len(collection)
+
+    def counted(hashes: Tensor, columns: int) -> SparseMatrix:
+        entries = np.ones(len(owners), np.float32), (owners, hashes.numpy() % columns)
+        return sparse.csr_array(entries, (shape, columns))
+
+    rounds = [*islice(_colors(collection, labels, native), _COUNTED_ROUNDS + 1)]
+    shares = counted(rounds[0], _KINDS).toarray() / np.diff(collection.offsets)[:, None]
+    counts = sparse.hstack([counted(hashes, _COUNTED_COLUMNS) for hashes in rounds], format="csr")
+    return shares[:, : 0 if labels is None else None].astype(np.float32), counts

@@ -18,10 +18,19 @@ class AnswerOptions(NamedTuple):
     link_side: str = "source"
 
 
+class Headline(NamedTuple):
+    """The one figure that the report leads with, in words for a reader who knows no statistics."""
+
+    figure: str
+    meaning: str  # It goes on from the figure.
+    control: str  # It says what a simple rule would reach.
+
+
 class Answer(ABC):
     """A table that is derived from embeddings. Only `file`, `find` and `remark` are required."""
 
     file: ClassVar[str]
+    title: ClassVar[str | None] = None  # The report otherwise shows its name.
     is_top_list: ClassVar[bool] = False  # It has `top` rows for each item, which take memory.
     task: ClassVar[str | None] = None  # This task measures it, and so comes with it.
 
@@ -37,6 +46,10 @@ class Answer(ABC):
     @abstractmethod
     def remark(self, facts: Json, metrics: Json) -> str:
         """Put those `attrs` into words, for the terminal and the report."""
+
+    def headline(self, facts: Json, noun: str) -> Headline | None:
+        """Return None if nothing could be measured."""
+        return None
 
 
 def search_remark(facts: Json) -> str:

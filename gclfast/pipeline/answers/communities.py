@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer, AnswerOptions
+from gclfast.pipeline.answers.base import Answer, AnswerOptions, Headline
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -31,3 +31,13 @@ class CommunitiesAnswer(Answer):
         if facts["modularity"] is None:
             return f"{facts['count']:,} found"
         return f"{facts['count']:,} found, modularity {facts['modularity']:.1f}%"
+
+    def headline(self, facts: Json, noun: str) -> Headline | None:
+        if facts["modularity"] is None:
+            return None
+        by_chance = facts["edges_inside"] - facts["modularity"]
+        return Headline(
+            f"{facts['edges_inside']:.0f}%",
+            f"of the links stay within one of the {facts['count']:,} groups",
+            f"Random groups like these would hold {by_chance:.0f}%.",
+        )

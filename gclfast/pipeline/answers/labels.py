@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING
 from gclfast.answers.labels import given_labels, require_learnable
 from gclfast.data.items import Items
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer, AnswerOptions
+from gclfast.pipeline.answers.base import Answer, AnswerOptions, Headline
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from gclfast.answers.embeddings import Embeddings
+
+# Where one of two classes is rarer than this, the accuracy says little.
+_RARE_PERCENT = 30
 
 
 def certainty(facts: Json) -> str:
@@ -23,7 +26,7 @@ def certainty(facts: Json) -> str:
 
 
 class LabelsAnswer(Answer):
-    file = "predictions.csv"
+    file, title = "predictions.csv", "Predicted labels"
 
     def check(self, items: Items, model: AnyEmbedder) -> None:
         if model.predictor is None or len(given_labels(items)[0]):
@@ -38,9 +41,14 @@ class LabelsAnswer(Answer):
 
     def remark(self, facts: Json, metrics: Json) -> str:
         text = f"{facts['predicted']:,} predicted"
+        if facts["unfamiliar"]:
+            text += f" ({facts['unfamiliar']:,} of them unlike the training data)"
         if "given" not in facts:
             return f"{text}, from the labels of the training run"
         text += f" from {facts['given']:,} given"
+        if facts["method"] != "linear":
+            text += ", with boosted trees"
+            text += " that read the neighbours' labels" if facts["reads_labels"] else ""
         source = "cross-validated"
         if "tested" in facts:
             source = f"on the {facts['tested']:,} test labels,"
@@ -48,6 +56,35 @@ class LabelsAnswer(Answer):
             return text if facts["r2"] is None else f"{text}; {source} R2 {facts['r2']:.3f}"
         if facts["accuracy"] is None:
             return f"{text}, which are too few to cross-validate"
-        if "accuracy_interval" in metrics:  # The task `classes` has given this same accuracy.
+        if "accuracy_interval" in metrics and facts["method"] == "linear":
+            # The task `classes` has given this same accuracy.
             return f"{text}, by the classifier that was scored in 5 folds"
-        return f"{text}; {source} accuracy {facts['accuracy']:.1f}% ({certainty(facts)})"
+        text += f"; {source} accuracy {facts['accuracy']:.1f}% ({certainty(facts)})"
+        if "roc_auc" not in facts:
+            return text
+        return (
+            f"{text}, ROC-AUC {facts['roc_auc']:.1f}%, average precision "
+            f"{facts['average_precision']:.1f}%"
+        )
+
+    def headline(self, facts: Json, noun: str) -> Headline | None:
+        if "mean_error" in facts:
+            return Headline(
+                f"±{facts['mean_error']:.3g}",
+                "is the average error, for known values that were hidden as a test",
+                f"Always giving the typical value is off by {facts['mean_error_of_median']:.3g}.",
+            )
+        if facts.get("accuracy") is None:
+            return None
+        if "roc_auc" in facts and facts["positive_share"] < _RARE_PERCENT:
+            return Headline(
+                f"{facts['roc_auc']:.0f}%",
+                f"of the time, a {noun} with the label “{facts['positive']}” is ranked as likelier "
+                "to have it than one without",
+                "Guessing does so 50% of the time.",
+            )
+        return Headline(
+            f"{facts['accuracy']:.0f}%",
+            "of the known labels that were hidden as a test came out right",
+            f"Always giving the most common label gets {facts['majority']:.0f}%.",
+        )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.models.embedder import AnyEmbedder
-from gclfast.pipeline.answers.base import Answer, AnswerOptions, search_remark
+from gclfast.pipeline.answers.base import Answer, AnswerOptions, Headline, search_remark
 from gclfast.runtime.typing import Json
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class LinksAnswer(Answer):
     file, is_top_list, task = "links.csv", True, "links"
+    title = "Suggested links"
 
     def check(self, items: Items, model: AnyEmbedder) -> None:
         if items.adjacency is None:
@@ -29,4 +30,23 @@ class LinksAnswer(Answer):
         return embeddings.suggest_links(options.top, side=options.link_side)
 
     def remark(self, facts: Json, metrics: Json) -> str:
-        return search_remark(facts)
+        if "popularity" not in facts:
+            return search_remark(facts)
+        own, popular = (
+            f"recall at 20 {z['recall_at_20']:.1f}%, NDCG {z['ndcg_at_20']:.1f}%"
+            for z in (facts, facts["popularity"])
+        )
+        hidden = "the latest" if facts["hidden"] == "latest" else "hidden"
+        return (
+            f"on {hidden} edges of {facts['tested_nodes']:,} nodes, {own}; popularity has {popular}"
+        )
+
+    def headline(self, facts: Json, noun: str) -> Headline | None:
+        if "popularity" not in facts:
+            return None
+        hidden = "latest" if facts["hidden"] == "latest" else "real"
+        return Headline(
+            f"{facts['recall_at_20']:.0f}%",
+            f"of a node's {hidden} links, hidden as a test, were among its first 20 suggestions",
+            f"Suggesting the most popular nodes finds {facts['popularity']['recall_at_20']:.0f}%.",
+        )

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from gclfast.answers.labels import MOST_CLASSES, cross_validated
+from gclfast.answers.labels import MOST_CLASSES
+from gclfast.answers.linear import cross_validated
 from gclfast.answers.quality import share_interval
 from gclfast.data.graph import Graph, Split
 from gclfast.errors import InputError, option

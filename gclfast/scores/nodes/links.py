@@ -4,31 +4,28 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy import sparse
 
-from gclfast.answers.paths import COSINE_WEIGHT, Paths, adamic_adar
+from gclfast.answers.index import products
+from gclfast.answers.links.pairs import Pairs
+from gclfast.answers.links.suggestions import groups_or_one, is_affordable, terms_for
+from gclfast.answers.links.terms import USUAL_WEIGHTS, Terms, Weights
+from gclfast.answers.links.tuning import Tuning, tuned
+from gclfast.answers.paths import Paths, adamic_adar
 from gclfast.data.graph import Graph
 from gclfast.data.groups import NodeGroups
 from gclfast.errors import option
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.runtime.arithmetic import unit_rows_
-from gclfast.runtime.typing import Json, Matrix, SparseMatrix
+from gclfast.runtime.arrays import sampled_rows
+from gclfast.runtime.typing import Json, Matrix
 from gclfast.scores.nodes.remedies import against_smoothed
 from gclfast.scores.task import Comparison, Score, Task, grouped_json, share_error
 
-_HIDDEN_SHARE, _FEWEST_EDGES, _SUGGESTIONS = 0.1, 10, 10
+_FEWEST_EDGES, _SUGGESTIONS = 10, 10
+_GAINS = np.cumsum([0, *(1 / np.log2(np.arange(_SUGGESTIONS) + 2))])
 # Each end of a hidden edge is ranked against all nodes, so only so many are.
 _MOST_ENDS, _BLOCK_VALUES = 4096, 1 << 24
-
-
-def hide_edges(adjacency: SparseMatrix, seed: int) -> tuple[SparseMatrix, np.ndarray]:
-    """Return the adjacency without a tenth of its edges, and those in shape (2, hidden)."""
-    upper = sparse.triu(adjacency, format="coo")
-    order = np.random.default_rng(seed).permutation(upper.nnz)
-    hidden, kept = np.split(order, [round(_HIDDEN_SHARE * upper.nnz)])
-    rest = sparse.csr_array((upper.data[kept], (upper.row[kept], upper.col[kept])), upper.shape)
-    return (rest + rest.T).sorted_indices(), np.stack([upper.row[hidden], upper.col[hidden]])
 
 
 def _rank(scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,12 +33,9 @@ def _rank(scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.count_nonzero(scores > wanted, axis=1), np.count_nonzero(scores == wanted, axis=1)
 
 
-def _of_suggestions(scores: list[Score]) -> Score:
-    return Score("suggested_recall_at_10", "suggestions' recall", scores[-1].value)
-
-
 class Links(Task[Graph, NodeConfig]):
     heading, controls, hides_data = "Links", ("untrained", "smoothed"), True
+    _terms: Terms
 
     def by_default(self, data: Graph) -> bool:
         return data.labels is None
@@ -54,67 +48,114 @@ class Links(Task[Graph, NodeConfig]):
         return None
 
     def prepare(self, data: Graph, seed: int) -> None:
-        self._whole = data.adjacency
-        self._groups = NodeGroups.of(data.types, data.sides, data.adjacency)
-        self._bipartite = self._groups is not None and self._groups.always_cross
-        self._visible, hidden = hide_edges(data.adjacency, seed)
-        self._hidden, self._hidden_count = hidden, hidden.shape[1]
-        some = hidden[:, : _MOST_ENDS // 2]
+        self._whole, self._seed = data.adjacency, seed
+        self._groups = groups_or_one(
+            NodeGroups.of(data.types, data.sides, data.adjacency), data.node_count
+        )
+        self._pairs, self._hidden = Pairs.of(data.edges, directed=False).divided(seed)
+        self._visible = self._pairs.matrix(np.ones(len(self._pairs.values)))
+        some = self._hidden.ends[:, sampled_rows(len(self._hidden.values), _MOST_ENDS // 2)]
         self._ends = np.hstack([some, some[::-1]])
+        self._tuning: Tuning | None = None
+        # The suggestions are scored for the group from which most edges are listed.
+        self._group = int(np.bincount(self._groups.codes[self._hidden.ends[0]]).argmax())
 
     def visible(self, data: Graph) -> Graph:
-        return data.without_edges(self._hidden)
+        return data.without_edges(self._hidden.ends)
 
-    def _scores(self, rows_of: Callable[[np.ndarray], np.ndarray]) -> list[Score]:
-        """Rank each hidden edge among its node's others. Ties count as if broken at random."""
-        nodes, found, beaten = self._whole.shape[0], [], []
-        step = max(_BLOCK_VALUES // nodes, 1)
-        for first in range(0, self._ends.shape[1], step):
-            sources, targets = self._ends[:, first : first + step]
+    def _ranks(
+        self, rows_of: Callable[[np.ndarray], np.ndarray], ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rank each hidden edge among its node's others. Ties count as if broken at random.
+
+        Return its chance to be in the top ten, its discounted gain, and the share that it beats.
+        """
+        found, gains, beaten = [], [], []
+        step = max(_BLOCK_VALUES // self._whole.shape[0], 1)
+        for first in range(0, ends.shape[1], step):
+            sources, targets = ends[:, first : first + step]
             scores, rows = rows_of(sources), np.arange(len(sources))
             wanted = scores[rows, targets, None]
             scores[rows, sources] = scores[self._visible[sources].nonzero()] = np.nan
-            if self._groups is not None:
+            if len(self._groups.linkable) > 1:
                 scores[~self._groups.candidates(self._groups.codes[sources], True)] = np.nan
             above, equal = _rank(scores, wanted)
-            found.append(np.clip((_SUGGESTIONS - above) / equal, 0, 1))
+            equal = equal.clip(1)
+            first_rank, last_rank = np.clip([above, above + equal], 0, _SUGGESTIONS)
+            found.append((last_rank - first_rank) / equal)
+            gains.append((_GAINS[last_rank] - _GAINS[first_rank]) / equal)
             scores[self._whole[sources].nonzero()] = np.nan
             above, equal = _rank(scores, wanted)
             others = np.count_nonzero(scores == scores, axis=1)
             beaten.append(1 - (above + equal / 2)[others > 0] / others[others > 0])
-        shares = np.concatenate(beaten)
+        return np.concatenate(found), np.concatenate(gains), np.concatenate(beaten)
+
+    def _scores(
+        self,
+        rows_of: Callable[[np.ndarray], np.ndarray],
+        suggested: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> list[Score]:
+        found, gains, shares = self._ranks(rows_of, self._ends)
         area = 100 * float(shares.mean()) if len(shares) else 50.0
         # The two ends of a hidden edge count as one observation.
         error = share_error(area, len(shares) // 2)
+        of_suggestions = self._ranks(suggested or rows_of, self._tested)[0]
         return [
             Score("auc", "link AUC", area, error=error),
-            Score("recall_at_10", "link recall at 10", 100 * float(np.concatenate(found).mean())),
+            Score("recall_at_10", "link recall at 10", 100 * float(found.mean())),
+            Score("ndcg_at_10", "link NDCG at 10", 100 * float(gains.mean()), shown=False),
+            Score(
+                "suggested_recall_at_10", "suggestions' recall", 100 * float(of_suggestions.mean())
+            ),
         ]
 
-    def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
-        rows, paths = unit_rows_(torch.tensor(embeddings)), Paths(self._visible, self._bipartite)
+    def _tune(self, terms: Terms) -> Weights:
+        """The first input chooses the weights for all. The nodes that did not help are tested."""
+        if self._tuning is None:
+            nodes = np.flatnonzero(self._groups.codes == self._group)
+            self._tuning = Tuning(USUAL_WEIGHTS, {}, nodes)
+            if is_affordable(self._pairs, self._groups):
+                self._tuning = tuned(terms, self._hidden, nodes, self._seed)
+            ends = np.hstack([self._hidden.ends, self._hidden.ends[::-1]])
+            ends = ends[:, np.isin(ends[0], self._tuning.tested) & np.isin(ends[1], terms.targets)]
+            if ends.size == 0:  # No hidden edge is one of those that the suggestions look for.
+                ends = self._ends[:, np.isin(self._ends[1], terms.targets)]
+            self._tested = ends[:, sampled_rows(ends.shape[1], _MOST_ENDS // 2)]
+        return self._tuning.weights
 
-        def cosines(sources: np.ndarray) -> np.ndarray:
-            return (rows[sources] @ rows.T).numpy()
+    def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
+        rows = unit_rows_(torch.tensor(embeddings))
+        if self._tuning is None:
+            terms = terms_for(self._pairs, self._groups, self._group, rows)
+        else:
+            terms = self._terms.with_rows(rows)
+        weights = self._tune(terms)
 
         def suggestions(sources: np.ndarray) -> np.ndarray:
-            return COSINE_WEIGHT * cosines(sources) + paths.of(sources).toarray()
+            scores = np.full((len(sources), len(rows)), np.nan, np.float32)
+            scores[:, terms.targets] = terms.scores(terms.of_nodes(sources), weights).T.numpy()
+            return scores
 
-        return [*self._scores(cosines), _of_suggestions(self._scores(suggestions))]
+        scores = self._scores(lambda sources: products(rows[sources], rows).numpy(), suggestions)
+        self._terms = terms.with_rows(None)
+        return scores
 
     def other_methods(self) -> dict[str, list[Score]]:
-        paths = Paths(self._visible, self._bipartite, adamic_adar, np.float64)
-        scores = self._scores(lambda sources: paths.of(sources).toarray())
-        return {"adamic_adar": [*scores, _of_suggestions(scores)]}
+        paths = Paths(self._visible, self._groups.always_cross, adamic_adar, np.float64)
+        degrees = np.diff(self._visible.indptr).astype(np.float32)
+        return {
+            "adamic_adar": self._scores(lambda sources: paths.of(sources).toarray()),
+            "popularity": self._scores(lambda sources: np.tile(degrees, (len(sources), 1))),
+        }
 
     def method(self) -> str:
         return (
-            f"A second model, trained without {self._hidden_count:,} of the edges, ranks each "
-            "node's missing links by cosine similarity (and for the suggestions, common neighbours)"
+            f"A second model, trained without {len(self._hidden.values):,} of the edges, ranks "
+            "each node's missing links by cosine similarity, and by the score of the suggestions"
         )
 
     def as_json(self, results: list[Comparison]) -> Json:
-        return {"links": grouped_json(results) | {"hidden_edges": self._hidden_count}}
+        return {"links": grouped_json(results) | {"hidden_edges": len(self._hidden.values)}}
 
     def warnings(self, results: list[Comparison]) -> list[str]:
         remedies = {

@@ -6,8 +6,9 @@ from gclfast.data.collection import Collection
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.whole_graphs.config import GraphConfig
 from gclfast.runtime.typing import Matrix
+from gclfast.scores.folds import FOLDS, labelled_folds
+from gclfast.scores.ridge import kernel_ridge_accuracy
 from gclfast.scores.task import Comparison, Score, Task, share_error
-from gclfast.scores.whole_graphs.folds import FOLDS, labelled_folds
 from gclfast.scores.whole_graphs.held_out import (
     known_split,
     split_remarks,
@@ -16,7 +17,6 @@ from gclfast.scores.whole_graphs.held_out import (
 )
 from gclfast.scores.whole_graphs.ranking import has_rare_class, split_scores
 from gclfast.scores.whole_graphs.remedies import CONTROLS, remedies
-from gclfast.scores.whole_graphs.ridge import kernel_ridge_accuracy
 from gclfast.scores.whole_graphs.svm import MOST_GRAPHS, svm_accuracy
 
 

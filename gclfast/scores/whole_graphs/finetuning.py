@@ -23,8 +23,8 @@ from gclfast.models.whole_graphs.views import Viewer
 from gclfast.runtime.counter_rng import derive_key
 from gclfast.runtime.transfer import upload
 from gclfast.runtime.typing import Json, Matrix
+from gclfast.scores.folds import labelled_folds
 from gclfast.scores.task import Comparison, Score, Task
-from gclfast.scores.whole_graphs.folds import labelled_folds
 from gclfast.scores.whole_graphs.held_out import known_split, why_none_held_out
 from gclfast.scores.whole_graphs.ranking import can_rank, has_rare_class
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Split
-from gclfast.scores.whole_graphs.folds import FOLDS
+from gclfast.scores.folds import FOLDS
 
 
 def known_split(data: Collection, known: np.ndarray) -> Split | None:

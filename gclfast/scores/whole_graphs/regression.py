@@ -8,6 +8,7 @@ from gclfast.data.collection import Collection
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.whole_graphs.config import GraphConfig
 from gclfast.runtime.typing import Json, Matrix
+from gclfast.scores.ridge import ridge_r2
 from gclfast.scores.task import Comparison, Score, Task, grouped_json
 from gclfast.scores.whole_graphs.held_out import (
     known_split,
@@ -16,7 +17,6 @@ from gclfast.scores.whole_graphs.held_out import (
     why_none_held_out,
 )
 from gclfast.scores.whole_graphs.remedies import CONTROLS, remedies
-from gclfast.scores.whole_graphs.ridge import ridge_r2
 
 
 class Regression(Task[Collection, GraphConfig]):

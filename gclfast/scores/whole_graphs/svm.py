@@ -9,7 +9,7 @@ import torch
 
 from gclfast.answers.folds import Fold, groups_of, stratified_folds
 from gclfast.ops.cpu import HOST
-from gclfast.scores.whole_graphs.folds import labelled_folds
+from gclfast.scores.folds import labelled_folds
 
 PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 INNER_FOLDS = 5

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gclfast.answers.folds import groups_of, shuffled_folds
 from gclfast.data.graph import Split
-from gclfast.scores.whole_graphs.folds import FOLDS, labelled_folds
+from gclfast.scores.folds import FOLDS, labelled_folds
 
 _PENALTIES, _LANDMARKS = np.logspace(-5, 3, 17), 1024
 

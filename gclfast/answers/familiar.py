@@ -1,0 +1,36 @@
+"""Marks the items that are unlike all those which a predictor's model was trained on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gclfast.runtime.arrays import sampled_rows
+
+# A measure may leave its range by the first share of it, and a distance its largest by the second.
+_MARGIN, _FARTHER, _FITTED_ROWS = 0.1, 1.5, 1 << 16
+
+
+class Familiar(NamedTuple):
+    """The bounds of the training items' measures, and of their embeddings' distance."""
+
+    low: np.ndarray
+    high: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray  # A distance of 1 is the farthest that is familiar.
+
+    @classmethod
+    def of(cls, embeddings: np.ndarray, measures: np.ndarray, rows: np.ndarray) -> "Familiar":
+        low, high = measures[rows].min(0).astype(np.float64), measures[rows].max(0)
+        some = embeddings[rows[sampled_rows(len(rows), _FITTED_ROWS)]]
+        center, variances = some.mean(0), some.var(0)
+        # An axis that training hardly used must not count for more than a typical one.
+        scale = (variances + variances.mean() + 1e-30) ** -0.5
+        scale /= _FARTHER * np.linalg.norm((some - center) * scale, axis=1).max() or 1
+        margin = _MARGIN * (high - low) + 1e-5 * np.abs(high)
+        return cls(low - margin, high + margin, center, scale)
+
+    def excludes(self, embeddings: np.ndarray, measures: np.ndarray) -> np.ndarray:
+        is_far = np.linalg.norm((embeddings - self.center) * self.scale, axis=1) > 1
+        if measures.shape[1] != len(self.low):
+            return is_far
+        return is_far | ((measures < self.low) | (measures > self.high)).any(1)

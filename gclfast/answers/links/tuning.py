@@ -1,0 +1,138 @@
+"""Chooses the weights of a link's terms by how well they rank hidden edges, and scores them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gclfast.answers.links.pairs import Pairs
+from gclfast.answers.links.terms import USUAL_WEIGHTS, Queries, Terms, Weights, largest
+from gclfast.runtime.typing import Json, SparseMatrix
+
+RANKED = 20
+_MOST_QUERIES, _FEWEST_QUERIES, _PER_TERM, _CANDIDATES = 3600, 60, 60, 160
+# A rank is counted by sigmoids of this slope, on scores of deviation 1. Its gain fades around the
+# second number, over the third.
+_SLOPE, _LAST_RANK, _FADING, _ITERATIONS = 8.0, 25.0, 8.0, 30
+# The learned weights must gain so many standard errors, since few hidden edges fit any by chance.
+_SURE = 1.5
+_DISCOUNTS = 1 / torch.log2(torch.arange(RANKED, dtype=torch.float32, device="cpu") + 2)
+
+
+class Tuning(NamedTuple):
+    weights: Weights
+    quality: Json
+    tested: np.ndarray  # The hidden edges of these nodes had no part in the choice.
+
+
+def _ndcg(hits: Tensor, wanted: Tensor) -> Tensor:
+    """`hits` has a row for each query's ranking, and `wanted` counts its hidden edges."""
+    ideal = _DISCOUNTS.cumsum(0)[wanted.clamp(max=RANKED) - 1]
+    return hits.float() @ _DISCOUNTS[: hits.shape[1]] / ideal
+
+
+def _hits(hidden: SparseMatrix, nodes: np.ndarray, places: Tensor) -> Tensor:
+    return torch.from_numpy(hidden[nodes].toarray()).gather(1, places)
+
+
+def _is_gain(after: Tensor, before: Tensor) -> bool:
+    gains = after - before
+    return bool(gains.mean() > _SURE * gains.std() / len(gains) ** 0.5)
+
+
+def _candidates(terms: Terms, queries: Queries, hidden: SparseMatrix) -> tuple[Tensor, Tensor]:
+    """Return each term's value for the targets that some term ranks high, and which are hidden."""
+    blocks = [terms.scores(queries, {name: 1.0}) for name in terms.names]
+    ranks = torch.full(blocks[0].shape[::-1], _PER_TERM, dtype=torch.int16)
+    for name, block in zip(terms.names, blocks, strict=True):
+        if not name.endswith("by degree"):
+            places = largest(terms.without_known_(block, queries), _PER_TERM)[1]
+            order = torch.arange(places.shape[1], dtype=torch.int16).expand_as(places)
+            ranks.scatter_reduce_(1, places, order, "amin")
+    places = ranks.topk(min(_CANDIDATES, ranks.shape[1]), largest=False, sorted=False)[1]
+    values = torch.stack([block.T.gather(1, places) for block in blocks])
+    return values, _hits(hidden, queries.nodes, places)
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _learned(names: list[str], values: Tensor, hits: Tensor, wanted: Tensor) -> Weights:
+    """Maximise a smooth NDCG (Qin, Liu and Li 2010), starting from the usual weights."""
+    from scipy.optimize import minimize
+
+    values, hits, wanted = (z.clone() for z in (values, hits, wanted))
+    allowed = values.isfinite().all(0)
+    counts, values = allowed.sum(1, keepdim=True).clamp(min=1), values.where(allowed, 0)
+    values = (values - values.sum(2, keepdim=True) / counts) * allowed
+    spreads = (values.square().sum(2) / counts.T).sqrt()
+    units = torch.stack([row[row > 0].median().nan_to_num(1) for row in spreads])
+    values = (values / units[:, None, None]).permute(1, 2, 0).contiguous()
+    queries, places = hits.nonzero().T
+    gains = 1 / _DISCOUNTS.cumsum(0)[wanted.clamp(max=RANKED) - 1][queries] / len(hits)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.tensor(point, dtype=torch.float32, requires_grad=True)
+        scores = values @ weights
+        scores = scores * (scores.square().sum(1, keepdim=True) / counts + 1e-12).rsqrt()
+        leads = scores[queries] - scores[queries, places, None]
+        ranks = 0.5 + (torch.sigmoid(_SLOPE * leads) * allowed[queries]).sum(1)
+        value = -(
+            gains / torch.log2(1 + ranks) * torch.sigmoid((_LAST_RANK - ranks) / _FADING)
+        ).sum()
+        return value.item(), torch.autograd.grad(value, weights)[0].double().numpy()
+
+    start = np.array([max(USUAL_WEIGHTS.get(name, 0), 0) for name in names]) * units.numpy()
+    options = {"maxiter": _ITERATIONS}
+    found = minimize(
+        loss, start / np.linalg.norm(start), jac=True, method="L-BFGS-B", options=options
+    )
+    weights = found.x / np.linalg.norm(found.x) / units.numpy()
+    # Rounding keeps the last digits of a product from changing the suggestions.
+    return {name: float(f"{z:.3g}") for name, z in zip(names, weights, strict=True)}
+
+
+def _measured(terms: Terms, weights: Weights, nodes: np.ndarray, hidden: SparseMatrix) -> Tensor:
+    """Return each node's recall and NDCG, in two rows."""
+    found = []
+    for queries in terms.in_blocks(nodes):
+        hits = _hits(hidden, queries.nodes, terms.best(queries, weights, RANKED)[1])
+        wanted = torch.from_numpy(np.diff(hidden.indptr)[queries.nodes]).long()
+        found.append(torch.stack([hits.sum(1) / wanted, _ndcg(hits, wanted)]))
+    return torch.cat(found, 1)
+
+
+def _as_json(found: Tensor) -> Json:
+    recall, ndcg = (100 * found.double().mean(1)).tolist()
+    return {f"recall_at_{RANKED}": recall, f"ndcg_at_{RANKED}": ndcg}
+
+
+def tuned(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Tuning:
+    """Two thirds of the `nodes` choose the weights, and the rest score them.
+
+    `terms` must know nothing of the `hidden` pairs. One that was rated low is no link to find.
+    """
+    wanted = hidden.matrix(hidden.values >= min(1, np.median(hidden.values.clip(0)) or 1))
+    wanted = wanted[:, terms.targets] > 0
+    nodes = nodes[np.diff(wanted.indptr)[nodes] > 0]
+    nodes = np.random.default_rng(seed).permutation(nodes)[:_MOST_QUERIES]
+    weights = {
+        name: z for name, z in USUAL_WEIGHTS.items() if name in terms.names or name == "cosine"
+    }
+    if len(nodes) == 0:
+        return Tuning(weights, {}, nodes)
+    tested = nodes
+    if len(nodes) >= _FEWEST_QUERIES:
+        tested, nodes = np.split(nodes, [len(nodes) // 3])
+        parts = [_candidates(terms, queries, wanted) for queries in terms.in_blocks(nodes)]
+        values, hits = torch.cat([z[0] for z in parts], 1), torch.cat([z[1] for z in parts])
+        counts = torch.from_numpy(np.diff(wanted.indptr)[nodes]).long()
+        learned = dict(_learned(terms.names, values, hits, counts))
+        learned.setdefault("cosine", weights["cosine"] * max(learned["paths"], 0))
+        # They were learned among likely candidates, so they must also win among all targets.
+        some = nodes[: _MOST_QUERIES // 6]
+        if _is_gain(*(_measured(terms, z, some, wanted)[1] for z in (learned, weights))):
+            weights = learned
+    quality = _as_json(_measured(terms, weights, tested, wanted))
+    popular = _as_json(_measured(terms, {"popularity": 1.0}, tested, wanted))
+    return Tuning(weights, quality | {"popularity": popular, "tested_nodes": len(tested)}, tested)
