@@ -13,9 +13,9 @@ from sklearn.metrics import roc_auc_score
 
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
+from gclfast.answers.links.pairs import Pairs
 from gclfast.data.graph import Split
 from gclfast.scores.nodes import TASKS
-from gclfast.scores.nodes.links import hide_edges
 from gclfast.scores.task import Scoring
 
 NETWORK = nx.planted_partition_graph(3, 20, 0.5, 0.02, seed=0)
@@ -28,6 +28,12 @@ def prepared(name, graph=GRAPH):
     task = TASKS[name](MODEL.config, MODEL.backend, Scoring())
     task.prepare(graph, 0)
     return task
+
+
+def hide_edges(adjacency, seed):
+    graph = Graph.from_adjacency(adjacency, None)
+    hidden = Pairs.of(graph.edges, directed=False).divided(seed)[1].ends
+    return graph.without_edges(hidden).adjacency, hidden
 
 
 def by_definition(score, allowed=lambda u, v: True, network=NETWORK):
@@ -58,7 +64,11 @@ def test_link_scores_follow_their_definitions():
         return 0.25 * similar[u, v] + sum(seen.degree(node) ** -0.6 for node in common)
 
     expected = *by_definition(lambda *e: similar[e]), by_definition(suggested)[1]
-    assert [s.value for s in task.score(rows)] == pytest.approx(expected)
+    found = {score.key: score.value for score in task.score(rows)}
+    assert [found[key] for key in ("auc", "recall_at_10", "suggested_recall_at_10")] == (
+        pytest.approx(expected)
+    )
+    assert found["recall_at_10"] / np.log2(11) < found["ndcg_at_10"] < found["recall_at_10"]
     area = by_definition(lambda u, v: round(next(nx.adamic_adar_index(seen, [(u, v)]))[2], 9))[0]
     assert task.other_methods()["adamic_adar"][0].value == pytest.approx(area, abs=0.2)
     equal = task.score(np.ones((60, 3), "f"))
