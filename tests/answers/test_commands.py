@@ -130,6 +130,7 @@ def test_formats_choose_the_files_and_nothing_stale_stays(command):
     for _ in range(2):
         command(*words, "--formats", "parquet", "--answers", "links")
     kept = {"embeddings.parquet", "links.csv", "similar.csv", "metrics.json", "report.html"}
+    kept |= {"links.parquet", "queries.npz"}
     assert set(glob("*", root_dir="run")) == kept | {"model.json", "model.safetensors", "earlier"}
     frame = pd.read_parquet("run/embeddings.parquet").set_index("id")
     assert frame.index.tolist() == ids and (frame.to_numpy() == values).all()

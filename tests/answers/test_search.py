@@ -9,6 +9,7 @@ from scipy import sparse
 
 import gclfast
 from gclfast.answers import candidates, index, search
+from gclfast.answers.links import suggestions
 from gclfast.data.graph import Graph
 from gclfast.data.items import Items
 from support.inputs import noise, random_graph
@@ -24,7 +25,7 @@ def two_sides(users, films, edges):
     pairs = np.stack(
         [random.integers(users, size=edges), users + random.integers(films, size=edges)]
     )
-    graph = Graph.from_arrays(pairs, np.ones((users + films, 1)))
+    graph = Graph.from_arrays(np.unique(pairs, axis=1), np.ones((users + films, 1)))
     ids = [f"source:{k}" for k in range(users)] + [f"target:{k}" for k in range(films)]
     sides = np.repeat(np.int8([0, 1]), [users, films])
     return replace(graph, ids=np.array(ids, object), sides=sides)
@@ -46,10 +47,12 @@ def test_similar_is_by_the_centred_cosine():
     assert len(result.similar("7", k=1000)) == 39
 
 
-def test_a_link_adds_common_neighbours_to_the_cosine(monkeypatch):
+@pytest.mark.parametrize("most_pairs", [0, suggestions.MOST_PAIRS])
+def test_the_usual_score_adds_common_neighbours_to_the_cosine(monkeypatch, most_pairs):
+    monkeypatch.setattr(suggestions, "MOST_PAIRS", most_pairs)
     monkeypatch.setattr(search, "_BLOCK_VALUES", 300)
     monkeypatch.setattr(search, "_FEWEST_QUERIES", 1)
-    graph = random_graph(40, 2, weighted=True)
+    graph = random_graph(40, 2)
     result, network = embedded(graph), nx.from_scipy_sparse_array(graph.adjacency)
     links, similarity = result.suggest_links(k=4), cosines(result)
     for node in network:
@@ -85,6 +88,7 @@ def test_links_cross_the_sides_and_similar_nodes_do_not():
 @pytest.mark.parametrize("width", [1, 15])
 @pytest.mark.parametrize("graph", [random_graph(3000, 2), two_sides(2500, 6, 4000)])
 def test_the_approximate_search_agrees_with_the_exact_one(graph, width, monkeypatch):
+    monkeypatch.setattr(suggestions, "MOST_PAIRS", 0)
     exact = embedded(graph, width).similar(k=8), embedded(graph, width).suggest_links(k=8)
     monkeypatch.setattr(search, "EXACT_ROWS", 100)
     monkeypatch.setattr(index, "_FLAT_ROWS", 1000)

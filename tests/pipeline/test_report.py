@@ -52,7 +52,7 @@ def test_users_text_stays_text(command):
     command("train", "--edges", "<i>.csv", "--labels", "l", *QUICK, "--out", "run")
     page = Page("run")
     assert not page.tags & {"script", "b", "i", "u"}
-    assert {*labels, "Embeddings of <i>.csv"} <= set(page.texts)
+    assert {*labels, "Results for <i>.csv"} <= set(page.texts)
     assert any(text.startswith("<b onclick='x'>") for text in page.texts)
 
 
