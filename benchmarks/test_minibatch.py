@@ -1,30 +1,55 @@
 from functools import partial
 
 import pytest
+import torch
 
 import gclfast
 from baselines import losses
 from harness import cases, measure_loss, views
 
-LOSSES = {
-    "distance_correlation": gclfast.distance_correlation,
+BANDWIDTHS = [64.0, 256.0, 1024.0]
+OURS = {
     "gaussian_hsic": partial(gclfast.hsic, kernel="gaussian", normalized=True),
-    "info_nce": gclfast.info_nce,
-    "rv_coefficient": gclfast.rv_coefficient,
     "linear_hsic": gclfast.hsic,
-    "matrix_correlation": gclfast.matrix_correlation,
-    "channel_decorrelation": gclfast.channel_decorrelation,
-    "spectral_regularization": gclfast.spectral_regularization,
     "mc_dcd": gclfast.TwoViewLoss(),
+    "nt_xent": partial(gclfast.info_nce, negatives="both"),
+    "ranking_loss": partial(gclfast.info_nce, temperature=0.05, symmetric=False),
 }
+SAME_NAMES = """distance_correlation info_nce rv_coefficient matrix_correlation
+    channel_decorrelation spectral_regularization energy_distance mmd barlow_twins vicreg cca_ssg
+    sigmoid_contrastive"""
+LOSSES = [*SAME_NAMES.split(), *OURS, "learned temperature", "three bandwidths", "supcon", "sigreg"]
 ON_GPU = ["eager, TF32", "gclfast, graph", "eager, graph"]
 
 
+def contenders(loss, x):
+    """Return our function of two views, and the eager one."""
+    if loss == "learned temperature":
+        option = {"temperature": x.new_tensor(0.07, requires_grad=True)}
+        return partial(gclfast.info_nce, **option), partial(losses.info_nce, **option)
+    if loss == "three bandwidths":
+        return partial(gclfast.mmd, bandwidth=BANDWIDTHS), partial(
+            losses.mmd, bandwidths=BANDWIDTHS
+        )
+    if loss == "supcon":
+        labels = torch.arange(len(x), device=x.device) % 10
+        return partial(OURS["nt_xent"], labels=labels), partial(losses.supcon, labels=labels)
+    if loss == "sigreg":
+        axes = torch.randn(x.shape[1], 1024, device=x.device)
+        return [
+            lambda a, b, f=f: f(a + b, directions=axes) for f in (gclfast.sigreg, losses.sigreg)
+        ]
+    return OURS.get(loss) or getattr(gclfast, loss), getattr(losses, loss)
+
+
 @cases(["gclfast", "eager"], ["compile", *ON_GPU])
+@pytest.mark.parametrize("rows", [64, 128, 256, 512])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_minibatch(benchmark, device, loss, name):
-    functions = LOSSES[loss], getattr(losses, loss)
-    measure_loss(benchmark, f"minibatch: `{loss}`", name, *functions, *views(256, 128, device))
+def test_minibatch(benchmark, device, loss, rows, name):
+    inputs = views(rows, 128, device)
+    measure_loss(
+        benchmark, f"minibatch of {rows}: `{loss}`", name, *contenders(loss, inputs[0]), *inputs
+    )
 
 
 @cases([], ["gclfast", "eager", *ON_GPU])
@@ -32,4 +57,4 @@ def test_minibatch(benchmark, device, loss, name):
 @pytest.mark.parametrize("loss", ["distance_correlation", "gaussian_hsic", "info_nce", "mc_dcd"])
 def test_larger_minibatch(benchmark, device, loss, rows, width, name):
     group, inputs = f"larger minibatches: `{loss}`, {rows:,} x {width}", views(rows, width, device)
-    measure_loss(benchmark, group, name, LOSSES[loss], getattr(losses, loss), *inputs)
+    measure_loss(benchmark, group, name, *contenders(loss, inputs[0]), *inputs)

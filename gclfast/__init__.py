@@ -29,12 +29,16 @@ from gclfast.statistics import (
     mmd,
     partial_distance_correlation,
     rv_coefficient,
+    sigmoid_contrastive,
+    sigreg,
     spectral_regularization,
+    two_sample_test,
     vicreg,
 )
 from gclfast.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from gclfast import nn
     from gclfast.answers.embeddings import Embeddings
     from gclfast.data.collection import Collection
     from gclfast.data.graph import Graph
@@ -85,12 +89,16 @@ __all__ = [
     "load_dataset",
     "matrix_correlation",
     "mmd",
+    "nn",
     "partial_distance_correlation",
     "read_collection",
     "read_graph",
     "run",
     "rv_coefficient",
+    "sigmoid_contrastive",
+    "sigreg",
     "spectral_regularization",
+    "two_sample_test",
     "vicreg",
 ]
 
@@ -116,10 +124,12 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "nn":
+        return importlib.import_module("gclfast.nn")
     if name in _LAZY:
         return getattr(importlib.import_module(_LAZY[name]), name)
     raise AttributeError(f"module 'gclfast' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    return sorted({*globals(), *__all__})

@@ -9,7 +9,7 @@ from scipy.stats import chi2, hypergeom
 import gclfast
 from gclfast.ops import permutation
 from gclfast.reference.permutation import row_squares
-from gclfast.statistics import independence
+from gclfast.statistics import permutations
 from support.inputs import dependent, noise
 
 pytestmark = pytest.mark.parametrize("statistic", ["dcor", "hsic"])
@@ -34,7 +34,7 @@ def test_it_counts_what_recomputing_the_statistic_would(statistic, panel_rows, m
     if panel_rows:
         monkeypatch.setattr(permutation, "_PANEL_ELEMENTS", 1)
         monkeypatch.setattr(permutation, "_LOWEST_PANEL", panel_rows)
-        monkeypatch.setattr(independence, "_BATCH_INDICES", 1)
+        monkeypatch.setattr(permutations, "_BATCH_INDICES", 1)
     x, y = noise(70, 12).numpy(), noise(70, 2, seed=1).numpy()
 
     def score(z):

@@ -136,3 +136,61 @@ def minibatch_cka(batches):
     for a, b in (map(grams, batch) for batch in batches):
         xy, xx, yy = xy + a @ b.T, xx + a.square().sum(1), yy + b.square().sum(1)
     return xy / (xx[:, None] * yy).sqrt()
+
+
+def energy_distance(x, y):
+    return 2 * torch.cdist(x, y).mean() - torch.cdist(x, x).mean() - torch.cdist(y, y).mean()
+
+
+def mmd(x, y, bandwidths=None):
+    z, n = torch.cat([x, y]), len(x)
+    weights = torch.cat([x.new_full((n,), 1 / n), x.new_full((len(y),), -1 / len(y))])
+    if bandwidths is None:
+        return weights @ _gaussian_kernel(z) @ weights
+    norms = z.square().sum(1)
+    squares = torch.addmm(norms[:, None] + norms, z, z.T, alpha=-2)
+    return sum(weights @ (squares * (-1 / k)).exp() @ weights for k in bandwidths) / len(bandwidths)
+
+
+def ranking_loss(x, y, temperature=0.05):
+    logits = (functional.normalize(x) / temperature) @ functional.normalize(y).T
+    return functional.cross_entropy(logits, torch.arange(len(x), device=x.device))
+
+
+def supcon(x, y, labels, temperature=0.5):
+    z, labels = functional.normalize(torch.cat([x, y])), labels.repeat(2)
+    logits = ((z / temperature) @ z.T).fill_diagonal_(-1e9)
+    positives = (labels[:, None] == labels).fill_diagonal_(False)
+    return -((logits.log_softmax(1) * positives).sum(1) / positives.sum(1)).mean()
+
+
+def sigmoid_contrastive(x, y, scale=10.0, bias=-10.0):
+    logits = (functional.normalize(x) * scale) @ functional.normalize(y).T + bias
+    # softplus(l) - l is softplus(-l), so the partners need no matrix of signs.
+    return (functional.softplus(logits).sum() - logits.diagonal().sum()) / len(x)
+
+
+def sigreg(x, directions, knots=17):
+    t = torch.linspace(0, 3, knots, device=x.device)
+    gaussian, angles = (
+        (-t * t / 2).exp(),
+        (x @ functional.normalize(directions, dim=0))[..., None] * t,
+    )
+    errors = (angles.cos().mean(0) - gaussian).square() + angles.sin().mean(0).square()
+    return 2 * len(x) * torch.trapezoid(errors * gaussian, t).mean()
+
+
+def cca_ssg(x, y, decorrelation=1e-3):
+    a, b, identity = standardize(x), standardize(y), torch.eye(x.shape[1], device=x.device)
+    gaps = sum((z.T @ z / len(z) - identity).square().sum() for z in (a, b))
+    return decorrelation * gaps - (a * b).sum() / len(x)
+
+
+def permuted_energies(x, y, orders, block=1024):
+    """Multiply blocks of the distances with the signed weights of all permutations at once."""
+    z = torch.cat([x, y])
+    signs = torch.cat([x.new_full((len(x),), 1 / len(x)), x.new_full((len(y),), -1 / len(y))])
+    weights, total = signs[orders].T.contiguous(), 0
+    for rows, own in zip(z.split(block), weights.split(block), strict=True):
+        total = total - (torch.cdist(rows, z) @ weights).mul_(own).sum(0)
+    return total

@@ -86,6 +86,7 @@ void bind_shared(py::module_& module) {
   module.attr("source_digest") = GCLFAST_SOURCE_DIGEST;
   bind_constants(module);
   bind_moments(module);
+  bind_info_nce(module);
   bind_pairwise(module);
   bind_sparse(module);
 }

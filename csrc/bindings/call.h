@@ -77,6 +77,11 @@ class Call {
     return reinterpret_cast<T*>(checked(name, array, type_of<T>(), 0, 1, 1).data);
   }
 
+  template <class T>
+  T* optional_scalar(const char* name, py::handle array) {
+    return array.is_none() ? nullptr : scalar<T>(name, array);
+  }
+
   int64_t length(const char* name, py::handle array);
   void require(bool condition, const char* rule) const;
 
@@ -123,6 +128,7 @@ void bind_kernel(py::module_& module, const char* name, Kernel kernel, Names... 
 
 void bind_constants(py::module_& module);
 void bind_moments(py::module_& module);
+void bind_info_nce(py::module_& module);
 void bind_pairwise(py::module_& module);
 void bind_sparse(py::module_& module);
 void bind_graphs(py::module_& module);     // Only the CPU module has this one.

@@ -3,6 +3,7 @@
 #include "common/info_nce_jobs.h"
 #include "common/moments_jobs.h"
 #include "common/pairwise_jobs.h"
+#include "common/wave_jobs.h"
 
 #define GCLFAST_EXPORT(name) constants[#name] = int64_t(name)
 
@@ -18,6 +19,8 @@ void bind_constants(py::module_& module) {
   GCLFAST_EXPORT(kHalfExponent);
   GCLFAST_EXPORT(kRate);
   GCLFAST_EXPORT(kMinusOne);
+  GCLFAST_EXPORT(kRootUnit);
+  GCLFAST_EXPORT(kCap);
   GCLFAST_EXPORT(kPilotShift);
   GCLFAST_EXPORT(kRemainder);
   GCLFAST_EXPORT(kSideRows);
@@ -26,10 +29,16 @@ void bind_constants(py::module_& module) {
   GCLFAST_EXPORT(kPairSums);
   GCLFAST_EXPORT(kPairWeights);
 
-  GCLFAST_EXPORT(kTerm);
+  GCLFAST_EXPORT(kSoftmaxOfRows);
+  GCLFAST_EXPORT(kSoftmaxBothWays);
+  GCLFAST_EXPORT(kSigmoid);
+  GCLFAST_EXPORT(kInfoNceParameters);
   GCLFAST_EXPORT(kMaxLogit);
   GCLFAST_EXPORT(kExpSum);
   GCLFAST_EXPORT(kInfoNceRows);
+
+  GCLFAST_EXPORT(kWaveGroup);
+  GCLFAST_EXPORT(kWaveRows);
 
   GCLFAST_EXPORT(kShift);
   GCLFAST_EXPORT(kScale);

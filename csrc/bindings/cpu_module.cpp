@@ -1,4 +1,5 @@
 // The module _gclfast_cpu has the shared kernels, plus those that CUDA has in another form.
+#include "bindings/info_nce.h"
 #include "bindings/pairwise.h"
 #include "bindings/sparse.h"
 #include "common/moments_jobs.h"
@@ -127,24 +128,24 @@ void pair_gradients(handle context, tuple x, tuple y, int kernel, handle weights
   });
 }
 
-void sum_info_nce(handle context, py::tuple x, py::tuple y, double temperature) {
+void sum_info_nce(handle context, tuple state, std::pair<int, int> sides) {
   Call call("sum_info_nce", context);
-  call.with_real_type(x[0], [&](auto real) {
+  call.with_real_type(state[0], [&](auto real) {
     using T = decltype(real);
-    call.launch(SumInfoNce<T>{info_nce_views<T>(call, x, y, temperature)});
+    call.launch(SumInfoNce<T>{InfoNceState<T>(call, state).between(sides)});
   });
 }
 
-void info_nce_gradients(handle context, py::tuple x, py::tuple y, double temperature, handle sums,
-                        handle x_gradient, handle y_gradient) {
+void info_nce_gradients(handle context, tuple state, std::pair<int, int> sides, handle weights,
+                        handle sums, tuple gradients) {
   Call call("info_nce_gradients", context);
-  call.with_real_type(x[0], [&](auto real) {
+  call.with_real_type(state[0], [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
-    const int64_t n = views.x.x.rows, d = views.x.x.columns;
-    call.launch(InfoNceGradients<T>{views, call.matrix<double>("sums", sums, 2, n),
-                                    call.optional_matrix<T>("x_gradient", x_gradient, n, d),
-                                    call.optional_matrix<T>("y_gradient", y_gradient, n, d)});
+    InfoNceState<T> own(call, state);
+    const auto [top, left] = sides;
+    call.launch(InfoNceGradients<T>{own.between(sides), own.weights(weights), own.sums(sums, top),
+                                    own.sums(sums, left), own.gradient(gradients, top),
+                                    own.gradient(gradients, left)});
   });
 }
 
@@ -159,14 +160,16 @@ void permuted_sums(handle context, handle a, int64_t a_first_row, handle b, int6
                            b_first_row, orders, call.vector<double>("sums", sums, orders.rows)});
 }
 
-void sorted_sums(handle context, handle x, handle y, handle masses, bool unbiased, handle totals,
-                 handle gradients) {
+void sorted_sums(handle context, handle x, handle y, handle orders, handle masses, bool unbiased,
+                 handle totals, handle gradients) {
   Call call("sorted_sums", context);
   const auto variables = call.matrix<const double>("x", x);
   const int64_t count = variables.rows, n = variables.columns;
   call.require(n <= INT32_MAX, "there are too many samples");
+  const auto partners = call.matrix<const double>("y", y, kAnySize, n);
+  call.require(partners.rows == 1 || partners.rows == count, "y needs one row, or those of x");
   call.launch(SortedSums{
-      variables, call.vector<const double>("y", y, n),
+      variables, partners, call.matrix<const int64_t>("orders", orders, partners.rows, n),
       call.optional_vector<const double>("masses", masses, n), unbiased,
       call.matrix<double>("totals", totals, count, kSortedTotals),
       call.optional_matrix<double>("gradients", gradients, kSortedGradients * count, n)});
@@ -218,9 +221,9 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   GCLFAST_BIND(smallest_squares, "side", "smallest");
   GCLFAST_BIND(sum_pairs, "x", "y", "kernel", "sums", "masses");
   GCLFAST_BIND(pair_gradients, "x", "y", "kernel", "weights", "x_gradient", "y_gradient", "masses");
-  GCLFAST_BIND(sorted_sums, "x", "y", "masses", "unbiased", "totals", "gradients");
-  GCLFAST_BIND(sum_info_nce, "x", "y", "temperature");
-  GCLFAST_BIND(info_nce_gradients, "x", "y", "temperature", "sums", "x_gradient", "y_gradient");
+  GCLFAST_BIND(sorted_sums, "x", "y", "orders", "masses", "unbiased", "totals", "gradients");
+  GCLFAST_BIND(sum_info_nce, "state", "sides");
+  GCLFAST_BIND(info_nce_gradients, "state", "sides", "weights", "sums", "gradients");
   GCLFAST_BIND(permuted_sums, "a", "a_first_row", "b", "b_first_row", "permutations", "sums");
   GCLFAST_BIND(transpose, "x", "origin", "out");
   GCLFAST_BIND(gram, "x", "y", "shift_scale", "within", "between", "out");

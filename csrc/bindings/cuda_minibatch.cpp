@@ -1,4 +1,5 @@
 // This file binds the CUDA module's whole passes over a minibatch, and its median heuristic.
+#include "bindings/info_nce.h"
 #include "bindings/moments.h"
 #include "bindings/pairwise.h"
 #include "cuda/minibatch_jobs.h"
@@ -38,9 +39,9 @@ void median_square(handle context, tuple side, handle squares, handle scratch, h
 // `scratch` is (per row, pilots, found, the medians' scratch). Only the Gaussian kernel needs the
 // last two.
 void minibatch_pairs(handle context, tuple x, tuple y, int kernel, double exponent,
-                     std::pair<double, double> bandwidths, bool unbiased,
-                     std::tuple<bool, bool, double> form, tuple scratch, handle measures,
-                     handle weights, handle value) {
+                     std::pair<double, double> bandwidths, double y_cap, handle mixture,
+                     bool unbiased, std::tuple<bool, bool, double> form, tuple scratch,
+                     handle measures, handle weights, handle value) {
   Call call("minibatch_pairs", context);
   call.with_real_type(value, [&](auto real) {
     using T = decltype(real);
@@ -52,8 +53,9 @@ void minibatch_pairs(handle context, tuple x, tuple y, int kernel, double expone
     const auto pilots = call.matrix<double>("pilots", scratch[1], 2 * (kPilotRows + 1), kPilotRows);
     const auto stored = call.matrix<T>("measures", measures, 2 * n, n);
     const auto side = [&](int index, const Side<T>& input, double bandwidth) {
-      MinibatchSide<T> job = {{input, kind, exponent, bandwidth, nullptr, nullptr,
-                               half(pilots, index), half(stored, index)},
+      const Matrix<const double> ratios = mixture_view(call, index ? handle(Py_None) : mixture);
+      MinibatchSide<T> job = {{input, kind, exponent, bandwidth, index ? y_cap : 0, ratios, nullptr,
+                               nullptr, half(pilots, index), half(stored, index)},
                               half(stored, index),
                               per_row[kPairSums + index],
                               nullptr,
@@ -62,7 +64,7 @@ void minibatch_pairs(handle context, tuple x, tuple y, int kernel, double expone
       job.found = call.vector<T>("found", scratch[2], 2) + index;
       job.median_scratch = call.matrix<int64_t>("medians", scratch[3], 2, kMedianScratch)[index];
       if (bandwidth == 0) job.calibrate.median = job.found;
-      if (bandwidth != 0 && unbiased) job.calibrate.smallest = job.found;
+      if (bandwidth != 0 && unbiased && !ratios.data) job.calibrate.smallest = job.found;
       return job;
     };
     const Matrix<double> sums = per_row.block(0, 0, kPairSums, n);
@@ -93,37 +95,37 @@ void minibatch_pair_gradients(handle context, tuple x, tuple y, int kernel, hand
   });
 }
 
-void minibatch_info_nce(handle context, tuple x, tuple y, double temperature, handle losses,
-                        handle logits, handle value) {
+template <class T>
+int64_t minibatch_rows(Call& call, const InfoNceViews<T>& views) {
+  require_minibatch(call, views.x.x.rows, views.x.x.columns);
+  call.require(views.contrast == kSoftmaxBothWays, "a minibatch takes both directions");
+  return views.x.x.rows;
+}
+
+void minibatch_info_nce(handle context, tuple state, tuple settings, handle logits, handle value) {
   Call call("minibatch_info_nce", context);
   call.with_real_type(value, [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
-    const int64_t n = views.x.x.rows;
-    require_minibatch(call, n, views.x.x.columns);
-    call.launch(MinibatchInfoNce<T>{
-        {views, call.vector<double>("losses", losses, n), call.scalar<T>("value", value)},
-        call.matrix<T>("logits", logits, 2 * n, n)});
+    InfoNceState<T> own(call, state);
+    const int64_t n = minibatch_rows(call, own.views);
+    call.launch(MinibatchInfoNce<T>{own.preparation(settings),
+                                    {own.views, call.scalar<T>("value", value), false},
+                                    call.matrix<T>("logits", logits, 2 * n, n)});
   });
 }
 
-void minibatch_info_nce_gradients(handle context, tuple x, tuple y, double temperature,
-                                  handle logits, handle sums, handle upstream, tuple gradients) {
+void minibatch_info_nce_gradients(handle context, tuple state, handle logits, handle upstream,
+                                  handle sums, tuple gradients) {
   Call call("minibatch_info_nce_gradients", context);
   call.with_real_type(upstream, [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
-    const int64_t n = views.x.x.rows, d = views.x.x.columns;
-    require_minibatch(call, n, d);
+    InfoNceState<T> own(call, state);
+    const int64_t n = minibatch_rows(call, own.views);
     MinibatchInfoNceGradients<T> jobs = {};
-    for (int own = 0; own < 2; ++own) {
-      if (gradients[own].is_none()) continue;
-      double* own_sums = call.matrix<double>("sums", sums, 2, n)[own];
-      jobs.add(
-          {{own ? views.swapped() : views, own_sums, call.scalar<const T>("upstream", upstream),
-            call.matrix<T>("gradient", gradients[own], n, d)},
-           half(call.matrix<const T>("logits", logits, 2 * n, n), own),
-           own_sums});
+    for (int side = 0; side < 2; ++side) {
+      if (gradients[side].is_none()) continue;
+      jobs.add({own.gradient_of(side, py::none(), upstream, sums, gradients),
+                half(call.matrix<const T>("logits", logits, 2 * n, n), side)});
     }
     call.launch(jobs);
   });
@@ -188,13 +190,12 @@ void minibatch_moment_gradients(handle context, handle x, handle y, handle shift
 void bind_minibatch(py::module_& module) {
   module.attr("median_scratch") = kMedianScratch;
   GCLFAST_BIND(median_square, "side", "squares", "scratch", "median");
-  GCLFAST_BIND(minibatch_pairs, "x", "y", "kernel", "exponent", "bandwidths", "unbiased", "form",
-               "scratch", "measures", "weights", "value");
+  GCLFAST_BIND(minibatch_pairs, "x", "y", "kernel", "exponent", "bandwidths", "y_cap", "mixture",
+               "unbiased", "form", "scratch", "measures", "weights", "value");
   GCLFAST_BIND(minibatch_pair_gradients, "x", "y", "kernel", "measures", "weights", "upstream",
                "gradients");
-  GCLFAST_BIND(minibatch_info_nce, "x", "y", "temperature", "losses", "logits", "value");
-  GCLFAST_BIND(minibatch_info_nce_gradients, "x", "y", "temperature", "logits", "sums", "upstream",
-               "gradients");
+  GCLFAST_BIND(minibatch_info_nce, "state", "settings", "logits", "value");
+  GCLFAST_BIND(minibatch_info_nce_gradients, "state", "logits", "upstream", "sums", "gradients");
   GCLFAST_BIND(minibatch_moments, "x", "y", "center", "shift_scale", "scratch", "settings",
                "arrays");
   GCLFAST_BIND(minibatch_moment_gradients, "x", "y", "shift_scale", "coefficients", "scales",

@@ -1,4 +1,5 @@
 // The module _gclfast_cuda has the shared kernels, plus those that the CPU has in another form.
+#include "bindings/info_nce.h"
 #include "bindings/pairwise.h"
 #include "cuda/jobs.h"
 
@@ -19,8 +20,7 @@ template <class T>
 NarrowResults narrow_results(Call& call, handle out, int64_t block_rows, int64_t n, int64_t width) {
   const auto all = call.matrix<double>("out", out, kAnySize, n);
   call.require(width * sizeof(T) <= kNarrowBytes, "the input is too wide");
-  call.require(all.rows % block_rows == 0 && all.rows / block_rows <= n,
-               "out needs one block of rows for each split");
+  call.require(all.rows % block_rows == 0, "out needs one block of rows for each split");
   return {all.rows / block_rows, all};
 }
 
@@ -42,15 +42,17 @@ void narrow_pairs(handle context, tuple x, tuple y, int kernel, handle weights, 
   });
 }
 
-void narrow_info_nce(handle context, tuple x, tuple y, double temperature, bool gradients,
-                     handle out) {
+void narrow_info_nce(handle context, tuple state, std::pair<int, int> sides, bool gradients,
+                     handle weights, handle out) {
   Call call("narrow_info_nce", context);
-  call.with_real_type(x[0], [&](auto real) {
+  call.with_real_type(state[0], [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
+    InfoNceState<T> own(call, state);
+    const InfoNceViews<T> views = own.between(sides);
     const int64_t n = views.x.x.rows, d = views.x.x.columns;
     if (gradients) {
-      call.launch(NarrowInfoNceGradients<T>{views, narrow_results<T>(call, out, d + 1, n, d)});
+      call.launch(NarrowInfoNceGradients<T>{views, own.weights(weights),
+                                            narrow_results<T>(call, out, d + 1, n, d)});
     } else {
       call.launch(NarrowInfoNceSums<T>{views, narrow_results<T>(call, out, 1, n, d)});
     }
@@ -76,10 +78,9 @@ PYBIND11_MODULE(_gclfast_cuda, module) {
   bind_panels(module);
   module.attr("architectures") = GCLFAST_CUDA_ARCHITECTURES;
   module.attr("narrow_bytes") = kNarrowBytes;
-  module.attr("no_logit") = kNoLogit;
   module.def("device_problem", device_problem);
   GCLFAST_BIND(narrow_pairs, "x", "y", "kernel", "weights", "out");
-  GCLFAST_BIND(narrow_info_nce, "x", "y", "temperature", "gradients", "out");
+  GCLFAST_BIND(narrow_info_nce, "state", "sides", "gradients", "weights", "out");
   GCLFAST_BIND(add_chunks, "chunks", "total");
 }
 

@@ -1,4 +1,5 @@
 // This file binds the CUDA kernels that process cuBLAS's panels of inner products.
+#include "bindings/info_nce.h"
 #include "bindings/pairwise.h"
 #include "cuda/panel_jobs.h"
 
@@ -12,16 +13,17 @@ using py::tuple;
 class PanelViews {
  public:
   // `where` is (edge, a tile's rows, top, left).
-  PanelViews(Call& call, handle where, int64_t n) : call_(call) {
+  PanelViews(Call& call, handle where, int64_t n) : PanelViews(call, where, n, n) {}
+  PanelViews(Call& call, handle where, int64_t n, int64_t m) : call_(call) {
     const auto [edge, tile_rows, top, left] = where.cast<std::tuple<int, int, int64_t, int64_t>>();
     call.require(0 < edge && edge <= kLargestPanel && edge % kTileColumns == 0,
                  "a panel's edge must be whole tiles");
     call.require(tile_rows >= kStepRows<float> && kTallestTile % tile_rows == 0,
                  "a tile must be whole steps");
     call.require(
-        0 <= top && top < n && 0 <= left && left < n && top % edge == 0 && left % edge == 0,
+        0 <= top && top < n && 0 <= left && left < m && top % edge == 0 && left % edge == 0,
         "no such panel");
-    panel = {top, left, int(lesser<int64_t>(edge, n - top)), int(lesser<int64_t>(edge, n - left)),
+    panel = {top, left, int(lesser<int64_t>(edge, n - top)), int(lesser<int64_t>(edge, m - left)),
              tile_rows};
     edge_ = edge;
   }
@@ -144,21 +146,22 @@ void panel_gradients(handle context, handle where, tuple x, tuple y, int kernel,
 }
 
 // Sums the exponentials if `sums` is None, and otherwise computes the gradient weights.
-void panel_info_nce(handle context, handle where, tuple x, tuple y, double temperature,
-                    handle products, handle partials, handle sums) {
+void panel_info_nce(handle context, handle where, tuple state, std::pair<int, int> sides,
+                    handle products, handle partials, handle weights, handle sums) {
   Call call("panel_info_nce", context);
   call.with_real_type(products, [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> inputs = info_nce_views<T>(call, x, y, temperature);
-    const int64_t n = inputs.x.x.rows;
-    PanelViews views(call, where, n);
+    InfoNceState<T> own(call, state);
+    const InfoNceViews<T> inputs = own.between(sides);
+    PanelViews views(call, where, inputs.x.x.rows, inputs.y.x.rows);
     const Matrix<T> values = views.products<T>(products);
+    const Partials<T> parts = views.partials<T>(partials, 2);
     if (sums.is_none()) {
-      call.launch(PanelInfoNceSums<T>{views.panel, inputs, values, views.partials<T>(partials, 2)});
+      call.launch(PanelInfoNceSums<T>{views.panel, inputs, values, parts});
     } else {
-      call.launch(PanelInfoNceGradients<T>{views.panel, inputs, values,
-                                           views.partials<T>(partials, 1),
-                                           call.matrix<double>("sums", sums, 2, n)});
+      call.launch(PanelInfoNceGradients<T>{views.panel, inputs, values, parts, own.weights(weights),
+                                           own.sums(sums, sides.first),
+                                           own.sums(sums, sides.second)});
     }
   });
 }
@@ -176,7 +179,8 @@ void bind_panels(py::module_& module) {
   GCLFAST_BIND(panel_sums, "where", "x", "y", "kernel", "x_arrays", "y_arrays", "tile_sums",
                "sums");
   GCLFAST_BIND(panel_gradients, "where", "x", "y", "kernel", "weights", "x_arrays", "y_arrays");
-  GCLFAST_BIND(panel_info_nce, "where", "x", "y", "temperature", "products", "partials", "sums");
+  GCLFAST_BIND(panel_info_nce, "where", "state", "sides", "products", "partials", "weights",
+               "sums");
 }
 
 }  // namespace gclfast

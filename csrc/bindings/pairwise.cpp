@@ -1,5 +1,7 @@
 #include "bindings/pairwise.h"
 
+#include "common/wave_jobs.h"
+
 namespace gclfast {
 namespace {
 
@@ -16,7 +18,7 @@ void prepare_side(handle context, tuple side, handle scratch) {
 }
 
 void calibrate_side(handle context, tuple side, int kernel, double exponent, double bandwidth,
-                    handle median, handle smallest, handle pilot) {
+                    double cap, handle mixture, handle median, handle smallest, handle pilot) {
   Call call("calibrate_side", context);
   call.with_real_type(side[0], [&](auto real) {
     using T = decltype(real);
@@ -24,6 +26,8 @@ void calibrate_side(handle context, tuple side, int kernel, double exponent, dou
                                  pair_kernel(call, kernel),
                                  exponent,
                                  bandwidth,
+                                 cap,
+                                 mixture_view(call, mixture),
                                  call.optional_vector<const T>("median", median, 1),
                                  call.optional_vector<const T>("smallest", smallest, 1),
                                  call.matrix<double>("pilot", pilot, kPilotRows + 1, kPilotRows),
@@ -58,36 +62,28 @@ void scale_gradient(handle context, handle weights, int side, handle upstream, h
   });
 }
 
-void prepare_info_nce(handle context, tuple x, tuple y, double temperature) {
-  Call call("prepare_info_nce", context);
-  call.with_real_type(x[0], [&](auto real) {
+void sum_waves(handle context, handle x, double turns, handle sums) {
+  Call call("sum_waves", context);
+  call.with_real_type(x, [&](auto real) {
     using T = decltype(real);
-    call.launch(PrepareInfoNce<T>{info_nce_views<T>(call, x, y, temperature)});
+    const auto values = call.matrix<const T>("x", x);
+    const auto out = call.matrix<T>("sums", sums, kAnySize, values.columns);
+    const int64_t block_rows = 2 * kWaveGroup * ceil_div(values.rows, kWaveRows);
+    call.require(out.rows % block_rows == 0, "sums needs whole groups for each chunk of rows");
+    call.launch(SumWaves<T>{values, turns, out.rows / block_rows, out});
   });
 }
 
-void finish_info_nce(handle context, tuple x, tuple y, double temperature, handle losses,
-                     handle value) {
-  Call call("finish_info_nce", context);
-  call.with_real_type(value, [&](auto real) {
+void wave_gradients(handle context, handle x, double turns, handle weights, handle gradient) {
+  Call call("wave_gradients", context);
+  call.with_real_type(x, [&](auto real) {
     using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
-    call.launch(FinishInfoNce<T>{views, call.vector<double>("losses", losses, views.x.x.rows),
-                                 call.scalar<T>("value", value)});
-  });
-}
-
-void finish_info_nce_gradient(handle context, tuple x, tuple y, double temperature, handle sums,
-                              handle upstream, handle gradient) {
-  Call call("finish_info_nce_gradient", context);
-  call.with_real_type(gradient, [&](auto real) {
-    using T = decltype(real);
-    const InfoNceViews<T> views = info_nce_views<T>(call, x, y, temperature);
-    const int64_t n = views.x.x.rows;
+    const auto values = call.matrix<const T>("x", x);
+    const auto given = call.matrix<const T>("weights", weights, kAnySize, values.columns);
+    call.require(given.rows % (2 * kWaveGroup) == 0, "weights needs whole groups");
     call.launch(
-        FinishInfoNceGradient<T>{views, call.vector<const double>("sums", sums, n),
-                                 call.scalar<const T>("upstream", upstream),
-                                 call.matrix<T>("gradient", gradient, n, views.x.x.columns)});
+        WaveGradients<T>{values, turns, given.rows / (2 * kWaveGroup), given,
+                         call.matrix<T>("gradient", gradient, values.rows, values.columns)});
   });
 }
 
@@ -95,14 +91,13 @@ void finish_info_nce_gradient(handle context, tuple x, tuple y, double temperatu
 
 void bind_pairwise(py::module_& module) {
   GCLFAST_BIND(prepare_side, "side", "scratch");
-  GCLFAST_BIND(calibrate_side, "side", "kernel", "exponent", "bandwidth", "median", "smallest",
-               "pilot");
+  GCLFAST_BIND(calibrate_side, "side", "kernel", "exponent", "bandwidth", "cap", "mixture",
+               "median", "smallest", "pilot");
   GCLFAST_BIND(finish_pairs, "x", "y", "kernel", "sums", "unbiased", "strict", "form", "weights",
                "value", "masses");
   GCLFAST_BIND(scale_gradient, "weights", "side", "upstream", "gradient");
-  GCLFAST_BIND(prepare_info_nce, "x", "y", "temperature");
-  GCLFAST_BIND(finish_info_nce, "x", "y", "temperature", "losses", "value");
-  GCLFAST_BIND(finish_info_nce_gradient, "x", "y", "temperature", "sums", "upstream", "gradient");
+  GCLFAST_BIND(sum_waves, "x", "turns", "sums");
+  GCLFAST_BIND(wave_gradients, "x", "turns", "weights", "gradient");
 }
 
 }  // namespace gclfast

@@ -1,8 +1,7 @@
-// The bindings read the arguments of the pairwise statistics and of InfoNCE through this header.
+// The bindings read the arguments of the pairwise statistics through this header.
 #pragma once
 
 #include "bindings/call.h"
-#include "common/info_nce_jobs.h"
 #include "common/pairwise_jobs.h"
 
 namespace gclfast {
@@ -20,6 +19,12 @@ Side<T> side_view(Call& call, const py::tuple& arrays, int64_t n = kAnySize) {
 inline PairKernel pair_kernel(const Call& call, int code) {
   call.require(0 <= code && code < kPairKernels, "the kernel is unknown");
   return PairKernel(code);
+}
+
+inline Matrix<const double> mixture_view(Call& call, py::handle mixture) {
+  const auto ratios = call.optional_matrix<const double>("mixture", mixture, 1);
+  call.require(ratios.columns <= kMostRatios, "the mixture has too many kernels");
+  return ratios;
 }
 
 inline Matrix<const double> weights_view(Call& call, py::handle weights) {
@@ -41,20 +46,6 @@ FinishPairs<T> finish_view(Call& call, const Side<T>& x, const Side<T>& y, PairK
           {normalized, root, factor},
           call.matrix<double>("weights", weights, 2, kPairWeights),
           call.scalar<T>("value", value)};
-}
-
-// `x` and `y` are each (x, offsets, center, rows).
-template <class T>
-InfoNceViews<T> info_nce_views(Call& call, const py::tuple& x, const py::tuple& y,
-                               double temperature) {
-  const auto shape = call.matrix<const T>("x", x[0]);
-  const auto view = [&](const py::tuple& arrays) {
-    return InfoNceView<T>{call.matrix<const T>("x", arrays[0], shape.rows, shape.columns),
-                          call.matrix<T>("offsets", arrays[1], shape.rows, shape.columns),
-                          call.vector<double>("center", arrays[2], shape.columns),
-                          call.matrix<double>("rows", arrays[3], kInfoNceRows, shape.rows)};
-  };
-  return {view(x), view(y), 1 / temperature};
 }
 
 }  // namespace gclfast

@@ -17,7 +17,8 @@ struct CenterAndCombine {
   GCLFAST_DEVICE static double diagonal(const FinishPairs<T>& job, const Side<T>& side, int64_t i) {
     if (job.unbiased) return 0;
     double value = job.kernel == kLinear ? side.rows[kNorm][i] : 0;
-    if (job.kernel == kGaussian) value = 1 - side.parameters[kMinusOne];
+    if (job.kernel == kGaussian)
+      value = (1 - side.parameters[kMinusOne]) * (1 + side.parameters[kRatioCount]);
     return value - 2.0 * side.rows[kPilotShift][i];
   }
 

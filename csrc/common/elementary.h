@@ -1,4 +1,4 @@
-// The exponential and the power here have no branches, and serve scalars and vectors alike. Both
+// The functions here have no branches, and serve scalars and vectors alike. All
 // are accurate to about one rounding.
 #pragma once
 
@@ -37,6 +37,39 @@ struct Elementary {
     return Exponential<V>{power_of_two(rounded), small_expm1(fraction * T(kLn2))}.value();
   }
 
+  // Returns 2 atanh(z) = log((1 + z) / (1 - z)), by its series up to an odd power.
+  template <int LastPower>
+  GCLFAST_DEVICE static V twice_atanh(V z) {
+    const V square = z * z;
+    V sum = all(T(2.0 / LastPower));
+    GCLFAST_UNROLL
+    for (int k = LastPower - 2; k > 0; k -= 2) sum = sum * square + T(2.0 / k);
+    return sum * z;
+  }
+
+  struct Rotation {
+    V cosine, sine;
+
+    GCLFAST_DEVICE Rotation then(const Rotation& other) const {
+      return {cosine * other.cosine - sine * other.sine, sine * other.cosine + cosine * other.sine};
+    }
+  };
+
+  // Returns the rotation by 2 pi `turns`, from the series of half that angle.
+  GCLFAST_DEVICE static Rotation rotation(V turns) {
+    V rest = turns - ((turns + kRounder) - kRounder);
+    rest = rest * rest > T(1) ? V{} : rest;  // So large a number has no fraction.
+    const V half = rest * T(3.14159265358979323846), square = half * half;
+    V cosine = all(1), sine = all(1);
+    GCLFAST_UNROLL
+    for (int k = kSingle ? 12 : 22; k > 0; k -= 2) {
+      cosine = T(1) - cosine * (square * T(1.0 / (k * (k - 1))));
+      sine = T(1) - sine * (square * T(1.0 / (k * (k + 1))));
+    }
+    sine *= half;
+    return {T(1) - T(2) * sine * sine, T(2) * sine * cosine};
+  }
+
  private:
   static constexpr int kMantissaBits = kSingle ? 23 : 52, kBias = kSingle ? 127 : 1023;
   // Adding this rounds to a whole number, which then sits in the low bits of the mantissa.
@@ -69,14 +102,8 @@ struct Elementary {
     return sum * r * r + r;
   }
 
-  // Returns log(m) = 2 atanh((m - 1) / (m + 1)), by its series.
   GCLFAST_DEVICE static V small_log(V m) {
-    constexpr int kLastPower = kSingle ? 9 : 21;
-    const V z = (m - T(1)) / (m + T(1)), square = z * z;
-    V sum = all(T(2.0 / kLastPower));
-    GCLFAST_UNROLL
-    for (int k = kLastPower - 2; k > 0; k -= 2) sum = sum * square + T(2.0 / k);
-    return sum * z;
+    return twice_atanh<kSingle ? 9 : 21>((m - T(1)) / (m + T(1)));
   }
 };
 

@@ -8,14 +8,32 @@
 namespace gclfast {
 
 template <class V, class T>
-GCLFAST_DEVICE V info_nce_logit(V product, T inverse_temperature, T row_term, V column_term) {
-  return product * inverse_temperature + (column_term + row_term);
+GCLFAST_DEVICE V info_nce_logit(V product, T scale, T row_term, V column_term) {
+  return product * scale + (column_term + row_term);
 }
 
 // Returns a gradient weight, which is an entry of G in InfoNceGradients.
 template <class Math, class V, class T>
-GCLFAST_DEVICE V info_nce_weight(V logit, T row_max, V column_max) {
-  return Math::exponential(logit - row_max).value() + Math::exponential(logit - column_max).value();
+GCLFAST_DEVICE V info_nce_weight(V logit, T row_max, V column_max, T row_weight, V column_weight) {
+  return Math::exponential(logit - row_max).value() * row_weight +
+         Math::exponential(logit - column_max).value() * column_weight;
+}
+
+template <class V>
+struct SigmoidPair {
+  V loss, slope;
+};
+
+// Returns a negative pair's loss, log(1 + exp(logit)), and its derivative.
+template <class Math, class T, class V>
+GCLFAST_DEVICE SigmoidPair<V> sigmoid_pair(V logit) {
+  const auto above = logit > T(0);
+  const V small = Math::exponential(above ? -logit : logit).value();
+  // One division serves both 1 / (1 + small) and the logarithm's small / (2 + small).
+  const V one_more = small + T(1), two_more = small + T(2), inverse = T(1) / (one_more * two_more);
+  const V logarithm =
+      Math::template twice_atanh<sizeof(T) == 4 ? 13 : 31>(small * one_more * inverse);
+  return {(above ? logit : V{}) + logarithm, (above ? V{} + T(1) : small) * two_more * inverse};
 }
 
 // Adds `exp_sum` * exp(`maximum`) to a row's running sum, where `maximum` is at least the running
@@ -41,7 +59,7 @@ struct InvertNorms {
 
   template <class Team, class T>
   GCLFAST_DEVICE static void apply(Team team, const PrepareInfoNce<T>& job, int64_t i) {
-    invert(team, job.views.x, i);
+    if (i < job.views.x.x.rows) invert(team, job.views.x, i);
     invert(team, job.views.y, i);
   }
 };
@@ -62,13 +80,27 @@ struct CenterUnitRows {
   GCLFAST_DEVICE static void apply(Team team, const PrepareInfoNce<T>& job) {
     center(team, job.views.x);
     center(team, job.views.y);
+    double *x = job.views.x.center, *y = job.views.y.center, product = 0;
+    GCLFAST_LANES(k, team, 0, job.views.x.x.columns) {
+      if (job.one_center) x[k] = y[k] = (x[k] + y[k]) / 2;
+      product += x[k] * y[k];
+    }
+    product = team.sum(product);
+    if (team.rank() != 0) return;
+    // The host does not look at a temperature on a GPU, so one that is out of range gives NaN.
+    const double given = job.sharpness.value(), inverse = given > 0 ? 1 / given + 0 * given : NAN;
+    const bool sigmoid = job.views.contrast == kSigmoid;
+    double* parameters = job.views.parameters;
+    parameters[kLogitScale] = T(sigmoid ? given : inverse);
+    parameters[kLogitBias] = sigmoid ? job.bias.value() + T(given) * product : 0;
+    parameters[kCenterProduct] = sigmoid ? 0 : product;
   }
 };
 
 struct OffsetRows {
   template <class Team, class T>
   GCLFAST_DEVICE static void offset(Team team, const InfoNceView<T>& view, const double* other,
-                                    double inverse_temperature, int64_t i) {
+                                    double scale, double bias, bool chooses, int64_t i) {
     const T* row = view.x[i];
     T* out = view.offsets[i];
     const double inverse = view.rows[kInverseNorm][i], *center = view.center;
@@ -81,34 +113,41 @@ struct OffsetRows {
     }
     term = team.sum(term);
     if (team.rank() != 0) return;
-    view.rows[kTerm][i] = T(term * inverse_temperature);
-    view.rows[kMaxLogit][i] = kNoLogit;
-    view.rows[kExpSum][i] = 0;
+    view.rows[kTerm][i] = T(term * scale + bias);
+    // An endless denominator makes all of a row's softmax 0.
+    view.rows[kMaxLogit][i] = chooses ? kNoLogit : -kNoLogit;
+    view.rows[kExpSum][i] = view.rows[kRowLoss][i] = 0;
   }
 
   template <class Team, class T>
   GCLFAST_DEVICE static void apply(Team team, const PrepareInfoNce<T>& job, int64_t i) {
     const InfoNceViews<T>& views = job.views;
-    offset(team, views.x, views.y.center, views.inverse_temperature, i);
-    offset(team, views.y, views.x.center, views.inverse_temperature, i);
+    const double scale = views.scale(), bias = views.parameters[kLogitBias];
+    if (i < views.x.x.rows) offset(team, views.x, views.y.center, scale, bias, true, i);
+    offset(team, views.y, views.x.center, scale, 0, views.contrast == kSoftmaxBothWays, i);
   }
 };
 
 template <class Device, class T>
 void execute(Device, const Context& context, const PrepareInfoNce<T>& job) {
-  const Matrix<const T> x = job.views.x.x;
-  Device::template each<InvertNorms>(context, job, x.rows, 2 * x.columns + 32);
+  const Matrix<const T> y = job.views.y.x;
+  Device::template each<InvertNorms>(context, job, y.rows, 2 * y.columns + 32);
   Device::template once<CenterUnitRows>(context, job);
-  Device::template each<OffsetRows>(context, job, x.rows, 2 * x.columns + 32);
+  Device::template each<OffsetRows>(context, job, y.rows, 2 * y.columns + 32);
 }
 
 struct LossOfRow {
   // Returns log(1 + exp(margin)), in a way that keeps its digits where the positive pair dominates.
+  GCLFAST_DEVICE static double softplus(double margin, double& slope) {
+    const double small = exp(-fabs(margin));
+    slope = (margin > 0 ? 1 : small) / (1 + small);
+    return greater(margin, 0.0) + log1p(small);
+  }
+
   GCLFAST_DEVICE static double settle(Matrix<double> rows, int64_t i, double positive) {
     const double margin = rows[kMaxLogit][i] + log(rows[kExpSum][i]) - positive;
-    const double small = exp(-fabs(margin)), loss = greater(margin, 0.0) + log1p(small);
+    const double loss = softplus(margin, rows[kExpSum][i]);
     rows[kMaxLogit][i] = positive + loss;
-    rows[kExpSum][i] = (margin > 0 ? 1 : small) / (1 + small);
     return loss;
   }
 
@@ -121,9 +160,17 @@ struct LossOfRow {
     GCLFAST_LANES(k, team, 0, x.x.columns) product += double(u[k]) * v[k];
     product = team.sum(product);
     if (team.rank() != 0) return;
-    const double positive = info_nce_logit(product, double(T(job.views.inverse_temperature)),
-                                           x.rows[kTerm][i], y.rows[kTerm][i]);
-    job.losses[i] = settle(x.rows, i, positive) + settle(y.rows, i, positive);
+    const double positive =
+        info_nce_logit(product, job.views.scale(), x.rows[kTerm][i], y.rows[kTerm][i]);
+    double loss = x.rows[kExpSum][i];
+    if (job.views.contrast == kSigmoid) {
+      loss += softplus(-positive, x.rows[kExpSum][i]);
+    } else {
+      loss = settle(x.rows, i, positive);
+    }
+    if (job.views.contrast == kSoftmaxBothWays) loss = (loss + settle(y.rows, i, positive)) / 2;
+    x.rows[kRowLoss][i] = loss;
+    if (job.each) job.value[i] = T(loss);
   }
 };
 
@@ -132,9 +179,9 @@ struct MeanLoss {
   GCLFAST_DEVICE static void apply(Team team, const FinishInfoNce<T>& job) {
     const int64_t n = job.views.x.x.rows;
     double sum = 0;
-    GCLFAST_LANES(i, team, 0, n) sum += job.losses[i];
+    GCLFAST_LANES(i, team, 0, n) sum += job.views.x.rows[kRowLoss][i];
     sum = team.sum(sum);
-    if (team.rank() == 0) *job.value = T(sum / (2 * n));
+    if (team.rank() == 0) *job.value = T(sum / n);
   }
 };
 
@@ -142,7 +189,7 @@ template <class Device, class T>
 void execute(Device, const Context& context, const FinishInfoNce<T>& job) {
   const Matrix<const T> x = job.views.x.x;
   Device::template each<LossOfRow>(context, job, x.rows, x.columns + 256);
-  Device::template once<MeanLoss>(context, job);
+  if (!job.each) Device::template once<MeanLoss>(context, job);
 }
 
 // Adds the positive pair and the center, then goes back through the normalisation.
@@ -150,10 +197,12 @@ struct InfoNceGradientRow {
   template <class Team, class T>
   GCLFAST_DEVICE static void apply(Team team, const FinishInfoNceGradient<T>& job, int64_t i) {
     const InfoNceView<T>&x = job.views.x, &y = job.views.y;
-    const double positive = -(x.rows[kExpSum][i] + y.rows[kExpSum][i]),
-                 sum = job.sums[i] + positive;
+    const int64_t pairs = lesser(x.x.rows, y.x.rows), own = lesser(i, pairs - 1);
+    const double positive =
+        i < pairs ? -(x.rows[kExpSum][i] + y.rows[kExpSum][i]) * job.weights[i] : 0;
+    const double sum = job.sums[i] + positive;
     const double inverse = x.rows[kInverseNorm][i], *center = y.center;
-    const T *row = x.x[i], *partner = y.offsets[i];
+    const T *row = x.x[i], *partner = y.offsets[own];
     T* out = job.gradient[i];
     const auto by_unit = [&](int64_t k) {
       return out[k] + positive * partner[k] + sum * center[k];
@@ -162,8 +211,15 @@ struct InfoNceGradientRow {
     GCLFAST_SIMD(reduction(+ : radial))
     GCLFAST_LANES(k, team, 0, x.x.columns) radial += by_unit(k) * (row[k] * inverse);
     radial = team.sum(radial);
-    const double gradient_scale =
-        *job.upstream * job.views.inverse_temperature / (2 * x.x.rows) * inverse;
+    const double share = (job.upstream ? *job.upstream / double(pairs) : 1) /
+                         (job.views.contrast == kSoftmaxBothWays ? 2 : 1);
+    team.sync();
+    if (team.rank() == 0) {
+      // A softmax's weights add up to 0, so the centers' product would only add rounding errors.
+      job.slopes[i] = share * (radial - sum * job.views.parameters[kCenterProduct]);
+      job.sums[i] = share * sum;
+    }
+    const double gradient_scale = share * job.views.scale() * inverse;
     GCLFAST_SIMD()
     GCLFAST_LANES(k, team, 0, x.x.columns) {
       out[k] = T((by_unit(k) - radial * (row[k] * inverse)) * gradient_scale);
@@ -175,6 +231,28 @@ template <class Device, class T>
 void execute(Device, const Context& context, const FinishInfoNceGradient<T>& job) {
   const Matrix<T> gradient = job.gradient;
   Device::template each<InfoNceGradientRow>(context, job, gradient.rows, 2 * gradient.columns);
+}
+
+struct SumSettingGradients {
+  template <class Team, class T>
+  GCLFAST_DEVICE static void apply(Team team, const SettingGradients<T>& job) {
+    double by_bias = 0, by_scale = 0;
+    GCLFAST_LANES(i, team, 0, job.count) {
+      by_bias += job.sums[i];
+      by_scale += job.slopes[i];
+    }
+    by_bias = team.sum(by_bias) / job.repeats;
+    by_scale = team.sum(by_scale) / job.repeats;
+    if (team.rank() != 0) return;
+    if (job.views.contrast != kSigmoid) by_scale *= -job.views.scale() * job.views.scale();
+    if (job.of_sharpness) *job.of_sharpness = T(by_scale);
+    if (job.of_bias) *job.of_bias = T(by_bias);
+  }
+};
+
+template <class Device, class T>
+void execute(Device, const Context& context, const SettingGradients<T>& job) {
+  Device::template once<SumSettingGradients>(context, job);
 }
 
 }  // namespace gclfast

@@ -43,14 +43,27 @@ struct ScalarMath {
 template <class T>
 constexpr T kTinySquare = sizeof(T) == 4 ? T(0x1p-100) : T(0x1p-900);
 
-template <class T, class Math>
-struct EuclideanKernel {
+// Only classes reach the cap, and they have no gradient.
+template <class T>
+struct KernelOfDistance {
   static constexpr bool kOfDistance = true;
-  GCLFAST_DEVICE explicit EuclideanKernel(const double*) {}
+  T cap;
+  GCLFAST_DEVICE explicit KernelOfDistance(const double* parameters) : cap(T(parameters[kCap])) {}
+
+  template <class V>
+  GCLFAST_DEVICE V capped(V s) const {
+    return lesser(s, cap - V{});
+  }
+};
+
+template <class T, class Math>
+struct EuclideanKernel : KernelOfDistance<T> {
+  GCLFAST_DEVICE explicit EuclideanKernel(const double* parameters)
+      : KernelOfDistance<T>(parameters) {}
 
   template <class V>
   GCLFAST_DEVICE V value(V s) const {
-    return Math::root(s);
+    return Math::root(this->capped(s));
   }
   template <class V>
   GCLFAST_DEVICE V slope(V s, V value) const {
@@ -59,15 +72,14 @@ struct EuclideanKernel {
 };
 
 template <class T, class Math>
-struct PowerKernel {
-  static constexpr bool kOfDistance = true;
+struct PowerKernel : KernelOfDistance<T> {
   T half_exponent;
   GCLFAST_DEVICE explicit PowerKernel(const double* parameters)
-      : half_exponent(T(parameters[kHalfExponent])) {}
+      : KernelOfDistance<T>(parameters), half_exponent(T(parameters[kHalfExponent])) {}
 
   template <class V>
   GCLFAST_DEVICE V value(V s) const {
-    return s > kTinySquare<T> ? Math::power(s, half_exponent) : V{};
+    return s > kTinySquare<T> ? Math::power(this->capped(s), half_exponent) : V{};
   }
   template <class V>
   GCLFAST_DEVICE V slope(V s, V value) const {
@@ -76,27 +88,36 @@ struct PowerKernel {
 };
 
 template <class T, class Math>
-struct GaussianKernel {
-  static constexpr bool kOfDistance = true;
+struct GaussianKernel : KernelOfDistance<T> {
   T rate, floor, minus_one;
+  int others;
+  const double* ratios;
   GCLFAST_DEVICE explicit GaussianKernel(const double* parameters)
-      : rate(T(parameters[kRate])),
+      : KernelOfDistance<T>(parameters),
+        rate(T(parameters[kRate])),
         floor(T(parameters[kFloor])),
-        minus_one(T(parameters[kMinusOne])) {}
+        minus_one(T(parameters[kMinusOne])),
+        others(int(parameters[kRatioCount])),
+        ratios(parameters + kRatios) {}
 
-  template <class V>
-  GCLFAST_DEVICE Exponential<V> exponential(V s) const {
-    const V t = (floor - s) * rate;
-    return Math::exponential(t < T(0) ? t : V{});
+  // Returns the sum of term(exponential, ratio) over the kernels. The unit makes it their mean.
+  template <class V, class Term>
+  GCLFAST_DEVICE V summed(V s, Term term) const {
+    const V any = (floor - this->capped(s)) * rate, t = any < T(0) ? any : V{};
+    V sum = term(Math::exponential(t), T(1));
+    GCLFAST_NO_UNROLL
+    for (int k = 0; k < others; ++k) sum += term(Math::exponential(t * T(ratios[k])), T(ratios[k]));
+    return sum;
   }
   template <class V>
   GCLFAST_DEVICE V value(V s) const {
-    return exponential(s).minus(minus_one);
+    return summed(s, [&](Exponential<V> power, T) { return power.minus(minus_one); });
   }
   // Equal rows add nothing to the gradient, and a slope there would only add rounding noise.
   template <class V>
   GCLFAST_DEVICE V slope(V s, V) const {
-    return s > T(0) ? exponential(s).value() : V{};
+    const V sum = summed(s, [](Exponential<V> power, T ratio) { return power.value() * ratio; });
+    return s > T(0) ? sum : V{};
   }
 };
 

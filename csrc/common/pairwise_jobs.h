@@ -12,6 +12,8 @@ namespace gclfast {
 
 enum PairKernel { kEuclidean, kPower, kGaussian, kLinear, kPairKernels };
 
+constexpr int kMostRatios = 15;
+
 enum SideParameter {
   kSideScale,     // It is a power of two, and the kernels see (x - center) * scale.
   kLargestNorm,   // This bounds the squared norm of such a row.
@@ -21,7 +23,11 @@ enum SideParameter {
   kFloor,
   kMinusOne,
   kRootUnit,  // Squared, it turns a into the kernel of the original data.
-  kSideParameters
+  kCap,       // Squared distances stop here, which puts all classes equally far apart.
+  // A Gaussian kernel is averaged with this many others, whose rates have these ratios to its own.
+  kRatioCount,
+  kRatios,
+  kSideParameters = kRatios + kMostRatios
 };
 
 // A[i][j] = a[i][j] - u[i] - u[j]. The *pilot shift* is a first estimate of u from a few sampled
@@ -54,6 +60,8 @@ struct CalibrateSide {
   Side<T> side;
   PairKernel kernel;
   double exponent, bandwidth;
+  double cap;                   // It is 0 if there is none.
+  Matrix<const double> ratios;  // Unless absent, it is one row of values up to 1.
   const T* median;    // Unless null, it replaces the bandwidth. It is in the side's scale.
   const T* smallest;  // Unless null, it is the floor, in the side's scale.
   Matrix<double> pilot;

@@ -19,12 +19,15 @@
 #if defined(__CUDACC__)
 #define GCLFAST_SIMD(...)
 #define GCLFAST_UNROLL GCLFAST_PRAGMA(unroll)
+#define GCLFAST_NO_UNROLL GCLFAST_PRAGMA(unroll 1)
 #elif defined(GCLFAST_EMULATED)
 #define GCLFAST_SIMD(...)
 #define GCLFAST_UNROLL
+#define GCLFAST_NO_UNROLL
 #else
 #define GCLFAST_SIMD(...) GCLFAST_PRAGMA(omp simd __VA_ARGS__)
 #define GCLFAST_UNROLL GCLFAST_PRAGMA(GCC unroll 32)
+#define GCLFAST_NO_UNROLL GCLFAST_PRAGMA(GCC unroll 1)
 #if defined(__clang__)
 // Clang leaves a maximum of floats scalar, and warns. Those loops take one pass over the input.
 #pragma clang diagnostic ignored "-Wpass-failed"

@@ -163,9 +163,9 @@ struct Pilot {
       // unit, and keeps its squares from underflowing.
       const double flat = Limits<T>::kEpsilon / 64 / parameters[kLargestNorm];
       parameters[kRate] = lesser(greater(rate, flat), 1 / double(kTinySquare<T>));
-      parameters[kFloor] = job.smallest ? *job.smallest : 0;
-      parameters[kRootUnit] =
-          sqrt(lesser(rate / flat, 1.0)) * exp(-parameters[kFloor] * parameters[kRate] / 2);
+      parameters[kFloor] = job.smallest ? lesser<double>(*job.smallest, parameters[kCap]) : 0;
+      parameters[kRootUnit] = sqrt(lesser(rate / flat, 1.0) / (1 + job.ratios.columns)) *
+                              exp(-parameters[kFloor] * parameters[kRate] / 2);
       // Beside an extreme outlier, the distances that this kernel resolves have underflowed.
       const bool underflows = 2 * parameters[kSpanBits] > -ilogb(double(kTinySquare<T>)) - 12;
       if (underflows && (job.median || rate * kTinySquare<T> > 0x1p-20))
@@ -179,7 +179,13 @@ struct Pilot {
       if (team.rank() == 0) {
         parameters[kHalfExponent] = job.exponent / 2;
         parameters[kRate] = parameters[kFloor] = parameters[kMinusOne] = 0;
-        parameters[kRootUnit] = pow(parameters[kSideScale], -job.exponent / 2);
+        parameters[kRatioCount] = job.ratios.columns;
+        for (int k = 0; k < kMostRatios; ++k) {
+          parameters[kRatios + k] = k < job.ratios.columns ? job.ratios[0][k] : 0;
+        }
+        const double scale = parameters[kSideScale];
+        parameters[kCap] = job.cap > 0 ? job.cap * scale * scale : INFINITY;
+        parameters[kRootUnit] = pow(scale, -job.exponent / 2);
         if (job.kernel == kGaussian) set_gaussian(job, parameters);
       }
       team.sync();
@@ -194,7 +200,7 @@ struct Pilot {
         return team.sum(total);
       };
       double total = sum_rows();
-      if (job.kernel == kGaussian && 2 * total >= m * (m - 1)) {
+      if (job.kernel == kGaussian && 2 * total >= m * (m - 1) * (1 + job.ratios.columns)) {
         // Most values are near 1, and their digits are in the distance from it.
         team.sync();
         if (team.rank() == 0) parameters[kMinusOne] = 1;

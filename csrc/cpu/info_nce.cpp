@@ -1,4 +1,5 @@
-// The logits of InfoNCE are not symmetric, so its sweeps visit every tile.
+// The logits between two views are not symmetric, so their sweeps visit every tile. Within a view,
+// one triangle is enough.
 #include "common/info_nce.h"
 
 #include "cpu/device.h"
@@ -16,18 +17,19 @@ Rows<T> offsets_of(const InfoNceView<T>& view) {
 // Calls visit(tile, pairs, logits_of), where logits_of(i)(j) is one vector of row i.
 template <class T, class Visit>
 void sweep_logits(const Context& context, const InfoNceViews<T>& views, const Visit& visit) {
-  const int64_t n = views.x.x.rows, edge = tile_edge(context, 2 * n);
+  const int64_t n = views.x.x.rows, m = views.y.x.rows, rounds = views.within() ? 1 : 2;
+  const int64_t edge = tile_edge(context, rounds * m);
   const Scratch<T> scratch(context.threads, PairTile<T>::elements(edge, views.x.x.columns));
-  for_each_tile(context, n, edge, false, [&](const Tile& tile, int worker) {
+  const Grid grid = {n, m, tile_edge(context, rounds * n), edge};
+  for_each_tile(context, grid, views.within(), [&](const Tile& tile, int worker) {
     PairTile<T> pairs(scratch[worker], edge, tile, offsets_of(views.x), offsets_of(views.y));
     pairs.multiply();
     const ColumnValues<T> terms(tile, views.y.rows[kTerm]);
-    const T inverse_temperature = T(views.inverse_temperature);
+    const T scale = T(views.scale());
     visit(tile, pairs, [&](int64_t i) {
       const T *row = pairs[i], term = T(views.x.rows[kTerm][tile.top + i]);
-      return [row, term, inverse_temperature, &terms, lanes = RowLanes<T>(tile, i)](int64_t j) {
-        const Vector<T> logit =
-            info_nce_logit(load(row + j), inverse_temperature, term, terms.at(j));
+      return [row, term, scale, &terms, lanes = RowLanes<T>(tile, i)](int64_t j) {
+        const Vector<T> logit = info_nce_logit(load(row + j), scale, term, terms.at(j));
         return lanes.keep(j, logit, T(2 * kNoLogit));
       };
     });
@@ -38,7 +40,18 @@ void sweep_logits(const Context& context, const InfoNceViews<T>& views, const Vi
 // subtracted, so that one serves both the row's softmax and the column's.
 template <class T>
 bool is_mild(const InfoNceViews<T>& views) {
-  return 2 * views.inverse_temperature <= 40;
+  return 2 * views.scale() <= 40;
+}
+
+// Within a view, a tile on the diagonal holds both orders of its pairs.
+template <class T>
+bool repeats_rows(const InfoNceViews<T>& views, const Tile& tile) {
+  return views.within() && tile.diagonal();
+}
+
+template <class T>
+bool sums_columns(const InfoNceViews<T>& views, const Tile& tile) {
+  return views.within() ? !tile.diagonal() : views.contrast == kSoftmaxBothWays;
 }
 
 template <class V>
@@ -51,7 +64,8 @@ void sum_mild(const Context& context, const InfoNceViews<T>& views) {
   sweep_logits(context, views, [&](const Tile& tile, PairTile<T>&, auto logits_of) {
     const int64_t width = tile.width;
     ColumnValues<T> column_sums(tile);
-    for (int64_t j = 0; j < width; ++j) views.y.rows[kMaxLogit][tile.left + j] = 0;
+    const bool columns = sums_columns(views, tile);
+    for (int64_t j = 0; columns && j < width; ++j) views.y.rows[kMaxLogit][tile.left + j] = 0;
     for (int64_t i = 0; i < tile.height; ++i) {
       const auto logits = logits_of(i);
       Vector<T> exp_sum{};
@@ -61,7 +75,7 @@ void sum_mild(const Context& context, const InfoNceViews<T>& views) {
         column_sums.add(j, value);
       }
       add_exp_sum(views.x.rows, tile.top + i, 0, sum_lanes(exp_sum));
-      if (ends_run(tile, i)) column_sums.flush(tile, views.y.rows[kExpSum]);
+      if (columns && ends_run(tile, i)) column_sums.flush(tile, views.y.rows[kExpSum]);
     }
   });
 }
@@ -86,7 +100,8 @@ void sum_sharp(const Context& context, const InfoNceViews<T>& views) {
       }
       row_maxima[i] = max_lanes(maximum);
     }
-    for (int64_t j = 0; j < width; ++j)
+    const bool columns = sums_columns(views, tile);
+    for (int64_t j = 0; columns && j < width; ++j)
       add_exp_sum(y_rows, tile.left + j, column_maxima.values[j], 0);
     for (int64_t i = 0; i < tile.height; ++i) {
       const T *row = pairs[i], maximum = row_maxima[i];
@@ -94,50 +109,82 @@ void sum_sharp(const Context& context, const InfoNceViews<T>& views) {
       for (int64_t j = 0; j < width; j += kLanes<T>) {
         const V logit = load(row + j);
         exp_sum += exponential(logit - maximum);
-        column_sums.add(j, exponential(logit - column_maxima.at(j)));
+        if (columns) column_sums.add(j, exponential(logit - column_maxima.at(j)));
       }
       add_exp_sum(x_rows, tile.top + i, maximum, sum_lanes(exp_sum));
-      if (ends_run(tile, i)) column_sums.flush(tile, y_rows[kExpSum]);
+      if (columns && ends_run(tile, i)) column_sums.flush(tile, y_rows[kExpSum]);
     }
   });
 }
 
-// Returns what a gradient weight needs of each softmax along the tile's columns: the reciprocal of
-// its denominator if `Mild`, and otherwise the denominator's log.
+// This is what a gradient weight needs of each softmax along the tile's columns. If `Mild`, the
+// weights are divided by the denominators.
 template <bool Mild, class T>
-ColumnValues<T> denominators(const Tile& tile, const InfoNceView<T>& view) {
-  ColumnValues<T> result(tile, view.rows[kMaxLogit]);
-  for (int64_t j = 0; Mild && j < tile.width; j += kLanes<T>) {
-    store(result.values + j, exponential(-result.at(j)));
-  }
-  return result;
-}
+struct Softmaxes {
+  ColumnValues<T> logs, weights;
 
-template <bool Mild, class T>
-void add_gradients(const Context& context, const InfoNceGradients<T>& job) {
-  using V = Vector<T>;
+  Softmaxes(const Tile& tile, const InfoNceView<T>& view, RowWeights<T> of_rows)
+      : logs(tile, view.rows[kMaxLogit]), weights(tile) {
+    for (int64_t j = 0; j < tile.width; ++j) weights.values[j] = of_rows[tile.left + j];
+    for (int64_t j = 0; Mild && j < tile.width; j += kLanes<T>) {
+      store(weights.values + j, weights.at(j) * exponential(-logs.at(j)));
+    }
+  }
+};
+
+// weigh(tile)(i, logits, take) must call take(j, G) for each vector of the tile's row i.
+template <class T, class Weigh>
+void add_gradients(const Context& context, const InfoNceGradients<T>& job, const Weigh& weigh) {
   sweep_logits(context, job.views, [&](const Tile& tile, PairTile<T>& pairs, auto logits_of) {
-    const Tile mirrored = {tile.left, tile.top, tile.width, tile.height};
-    const ColumnValues<T> of_rows = denominators<Mild>(mirrored, job.views.x);
-    const ColumnValues<T> of_columns = denominators<Mild>(tile, job.views.y);
+    const bool columns = !repeats_rows(job.views, tile);
+    const auto weigh_row = weigh(tile);
     ColumnValues<T> column_sums(tile);
-    for (int64_t i = 0, width = tile.width; i < tile.height; ++i) {
-      const auto logits = logits_of(i);
-      const T own = of_rows.values[i];
+    for (int64_t i = 0; i < tile.height; ++i) {
       T* row = pairs[i];
-      V sum{};
-      for (int64_t j = 0; j < width; j += kLanes<T>) {
-        const V gradient_weight =
-            Mild ? exponential(logits(j)) * (own + of_columns.at(j))
-                 : info_nce_weight<VectorMath<T>>(logits(j), own, of_columns.at(j));
+      Vector<T> sum{};
+      weigh_row(i, logits_of(i), [&](int64_t j, Vector<T> gradient_weight) {
         store(row + j, gradient_weight);
         sum += gradient_weight;
         column_sums.add(j, gradient_weight);
-      }
-      job.sums[0][tile.top + i] += sum_lanes(sum);
-      if (ends_run(tile, i)) column_sums.flush(tile, job.sums[1]);
+      });
+      job.x_sums[tile.top + i] += sum_lanes(sum);
+      if (columns && ends_run(tile, i)) column_sums.flush(tile, job.y_sums);
     }
-    pairs.add_gradients(job.x_gradient, nullptr, job.y_gradient, nullptr);
+    const Matrix<T> left = job.views.within() ? job.x_gradient : job.y_gradient;
+    pairs.add_gradients(job.x_gradient, nullptr, columns ? left : Matrix<T>{}, nullptr);
+  });
+}
+
+template <bool Mild, class T>
+void add_softmax_gradients(const Context& context, const InfoNceGradients<T>& job) {
+  add_gradients(context, job, [&](const Tile& tile) {
+    const Tile mirrored = {tile.left, tile.top, tile.width, tile.height};
+    return [rows = Softmaxes<Mild, T>(mirrored, job.views.x, job.weights),
+            columns = Softmaxes<Mild, T>(tile, job.views.y, job.weights),
+            width = tile.width](int64_t i, auto logits, auto take) {
+      const T log = rows.logs.values[i], weight = rows.weights.values[i];
+      for (int64_t j = 0; j < width; j += kLanes<T>) {
+        take(j, Mild ? exponential(logits(j)) * (weight + columns.weights.at(j))
+                     : info_nce_weight<VectorMath<T>>(logits(j), log, columns.logs.at(j), weight,
+                                                      columns.weights.at(j)));
+      }
+    };
+  });
+}
+
+template <class T>
+void add_sigmoid_gradients(const Context& context, const InfoNceGradients<T>& job) {
+  add_gradients(context, job, [&](const Tile& tile) {
+    return [losses = job.views.x.rows[kExpSum] + tile.top, width = tile.width](
+               int64_t i, auto logits, auto take) {
+      Vector<T> loss{};
+      for (int64_t j = 0; j < width; j += kLanes<T>) {
+        const auto pair = sigmoid_pair<VectorMath<T>, T>(logits(j));
+        loss += pair.loss;
+        take(j, pair.slope);
+      }
+      losses[i] += sum_lanes(loss);
+    };
   });
 }
 
@@ -150,7 +197,9 @@ void execute(Cpu, const Context& context, const SumInfoNce<T>& job) {
 
 template <class T>
 void execute(Cpu, const Context& context, const InfoNceGradients<T>& job) {
-  is_mild(job.views) ? add_gradients<true>(context, job) : add_gradients<false>(context, job);
+  if (job.views.contrast == kSigmoid) return add_sigmoid_gradients(context, job);
+  if (is_mild(job.views)) return add_softmax_gradients<true>(context, job);
+  add_softmax_gradients<false>(context, job);
 }
 
 GCLFAST_KERNEL(PrepareInfoNce);
@@ -158,5 +207,6 @@ GCLFAST_KERNEL(SumInfoNce);
 GCLFAST_KERNEL(FinishInfoNce);
 GCLFAST_KERNEL(InfoNceGradients);
 GCLFAST_KERNEL(FinishInfoNceGradient);
+GCLFAST_KERNEL(SettingGradients);
 
 }  // namespace gclfast::GCLFAST_ISA

@@ -6,6 +6,7 @@
 #include "common/moments_jobs.h"
 #include "common/pairwise_jobs.h"
 #include "common/sparse_jobs.h"
+#include "common/wave_jobs.h"
 #include "cpu/normalization_jobs.h"
 #include "cpu/sorted_jobs.h"
 #include "cpu/svm_jobs.h"
@@ -93,6 +94,9 @@ GCLFAST_DISPATCH(SumInfoNce);
 GCLFAST_DISPATCH(FinishInfoNce);
 GCLFAST_DISPATCH(InfoNceGradients);
 GCLFAST_DISPATCH(FinishInfoNceGradient);
+GCLFAST_DISPATCH(SettingGradients);
+GCLFAST_DISPATCH(SumWaves);
+GCLFAST_DISPATCH(WaveGradients);
 template void run(const Context&, const PermutedSums&);
 template void run(const Context&, const SortedSums&);
 template void run(const Context&, const SvmPath&);

@@ -30,10 +30,7 @@ struct Rows {
 template <class T>
 class RowLanes {
  public:
-  RowLanes(const Tile& tile, int64_t i)
-      : width_(T(tile.width)),
-        self_(T(tile.diagonal() ? i : -1)),
-        all_(!tile.diagonal() && tile.width % kLanes<T> == 0) {}
+  RowLanes(const Tile& tile, int64_t i) : RowLanes(tile.width, tile.top + i - tile.left) {}
 
   GCLFAST_INLINE Vector<T> keep(int64_t j, Vector<T> value, T otherwise = 0) const {
     if (__builtin_expect(all_, 1)) return value;
@@ -43,6 +40,11 @@ class RowLanes {
   }
 
  private:
+  RowLanes(int64_t width, int64_t self)
+      : width_(T(width)),
+        self_(T(self)),
+        all_((self < 0 || self >= width) && width % kLanes<T> == 0) {}
+
   T width_, self_;
   bool all_;
 };

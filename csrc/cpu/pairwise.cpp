@@ -154,7 +154,7 @@ void sweep_sides(const Context& context, const Side<T>& x, const Side<T>& y, Pai
   const TileScratch<T> scratch(context, x.x.rows, x.x.columns, y.x.columns);
   with_kernel<T, VectorMath<T>>(kernel, [&](auto tag) {
     using Kernel = typename decltype(tag)::Type;
-    for_each_tile(context, x.x.rows, scratch.edge, true, [&](const Tile& tile, int worker) {
+    for_each_tile(context, x.x.rows, scratch.edge, [&](const Tile& tile, int worker) {
       TileOf<Kernel, T> x_tile(scratch.x(worker), scratch.edge, tile, x);
       TileOf<Kernel, T> y_tile(scratch.y(worker), scratch.edge, tile, y);
       visit(tag, tile, x_tile, y_tile);
@@ -185,7 +185,7 @@ template <class T>
 void execute(Cpu, const Context& context, const SmallestSquares<T>& job) {
   const int64_t n = job.side.x.rows;
   const TileScratch<T> scratch(context, n, job.side.x.columns);
-  for_each_tile(context, n, scratch.edge, true, [&](const Tile& tile, int worker) {
+  for_each_tile(context, n, scratch.edge, [&](const Tile& tile, int worker) {
     SideTile<T, true> side(scratch.x(worker), scratch.edge, tile, job.side);
     for (int64_t i = 0; i < tile.height; ++i) {
       const T* squares = side.measures(i);

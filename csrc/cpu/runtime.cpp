@@ -53,22 +53,27 @@ void run_tasks(const Context& context, int64_t count, TaskFunction function, con
 
 // The tiles are visited as in a round-robin tournament: in each round, every block of rows meets
 // one other. There is no barrier between rounds. A tile waits only until its two blocks have played
-// the round before. A share takes every so many rounds.
-void run_tiles(const Context& context, int64_t n, int64_t edge, bool symmetric,
-               TileFunction function, const void* closure) {
-  const int64_t blocks = ceil_div(n, edge);
-  std::vector<std::atomic<int64_t>> rounds_played(2 * blocks);
+// the round before. A share takes every so many rounds. A wide grid plays one tournament after
+// another, each with as many new blocks of columns as there are blocks of rows.
+void run_tiles(const Context& context, Grid grid, bool symmetric, TileFunction function,
+               const void* closure) {
+  const int64_t blocks = ceil_div(grid.rows, grid.height);
+  const int64_t tournaments = ceil_div(grid.columns, grid.width * blocks);
+  std::vector<std::atomic<int64_t>> rounds_played((1 + tournaments) * blocks);
   const Share share = context.share;
   const int64_t rounds = (blocks + share.count - 1 - share.index) / share.count;
-  parallel_for(context, rounds * blocks, [&](int64_t task, int worker) {
-    const int64_t round = task / blocks, i = task % blocks;
-    const int64_t j = (round * share.count + share.index + blocks - i) % blocks;
+  parallel_for(context, tournaments * rounds * blocks, [&](int64_t task, int worker) {
+    const int64_t played = task / blocks, round = played % rounds, i = task % blocks;
+    const int64_t j =
+        played / rounds * blocks + (round * share.count + share.index + blocks - i) % blocks;
     if (symmetric && j < i) return;
     std::atomic<int64_t>&top = rounds_played[i], &left = rounds_played[symmetric ? j : blocks + j];
-    while (top.load() != round || left.load() != round) std::this_thread::yield();
-    const Tile tile = {i * edge, j * edge, lesser(edge, n - i * edge), lesser(edge, n - j * edge)};
-    function(closure, tile, worker);
-    top.store(round + 1);
+    while (top.load() != played || left.load() != round) std::this_thread::yield();
+    const int64_t row = i * grid.height, column = j * grid.width;
+    const Tile tile = {row, column, lesser(grid.height, grid.rows - row),
+                       lesser(grid.width, grid.columns - column)};
+    if (tile.width > 0) function(closure, tile, worker);
+    top.store(played + 1);
     if (&left != &top) left.store(round + 1);
   });
 }

@@ -40,20 +40,31 @@ struct Tile {
 
 using TileFunction = void (*)(const void* closure, const Tile& tile, int worker);
 
-// Visits the tiles of an n x n matrix that fall to `context.share`: of one triangle if `symmetric`.
+// A grid cuts a matrix into tiles of up to `height` x `width`.
+struct Grid {
+  int64_t rows, columns, height, width;
+};
+
+// Visits the tiles that fall to `context.share`: of one triangle of a square grid if `symmetric`.
 // While it runs, a visit has its top rows and its left rows to itself, so it may add to their
 // results without atomics; and each row's visits come in a fixed order. In the symmetric case, top
 // and left rows are the same rows. `worker` is below `context.threads`.
-void run_tiles(const Context& context, int64_t n, int64_t edge, bool symmetric,
-               TileFunction function, const void* closure);
+void run_tiles(const Context& context, Grid grid, bool symmetric, TileFunction function,
+               const void* closure);
 
 template <class Visit>
-GCLFAST_INLINE void for_each_tile(const Context& context, int64_t n, int64_t edge, bool symmetric,
+GCLFAST_INLINE void for_each_tile(const Context& context, Grid grid, bool symmetric,
                                   const Visit& visit) {
   const TileFunction call = [](const void* closure, const Tile& tile, int worker) {
     (*static_cast<const Visit*>(closure))(tile, worker);
   };
-  run_tiles(context, n, edge, symmetric, call, &visit);
+  run_tiles(context, grid, symmetric, call, &visit);
+}
+
+template <class Visit>
+GCLFAST_INLINE void for_each_tile(const Context& context, int64_t n, int64_t edge,
+                                  const Visit& visit) {
+  for_each_tile(context, {n, n, edge, edge}, true, visit);
 }
 
 // Asks for huge pages behind a fresh buffer. Faulting in 4 KiB pages costs more than most kernels.

@@ -134,9 +134,12 @@ Products sweep(const Sample* samples, int64_t n, int axis, const Sums& all,
 void sum_variable(const SortedSums& job, int64_t variable, Sample* by_y, Sample* by_x) {
   const int64_t n = job.x.columns;
   Sums all = {};
-  for (int32_t i = 0; i < n; ++i) {
-    by_y[i] = {{job.x[variable][i], job.y[i]}, job.masses ? job.masses[i] : 1, {}, {}, i, 0};
-    all.add(by_y[i].own(), 1);
+  const int64_t partner = job.y.rows > 1 ? variable : 0;
+  for (int64_t k = 0; k < n; ++k) {
+    const int32_t i = int32_t(job.orders[partner][k]);
+    by_y[k] = {
+        {job.x[variable][i], job.y[partner][i]}, job.masses ? job.masses[i] : 1, {}, {}, i, 0};
+    all.add(by_y[k].own(), 1);
   }
   for (int64_t first = 0, end; first < n; first = end) {
     end = end_of_ties(by_y, n, 1, first);

@@ -10,11 +10,13 @@ enum SortedTotal { kSortedXy, kSortedXx, kSortedYy, kSortedTotals };
 // These are their derivatives: of xy and xx by x, and of xy and yy by y.
 enum SortedGradient { kXyByX, kXxByX, kXyByY, kYyByY, kSortedGradients };
 
-// Each row of `x` is one variable, and meets the same `y`, which must ascend. The values should be
-// finite, near 0 and at most about 1.
+// Each row of `x` is one variable, and meets the same row of `y`, or else its only one. `orders`
+// has the indices that sort each row of `y`. The values should be finite, near 0 and at most
+// about 1.
 struct SortedSums {
   Matrix<const double> x;
-  const double* y;
+  Matrix<const double> y;
+  Matrix<const int64_t> orders;
   const double* masses;  // Unless null, they weigh the samples and have mean 1.
   bool unbiased;
   Matrix<double> totals;     // It has kSortedTotals columns for each variable.

@@ -29,7 +29,7 @@ GCLFAST_INLINE void multiply_tile(LeftOperand<T> left, Matrix<const T> right, T*
   int64_t remaining = right.rows;
   for (; remaining >= kStepsPerFetch && lookahead.rows > 0; remaining -= kStepsPerFetch) {
     lookahead.fetch_line();
-    GCLFAST_PRAGMA(GCC unroll 1)
+    GCLFAST_NO_UNROLL
     for (int k = 0; k < kStepsPerFetch; ++k) step();
   }
   for (; remaining > 0; --remaining) step();

@@ -8,12 +8,6 @@
 
 #include "common/steps.h"
 
-#if defined(__CUDACC__)
-#define GCLFAST_UNROLL_BY(count) GCLFAST_PRAGMA(unroll count)
-#else
-#define GCLFAST_UNROLL_BY(count)
-#endif
-
 namespace gclfast {
 
 // Calls visit(r, c) with indices that the compiler knows, so that arrays stay in registers.

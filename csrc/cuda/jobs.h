@@ -51,6 +51,7 @@ struct NarrowInfoNceSums {
 template <class T>
 struct NarrowInfoNceGradients {
   InfoNceViews<T> views;
+  RowWeights<T> weights;
   NarrowResults results;
 };
 

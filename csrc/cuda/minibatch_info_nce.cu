@@ -1,5 +1,5 @@
-// These kernels compute InfoNCE for a minibatch. Each view gets its own copy of the logits, so both
-// read theirs by rows.
+// These kernels compute the mean of InfoNCE in both directions, for a minibatch. Each view gets its
+// own copy of the logits, so both read theirs by rows.
 #include "common/info_nce.h"
 #include "cuda/math.cuh"
 #include "cuda/sides.cuh"
@@ -31,8 +31,8 @@ struct FillLogits {
         0, int(x.x.columns), [&](int i, int k) { return x.offsets[i][k]; },
         [&](int j, int k) { return y.offsets[j][k]; });
     tile.store([&](int i, int j, T product) {
-      const T logit = info_nce_logit(product, T(job.views.inverse_temperature), T(x.rows[kTerm][i]),
-                                     T(y.rows[kTerm][j]));
+      const T logit =
+          info_nce_logit(product, T(job.views.scale()), T(x.rows[kTerm][i]), T(y.rows[kTerm][j]));
       job.out[i][j] = i == j ? T(2 * kNoLogit) : logit;
     });
   }
@@ -73,12 +73,12 @@ struct WeighOffsets {
         0, tile.height,
         [&](int i, int j) {
           return info_nce_weight<SoftmaxMath>(job.logits[i][j], T(x.rows[kMaxLogit][i]),
-                                              T(y.rows[kMaxLogit][j]));
+                                              T(y.rows[kMaxLogit][j]), T(1), T(1));
         },
         [&](int k, int j) { return k < gradient.columns ? y.offsets[j][k] : T(1); });
     tile.store([&](int i, int k, T total) {
       if (k < gradient.columns) gradient[i][k] = total;
-      if (k == gradient.columns) job.sums[i] = total;
+      if (k == gradient.columns) job.finish.sums[i] = total;
     });
   }
 };
@@ -101,7 +101,7 @@ template <class T>
 void execute(Cuda, const Context& context, const MinibatchInfoNce<T>& job) {
   const InfoNceViews<T>& views = job.finish.views;
   const int64_t n = job.logits.columns;
-  run(context, PrepareInfoNce<T>{views});
+  run(context, job.prepare);
   Sides<Logits<T>> logits = {};
   logits.add({views, job.logits.block(0, 0, n, n)});
   logits.add({views.swapped(), job.logits.block(n, 0, n, n)});

@@ -77,17 +77,17 @@ using MinibatchPairGradients = Sides<MinibatchPairGradient<T>>;
 // y's.
 template <class T>
 struct MinibatchInfoNce {
+  PrepareInfoNce<T> prepare;
   FinishInfoNce<T> finish;
   Matrix<T> logits;
 };
 
-// Fills the gradient of `finish`, from the n x n logits of its x. It first fills `sums`, which
+// Fills the gradient of `finish`, from the n x n logits of its x. It first fills the sums that
 // `finish` reads.
 template <class T>
 struct MinibatchInfoNceGradient {
   FinishInfoNceGradient<T> finish;
   Matrix<const T> logits;
-  double* sums;
 };
 
 template <class T>

@@ -31,7 +31,7 @@ static __global__ void __launch_bounds__(kRowsPerBlock, 1) narrow_kernel(Job job
   const int64_t n = out.columns, splits = int64_t(gridDim.y) * share.count;
   const int64_t split = int64_t(blockIdx.y) * share.count + share.index;
   const int64_t i = int64_t(blockIdx.x) * kRowsPerBlock + threadIdx.x;
-  const int64_t end = n * (split + 1) / splits;
+  const int64_t others = Sweep::others(job), end = others * (split + 1) / splits;
   const Column results = {out, blockIdx.y * (out.rows / gridDim.y), i};
 
   // Threads past the last row only help to fill the tiles.
@@ -40,7 +40,7 @@ static __global__ void __launch_bounds__(kRowsPerBlock, 1) narrow_kernel(Job job
   for (int k = 0; k < Sweep::kValues; ++k) own[k] = Sweep::value(job, true, lesser(i, n - 1), k);
   Sweep sweep(job);
   int tiles = 0;
-  for (int64_t first = n * split / splits; first < end; first += kTileRows) {
+  for (int64_t first = others * split / splits; first < end; first += kTileRows) {
     const int count = int(lesser<int64_t>(kTileRows, end - first));
     for (int slot = threadIdx.x; slot < count * Sweep::kValues; slot += kRowsPerBlock) {
       const int row = slot / Sweep::kValues, k = slot % Sweep::kValues;
@@ -76,6 +76,11 @@ struct PairSweep {
   template <class Job>
   GCLFAST_DEVICE explicit PairSweep(const Job& job)
       : x_kernel(job.x.parameters), y_kernel(job.y.parameters) {}
+
+  template <class Job>
+  GCLFAST_DEVICE static int64_t others(const Job& job) {
+    return job.x.x.rows;
+  }
 
   GCLFAST_DEVICE static T scaled(const Side<T>& side, int64_t i, int k) {
     return scaled_value(side, T(side.parameters[kSideScale]), i, k);
@@ -155,16 +160,21 @@ struct GradientSweep : PairSweep<T, Kernel, Width> {
   }
 };
 
-// A row is its offsets, padded to Width, then its term and its maximum logit. Own rows are x's.
+// A row is its offsets, padded to Width, then its term, its maximum logit and its weight. Own rows
+// are x's.
 template <class T, int Width>
 struct InfoNceSweep {
   using Real = T;
-  enum { kTermSlot = Width, kMaxSlot, kValues };
+  enum { kTermSlot = Width, kMaxSlot, kWeightSlot, kValues };
 
-  const T inverse_temperature;
+  const T scale;
 
-  GCLFAST_DEVICE explicit InfoNceSweep(const InfoNceViews<T>& views)
-      : inverse_temperature(T(views.inverse_temperature)) {}
+  GCLFAST_DEVICE explicit InfoNceSweep(const InfoNceViews<T>& views) : scale(T(views.scale())) {}
+
+  template <class Job>
+  GCLFAST_DEVICE static int64_t others(const Job& job) {
+    return job.views.y.x.rows;
+  }
 
   GCLFAST_DEVICE static T of_view(const InfoNceView<T>& view, int64_t i, int k) {
     if (k >= Width) return T(view.rows[k == kTermSlot ? kTerm : kMaxLogit][i]);
@@ -173,6 +183,9 @@ struct InfoNceSweep {
 
   template <class Job>
   GCLFAST_DEVICE static T value(const Job& job, bool own, int64_t i, int k) {
+    if constexpr (std::is_same_v<Job, NarrowInfoNceGradients<T>>) {
+      if (k == kWeightSlot) return job.weights[i];
+    }
     return own ? of_view(job.views.x, i, k) : of_view(job.views.y, i, k);
   }
 
@@ -180,7 +193,7 @@ struct InfoNceSweep {
     T product = 0;
     GCLFAST_UNROLL
     for (int k = 0; k < Width; ++k) product += own[k] * other[k];
-    return info_nce_logit(product, inverse_temperature, own[kTermSlot], other[kTermSlot]);
+    return info_nce_logit(product, scale, own[kTermSlot], other[kTermSlot]);
   }
 };
 
@@ -218,7 +231,8 @@ struct InfoNceGradientSweep : InfoNceSweep<T, Width> {
 
   GCLFAST_DEVICE void visit(const T* own, const T* other) {
     const T gradient_weight = info_nce_weight<SoftmaxMath>(
-        this->logit(own, other), own[Base::kMaxSlot], other[Base::kMaxSlot]);
+        this->logit(own, other), own[Base::kMaxSlot], other[Base::kMaxSlot], own[Base::kWeightSlot],
+        other[Base::kWeightSlot]);
     total += gradient_weight;
     GCLFAST_UNROLL
     for (int k = 0; k < Width; ++k) sums[k] += gradient_weight * other[k];

@@ -17,7 +17,7 @@ GCLFAST_DEVICE unsigned repair_step(const PanelTile<T>& tile, const Side<T>& sid
   const Matrix<const T> x = side.x;
   const T *norms = side.rows[kNorm], scale = T(side.parameters[kSideScale]);
   unsigned near = 0;
-  GCLFAST_UNROLL_BY(1)
+  GCLFAST_NO_UNROLL
   for (int entry = 0; entry < kStepRows<T> * kLaneColumns; ++entry) {
     const int r = entry / kLaneColumns, c = entry % kLaneColumns;
     const int64_t i = tile.data_row(step + r), j = tile.data_column(c);

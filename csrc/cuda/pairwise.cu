@@ -14,5 +14,6 @@ GCLFAST_KERNEL(ScaleGradient);
 GCLFAST_KERNEL(PrepareInfoNce);
 GCLFAST_KERNEL(FinishInfoNce);
 GCLFAST_KERNEL(FinishInfoNceGradient);
+GCLFAST_KERNEL(SettingGradients);
 
 }  // namespace gclfast

@@ -57,7 +57,7 @@ struct WeighPanel {
     const PanelTile<T> tile(job.panel, index);
     Weighted<T, Kernel, FromProducts<T, Kernel::kOfDistance>> x(tile, job.x);
     Weighted<T, Kernel, SourceOfY> y(tile, job.y);
-    GCLFAST_UNROLL_BY(1)
+    GCLFAST_NO_UNROLL
     for (int step = 0; step < tile.rows; step += kStepRows<T>) {
       x.source.load(step);
       y.source.load(step);

@@ -7,20 +7,19 @@ namespace gclfast {
 namespace {
 
 enum SoftmaxPartial { kPartialMax, kPartialSum, kSoftmaxPartials };
+enum GradientPartial { kPartialWeight, kPartialLoss, kGradientPartials };
 
 template <class T>
 struct TileLogits {
   const PanelTile<T> tile;
   const Matrix<T>& products;
-  const T inverse_temperature;
+  const T scale;
   LineValues<T> terms;
   StepValues<T> values;
 
   template <class Job>
   GCLFAST_DEVICE TileLogits(const Job& job, int index)
-      : tile(job.panel, index),
-        products(job.products),
-        inverse_temperature(T(job.views.inverse_temperature)) {
+      : tile(job.panel, index), products(job.products), scale(T(job.views.scale())) {
     terms.read(tile, job.views.x.rows[kTerm], job.views.y.rows[kTerm]);
   }
 
@@ -28,8 +27,7 @@ struct TileLogits {
     tile.load(products, step, values);
     for_each_in_step<T>([&](int r, int c) {
       if (c == 0) terms.start_row(step + r);
-      const T logit =
-          info_nce_logit(values[r][c], inverse_temperature, terms.row, terms.columns[c]);
+      const T logit = info_nce_logit(values[r][c], scale, terms.row, terms.columns[c]);
       values[r][c] = tile.is_pair(step + r, c) ? logit : T(2 * kNoLogit);
     });
   }
@@ -44,7 +42,7 @@ struct SumInfoNcePanel {
     exp_sums.aim(logits.tile, job.partials, kPartialSum, kSoftmaxPartials);
     constexpr T kNone = T(kNoLogit);
     LaneRow<T> column_maxima = {{kNone, kNone, kNone, kNone}}, column_sums = {};
-    GCLFAST_UNROLL_BY(1)
+    GCLFAST_NO_UNROLL
     for (int step = 0; step < logits.tile.rows; step += kStepRows<T>) {
       logits.load(step);
       const LaneRow<T> old_maxima = column_maxima;
@@ -93,17 +91,21 @@ struct WeighInfoNcePanel {
   GCLFAST_DEVICE static void apply(Warp, const PanelInfoNceGradients<T>& job, int index) {
     TileLogits<T> logits(job, index);
     const PanelTile<T>& tile = logits.tile;
-    LineValues<T> maxima;
+    LineValues<T> maxima, weights;
+    const auto weight = [&](int64_t i) { return job.weights[i]; };
+    weights.fill(tile, weight, weight);
     maxima.read(tile, job.views.x.rows[kMaxLogit], job.views.y.rows[kMaxLogit]);
     LineSums<T> sums;
-    sums.aim(tile, job.partials, 0, 1);
-    GCLFAST_UNROLL_BY(1)
+    sums.aim(tile, job.partials, kPartialWeight, kGradientPartials);
+    GCLFAST_NO_UNROLL
     for (int step = 0; step < tile.rows; step += kStepRows<T>) {
       logits.load(step);
       for_each_in_step<T>([&](int r, int c) {
         if (c == 0) maxima.start_row(step + r);
+        if (c == 0) weights.start_row(step + r);
         T& entry = logits.values[r][c];
-        entry = info_nce_weight<SoftmaxMath>(entry, maxima.row, maxima.columns[c]);
+        entry = info_nce_weight<SoftmaxMath>(entry, maxima.row, maxima.columns[c], weights.row,
+                                             weights.columns[c]);
         sums.add(r, c, entry);
       });
       tile.store(job.products, step, logits.values);
@@ -113,12 +115,39 @@ struct WeighInfoNcePanel {
   }
 };
 
+struct WeighSigmoidPanel {
+  template <class T>
+  GCLFAST_DEVICE static void apply(Warp, const PanelInfoNceGradients<T>& job, int index) {
+    TileLogits<T> logits(job, index);
+    const PanelTile<T>& tile = logits.tile;
+    LineSums<T> sums, losses;
+    sums.aim(tile, job.partials, kPartialWeight, kGradientPartials);
+    losses.aim(tile, job.partials, kPartialLoss, kGradientPartials);
+    GCLFAST_NO_UNROLL
+    for (int step = 0; step < tile.rows; step += kStepRows<T>) {
+      logits.load(step);
+      for_each_in_step<T>([&](int r, int c) {
+        const auto pair = sigmoid_pair<GpuMath<T>, T>(logits.values[r][c]);
+        sums.add(r, c, logits.values[r][c] = pair.slope);
+        losses.add(r, c, pair.loss);
+      });
+      tile.store(job.products, step, logits.values);
+      sums.finish_step(step);
+      losses.finish_step(step);
+    }
+    sums.finish_tile();
+  }
+};
+
 struct AddWeightSums {
   template <class T>
   GCLFAST_DEVICE static void apply(Warp warp, const PanelInfoNceGradients<T>& job, int64_t index) {
     const PanelLine<T> line(job.panel, index);
-    const double sum = line.sum(job.partials);
-    if (warp.rank() == 0) job.sums[line.is_row ? 0 : 1][line.i] += sum;
+    const double sum = line.sum(job.partials, kPartialWeight, kGradientPartials);
+    if (warp.rank() == 0) (line.is_row ? job.x_sums : job.y_sums)[line.i] += sum;
+    if (!line.is_row || job.views.contrast != kSigmoid) return;
+    const double loss = line.sum(job.partials, kPartialLoss, kGradientPartials);
+    if (warp.rank() == 0) job.views.x.rows[kExpSum][line.i] += loss;
   }
 };
 
@@ -127,13 +156,19 @@ struct AddWeightSums {
 template <class T>
 void execute(Cuda, const Context& context, const PanelInfoNceSums<T>& job) {
   each_tile<SumInfoNcePanel>(context, job);
-  Cuda::each<MergeExpSums>(context, job, job.panel.rows + job.panel.columns);
+  const bool columns = job.views.contrast == kSoftmaxBothWays && !job.views.within();
+  Cuda::each<MergeExpSums>(context, job, job.panel.rows + (columns ? job.panel.columns : 0));
 }
 
 template <class T>
 void execute(Cuda, const Context& context, const PanelInfoNceGradients<T>& job) {
-  each_tile<WeighInfoNcePanel>(context, job);
-  Cuda::each<AddWeightSums>(context, job, job.panel.rows + job.panel.columns);
+  if (job.views.contrast == kSigmoid) {
+    each_tile<WeighSigmoidPanel>(context, job);
+  } else {
+    each_tile<WeighInfoNcePanel>(context, job);
+  }
+  const int columns = job.views.within() ? 0 : job.panel.columns;
+  Cuda::each<AddWeightSums>(context, job, job.panel.rows + columns);
 }
 
 GCLFAST_KERNEL(PanelInfoNceSums);

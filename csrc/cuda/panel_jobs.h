@@ -108,15 +108,16 @@ struct PanelInfoNceSums {
   Partials<T> partials;
 };
 
-// Replaces the inner products with G, and adds its row and column sums to the two rows of `sums`.
-// The partials have one quantity.
+// Replaces the inner products with G, and does all of InfoNceGradients but its two products. The
+// partials have two quantities.
 template <class T>
 struct PanelInfoNceGradients {
   Panel panel;
   InfoNceViews<T> views;
   Matrix<T> products;
   Partials<T> partials;
-  Matrix<double> sums;
+  RowWeights<T> weights;
+  double *x_sums, *y_sums;
 };
 
 }  // namespace gclfast

@@ -64,7 +64,7 @@ struct SumPanel {
     Summed<T, Kernel, FromProducts<T, Kernel::kOfDistance>> x(tile, job.x);
     Summed<T, Kernel, SourceOfY> y(tile, job.y);
     T totals[3] = {};
-    GCLFAST_UNROLL_BY(1)
+    GCLFAST_NO_UNROLL
     for (int step = 0; step < tile.rows; step += kStepRows<T>) {
       x.source.load(step);
       y.source.load(step);

@@ -4,6 +4,12 @@
 
 #include "cuda/device.cuh"
 
+#if defined(__CUDACC__)
+#define GCLFAST_UNROLL_BY(count) GCLFAST_PRAGMA(unroll count)
+#else
+#define GCLFAST_UNROLL_BY(count)
+#endif
+
 namespace gclfast {
 
 // Says which of an operand's two indices runs through adjacent memory.

@@ -1,5 +1,7 @@
 """These functions check a statistic's samples, and bring them to one type and device."""
 
+import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeAlias, cast, overload
 
@@ -9,9 +11,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gclfast.backend.labels import aligned, in_order_of, is_labelled
-from gclfast.errors import InputError, require_number
+from gclfast.errors import InputError, require_integer, require_number
+from gclfast.ops.operator import is_transformed
 from gclfast.runtime.arithmetic import typical_row
 from gclfast.runtime.arrays import as_dense
+from gclfast.runtime.projections import normal_draws
 from gclfast.runtime.transfer import upload
 
 Samples: TypeAlias = Tensor | ArrayLike
@@ -180,33 +184,61 @@ def require_temperature(name: str, temperature: float) -> None:
         raise InputError(f"{name} must be at least {_LOWEST_TEMPERATURE:g}, got {temperature!r}.")
 
 
-def _require_values(sound: Tensor, message: str) -> None:
-    """Look at a tensor's values, which waits for a GPU. Compiled code raises `RuntimeError`."""
-    if torch.compiler.is_compiling():
-        torch._assert_async(sound, message)
-    elif not sound:
+def _is_readable(values: Tensor) -> bool:
+    """Looking at a tensor would wait for a GPU, and break a compiled graph or a transform."""
+    return values.is_cpu and not (torch.compiler.is_compiling() or is_transformed())
+
+
+def _required(values: Tensor, sound: Tensor, message: str) -> Tensor:
+    """Return the values. If they are not `sound`, raise, or give NaN where none can be read."""
+    if not _is_readable(sound):
+        return values.where(sound, torch.nan)
+    if not sound:
         raise InputError(message)
+    return values
 
 
-def _as_scalar(name: str, value: Tensor, lowest: float, like: Tensor) -> Tensor:
+def as_setting(
+    name: str, value: float | Tensor, like: Tensor, lowest: float = -math.inf
+) -> float | Tensor:
+    """Return a finite number above `lowest`, or a scalar of the type and device of `like`."""
+    rule = "" if lowest < 0 else f" at least {lowest:g}" if lowest else " above 0"
+    # The slack admits the limit itself after it has been rounded to float32.
+    bound, message = lowest * (1 - 1e-6), f"{name} must be a finite number{rule}"
+    if not isinstance(value, Tensor):
+        if isinstance(value, bool) or not (
+            isinstance(value, (int, float, numbers.Real)) and bound < value < math.inf
+        ):
+            raise InputError(f"{message}, got {value!r}.")
+        return float(value)
     if value.numel() != 1 or value.is_complex():
         raise InputError(
             f"{name} must be one real number, got {value.dtype} of shape {tuple(value.shape)}."
         )
-    value = value.reshape(()).double()
-    rule = f"at least {lowest:g}" if lowest else "above 0"
-    # The slack admits the limit itself after it has been rounded to float32.
-    _require_values(
-        (value > lowest * (1 - 1e-6)) & value.isfinite(), f"{name} must be a finite number {rule}."
-    )
-    return value.to(like.device)
+    value = value.reshape(()) if value.dim() else value
+    if not _is_readable(value):
+        value = value.where((value > bound) & (value < math.inf), torch.nan)
+    elif not bound < value.item() < math.inf:
+        raise InputError(f"{message}.")
+    return upload(value, like.device).to(like.dtype)
 
 
 def as_temperature(caller: str, temperature: float | Tensor, like: Tensor) -> float | Tensor:
     if isinstance(temperature, Tensor):
-        return _as_scalar(f"{caller}: temperature", temperature, _LOWEST_TEMPERATURE, like)
+        return as_setting(f"{caller}: temperature", temperature, like, _LOWEST_TEMPERATURE)
     require_temperature(f"{caller}: temperature", temperature)
     return float(temperature)
+
+
+def as_draws(caller: str, projections: int | None, seed: int | None, pair: Pair) -> Tensor | None:
+    """Return the random numbers from which the projections' directions are made."""
+    if seed is not None:
+        require_integer(f"{caller}: seed", seed, 0)
+    if projections is None:
+        return None
+    require_integer(f"{caller}: projections", projections, 1)
+    width, device = max(pair.x.shape[1], pair.y.shape[1]), pair.x.device
+    return upload(normal_draws(width, int(projections), seed and int(seed), device), device)
 
 
 def with_bandwidth(
@@ -214,8 +246,10 @@ def with_bandwidth(
 ) -> tuple[Tensor, float | None]:
     """Return the rows and their bandwidth. A tensor scales the rows, and so gets its gradient."""
     if isinstance(bandwidth, Tensor):
-        scale = _as_scalar(f"{caller}: bandwidth", bandwidth, 0, x).rsqrt()
-        return ((x.double() - typical_row(x)) * scale).to(x.dtype), 1.0
+        rows = x.double() - typical_row(x)
+        return (rows * as_setting(f"{caller}: bandwidth", bandwidth, rows, 0) ** -0.5).to(
+            x.dtype
+        ), 1.0
     if bandwidth is not None:
         require_number(f"{caller}: bandwidth", bandwidth, positive=True)
     return x, bandwidth and float(bandwidth)
@@ -239,11 +273,15 @@ def as_masses(caller: str, weights: Samples | None, like: Tensor, unbiased: bool
     values = values.reshape(-1).double()
     largest = values.amax()
     sound = (values.amin() >= 0) & (largest > 0) & largest.isfinite()
-    _require_values(sound, f"{caller}: weights must be finite and at least 0, and not all 0.")
+    values = _required(
+        values, sound, f"{caller}: weights must be finite and at least 0, and not all 0."
+    )
     values = values / largest
     others = values.masked_fill(values == 1, 0).sum() + ((values == 1).sum() - 1)
     rule = "one weight is over 1e10 times the sum of the others, which rounding would drown"
-    _require_values((others == 0) | (others > 1e-10), f"{caller}: {rule}. Cap the weights.")
+    values = _required(
+        values, (others == 0) | (others > 1e-10), f"{caller}: {rule}. Cap the weights."
+    )
     return upload(values / values.mean(), like.device)
 
 

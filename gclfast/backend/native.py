@@ -15,11 +15,13 @@ from gclfast.backend.operands import (
 )
 from gclfast.ops import batched, columns, covariance, dependence, few_rows, moments, native, sparse
 from gclfast.ops.dispatch import kernels_for
-from gclfast.ops.info_nce import info_nce
+from gclfast.ops.info_nce import info_nce, sigmoid_contrastive
 from gclfast.ops.linear import linear, linear_
 from gclfast.ops.matrix_correlation import matrix_correlation
 from gclfast.ops.permutation import permuted_statistic, row_squares
+from gclfast.ops.projected import projected_sums
 from gclfast.ops.standardize import standardize
+from gclfast.ops.waves import wave_sums
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
 
@@ -33,6 +35,9 @@ class NativeBackend:
     hsic = staticmethod(dependence.hsic)
     rv_coefficient = staticmethod(dependence.rv_coefficient)
     info_nce = staticmethod(info_nce)
+    sigmoid_contrastive = staticmethod(sigmoid_contrastive)
+    wave_sums = staticmethod(wave_sums)
+    projected_sums = staticmethod(projected_sums)
     matrix_correlation = staticmethod(matrix_correlation)
     channel_decorrelation = staticmethod(moments.channel_decorrelation)
     spectral_regularization = staticmethod(moments.spectral_regularization)

@@ -3,7 +3,7 @@
 `NativeBackend` and `TorchBackend` name the function behind each of these methods.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, Protocol
 
 import torch
@@ -16,17 +16,20 @@ from gclfast.runtime.typing import Matrix, SparseMatrix
 
 
 class PermutedStatistic(Protocol):
-    value: float  # It is normalised, and biased.
+    def products(self, permutations: Tensor, advance: Callable[[float], object]) -> Tensor:
+        """Return a number proportional to the biased statistic for each permutation of y's rows.
 
-    def products(self, permutations: Tensor) -> Tensor:
-        """Return a number proportional to the statistic for each permutation of y's rows."""
+        With two classes, it is the sum of the centred matrices' products itself.
+        `advance` is told each share of that work when it is done.
+        """
 
 
 class Backend(Protocol):
     """The statistics take checked matrices of one type, and mean what the public ones do.
 
     `ranks` are processes that all have the same inputs, and may share the work on the pairs.
-    `masses` weigh the rows; they are in float64, and have mean 1.
+    `masses` weigh the rows; they are in float64, and have mean 1. With `classes`, y is one
+    column of even numbers, which stand for one-hot rows. `groups` number the rows' groups from 0.
     """
 
     name: ClassVar[str]
@@ -44,6 +47,8 @@ class Backend(Protocol):
         squared: bool,
         unbiased: bool,
         masses: Tensor | None = None,
+        classes: bool = False,
+        groups: Tensor | None = None,
         ranks: Ranks | None = None,
     ) -> Tensor:
         """Return the distance correlation if `normalized`, and else the distance covariance."""
@@ -58,8 +63,12 @@ class Backend(Protocol):
         normalized: bool = False,
         unbiased: bool = False,
         masses: Tensor | None = None,
+        classes: bool = False,
+        groups: Tensor | None = None,
+        mixture: Tensor | None = None,
         ranks: Ranks | None = None,
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """A `mixture` is one row of x's bandwidth over wider ones, whose kernels join the mean."""
 
     def info_nce(
         self,
@@ -68,8 +77,38 @@ class Backend(Protocol):
         *,
         temperature: float | Tensor,
         both: bool = False,
+        symmetric: bool = True,
+        each: bool = False,
         ranks: Ranks | None = None,
     ) -> Tensor: ...
+
+    def sigmoid_contrastive(
+        self,
+        x: Tensor,
+        y: Tensor,
+        *,
+        scale: float | Tensor,
+        bias: float | Tensor,
+        ranks: Ranks | None = None,
+    ) -> Tensor: ...
+
+    def wave_sums(self, x: Tensor, step: float, count: int) -> Tensor:
+        """Return the columns' sums of cos(k step x) and sin(k step x), for k from 1 to `count`.
+
+        They are in float64, and have the shape (count, 2, width).
+        """
+
+    def projected_sums(
+        self,
+        x: Tensor,
+        y: Tensor,
+        draws: Tensor,
+        *,
+        unbiased: bool,
+        normalized: bool,
+        masses: Tensor | None,
+    ) -> Tensor:
+        """Estimate the sums of the centred distances' products that `projected_terms` lists."""
 
     def column_sums(self, x: Tensor, y: Tensor | None, *, unbiased: bool) -> ColumnSums: ...
 
@@ -91,10 +130,12 @@ class Backend(Protocol):
 
     def spectral_regularization(self, x: Tensor, y: Tensor | None = None) -> Tensor: ...
 
-    def permuted_statistic(self, x: Tensor, y: Tensor, gaussian: bool) -> PermutedStatistic:
-        """Prepare the Gaussian HSIC or the distance correlation of float64 CPU matrices."""
+    def permuted_statistic(
+        self, x: Tensor, y: Tensor, gaussian: bool, classes: int = 0, draws: Tensor | None = None
+    ) -> PermutedStatistic:
+        """Prepare the Gaussian HSIC or the distance correlation. y may hold so many `classes`."""
 
-    def row_squares(self, x: Tensor, y: Tensor, gaussian: bool) -> list[Tensor]:
+    def row_squares(self, x: Tensor, y: Tensor, gaussian: bool, classes: int = 0) -> list[Tensor]:
         """Return each row's sum of squares in both U-centred matrices, each up to a factor.
 
         The arguments are those of `permuted_statistic`.

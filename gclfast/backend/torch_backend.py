@@ -14,8 +14,9 @@ from gclfast.backend.operands import (
     with_self_loops,
 )
 from gclfast.reference import batched, moments, pairwise, sparse
-from gclfast.reference.info_nce import info_nce
+from gclfast.reference.info_nce import info_nce, sigmoid_contrastive
 from gclfast.reference.permutation import PermutedStatistic, row_squares
+from gclfast.reference.waves import wave_sums
 from gclfast.runtime.arithmetic import product
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
@@ -28,6 +29,9 @@ class TorchBackend:
     hsic = staticmethod(pairwise.hsic)
     rv_coefficient = staticmethod(moments.rv_coefficient)
     info_nce = staticmethod(info_nce)
+    sigmoid_contrastive = staticmethod(sigmoid_contrastive)
+    wave_sums = staticmethod(wave_sums)
+    projected_sums = staticmethod(pairwise.projected_sums)
     matrix_correlation = staticmethod(moments.matrix_correlation)
     channel_decorrelation = staticmethod(moments.channel_decorrelation)
     spectral_regularization = staticmethod(moments.spectral_regularization)

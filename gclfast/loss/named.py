@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gclfast.backend.protocol import Backend
-from gclfast.loss.published import barlow_twins, cca_ssg, grace, vicreg
+from gclfast.loss.published import barlow_twins, cca_ssg, grace, lejepa, siglip, vicreg
 from gclfast.loss.published.base import PublishedLoss
 
 NAMED_LOSSES: dict[str, type[PublishedLoss]] = {
@@ -11,6 +11,8 @@ NAMED_LOSSES: dict[str, type[PublishedLoss]] = {
     "vicreg": vicreg.Vicreg,
     "cca-ssg": cca_ssg.CcaSsg,
     "grace": grace.Grace,
+    "siglip": siglip.Siglip,
+    "lejepa": lejepa.Lejepa,
 }
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from gclfast.ops.native import constants
+from gclfast.ops.native import Argument, Viewed, constants
 from gclfast.runtime.ranks import Ranks, Shards
 
 # These are the gradients of x and y, with None for one that is not wanted.
 Gradients = Sequence[Tensor | None]
+# This is the squared distance between the one-hot rows of two classes.
+CLASS_CAP = 2.0
 
 
 class DependenceForm(NamedTuple):
@@ -35,7 +37,12 @@ class PairOptions(NamedTuple):
     factor: float = 1.0
     lost_rows: int = 0  # The biased estimator divides by (n - lost_rows)^2.
     strict: bool = False  # Give NaN as soon as an outlier puts float32's tolerances at risk.
+    classes: bool = False  # y is one column of classes, whose numbers are at least 2 apart.
     ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
+
+    @property
+    def y_cap(self) -> float:
+        return CLASS_CAP if self.classes else 0.0
 
 
 class Side(NamedTuple):
@@ -47,7 +54,7 @@ class Side(NamedTuple):
     ids: Tensor
     parameters: Tensor
 
-    def at(self, indices: Tensor) -> "Side":
+    def at(self, indices: Tensor | slice) -> "Side":
         """Return a prepared side with only these rows, in this order."""
         return self._replace(x=self.x[indices], rows=self.rows[:, indices], ids=self.ids[indices])
 
@@ -61,6 +68,9 @@ class PairState(NamedTuple):
     stored_pairs: Tensor  # It is empty, except for a minibatch on a GPU.
     options: PairOptions
     masses: Tensor | None = None  # They weigh the rows, and have mean 1.
+    mixture: Tensor | None = (
+        None  # x's Gaussian kernel is averaged with these multiples of its rate.
+    )
 
     def operands(self) -> tuple[Side, Side, int]:
         """Return the arguments with which every kernel over the pairs starts."""
@@ -68,31 +78,32 @@ class PairState(NamedTuple):
 
 
 class InfoNceOptions(NamedTuple):
-    temperature: float
+    contrast: int
+    sharpness: float  # It is the sigmoid's scale, or else the temperature.
+    bias: float = 0.0
+    both: bool = False  # A view's own rows are negatives too.
+    each: bool = False  # The result has each row's loss.
     ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
 
-
-class InfoNceView(NamedTuple):
-    """A view is one input of InfoNCE, with its unit rows split into a centre and offsets."""
-
-    x: Tensor
-    offsets: Tensor
-    center: Tensor
-    rows: Tensor
+    def sweeps(self) -> list[tuple[int, int]]:
+        """Return the sides that each sweep pairs, where 0 is x and 1 is y."""
+        within = [(0, 0), (1, 1)] if self.contrast == constants.kSoftmaxBothWays else [(0, 0)]
+        return [(0, 1), *within] if self.both else [(0, 1)]
 
 
 class InfoNceState(NamedTuple):
-    """The forward pass of InfoNCE leaves this for the backward pass."""
+    """`offsets` and `rows` hold what belongs to x, and then what belongs to y."""
 
-    x: InfoNceView
-    y: InfoNceView
-    stored_pairs: Tensor  # It is empty, except for a minibatch on a GPU.
+    x: Tensor
+    y: Tensor
+    offsets: Tensor
+    rows: Tensor
+    arrays: Viewed  # csrc/bindings/info_nce.h describes these two arguments of the kernels.
+    settings: Sequence[Argument]
     options: InfoNceOptions
 
-    def operands(self, side: int = 0) -> tuple[InfoNceView, InfoNceView, float]:
-        """Return the arguments with which every InfoNCE kernel starts. Side 1 puts y first."""
-        own, other = (self.y, self.x) if side else (self.x, self.y)
-        return own, other, self.options.temperature
+    def span(self, side: int) -> slice:
+        return slice(len(self.x), None) if side else slice(len(self.x))
 
 
 class Scaled(NamedTuple):

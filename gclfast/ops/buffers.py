@@ -88,6 +88,8 @@ def row_major(matrix: Tensor) -> Tensor:
     """Return the matrix, or a copy of it if the kernels cannot read its layout."""
     if matrix.is_neg():
         matrix = matrix.resolve_neg()
-    if matrix.is_contiguous() or (matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]):
+    if matrix.is_contiguous() or (
+        matrix.stride(-1) == 1 and matrix.dim() == 2 and matrix.stride(0) >= matrix.shape[1]
+    ):
         return matrix
     return matrix.contiguous()

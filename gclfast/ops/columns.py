@@ -13,15 +13,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gclfast.ops import plain
+from gclfast.ops.arguments import PairOptions
 from gclfast.ops.buffers import buffer
 from gclfast.ops.covariance import column_products
-from gclfast.ops.cpu import HOST
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.linear import product
-from gclfast.ops.operator import Operation, Operator, Tensors
+from gclfast.ops.native import constants
+from gclfast.ops.operator import Operation, Operator, Tensors, is_transformed
 from gclfast.runtime.arithmetic import ColumnSums, ratio, typical_row
 
-_TILE_VALUES = 1 << 20
 # These are measured costs in nanoseconds: of a sample in a level of the sort, of a centred
 # distance, and of a product of two.
 _SORTING, _CENTERING, _MULTIPLYING = 8.0, 1.5, 0.02
@@ -57,25 +58,6 @@ def scaled_variables(
         moved = (whole == outer) & (outer != inner)
         z = torch.where(moved, z.nextafter((outer - inner).sign() * 4), z)
     return z, 2 * units[:, 0]
-
-
-def sorted_sums(
-    x: Tensor, y: Tensor, masses: Tensor | None, unbiased: bool, differentiate: bool
-) -> tuple[Tensor, Tensor]:
-    """Return `SortedSums`' totals and gradients, for the rows of x and one variable y."""
-    order = torch.from_numpy(y.numpy().argsort())  # This is several times faster than torch's.
-    totals = x.new_empty((len(x), 3))
-    gradients = buffer(x, (4 * len(x) * differentiate, len(y)))
-    HOST.run.sorted_sums(
-        x.gather(1, order.expand_as(x)),
-        y[order],
-        masses=None if masses is None else masses[order],
-        unbiased=unbiased,
-        totals=totals,
-        gradients=gradients if differentiate else None,
-    )
-    placed = buffer(x, gradients.shape).scatter_(1, order.expand_as(gradients), gradients)
-    return totals, placed.view(-1, 4, len(y))
 
 
 def _has_ties(z: Tensor) -> bool:
@@ -128,8 +110,24 @@ class _ColumnSums(Operation[ColumnOptions]):
     def _sorts(self) -> bool:
         n, (pairs, p, q, *_) = len(self.x), self._sizes()
         tiles = n / 2 * ((p + q) * _CENTERING + pairs * _MULTIPLYING) / (1 + (self.y is None))
-        cheaper = pairs * math.log2(n) * _SORTING < tiles or self.masses is not None or pairs == 1
-        return cheaper and kernels_for(self.x.device).sorts_columns
+        return pairs * math.log2(n) * _SORTING < tiles or self.masses is not None or pairs == 1
+
+    def _sorted(
+        self, x: Tensor, y: Tensor, differentiate: bool
+    ) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Yield some variables of y, with the totals and the gradients of each with each of x."""
+        kernels, (p, n) = kernels_for(x.device), x.shape
+        for first in range(0, len(y), step := max(kernels.sorted_at_once(n) // p, 1)):
+            some = y[columns := slice(first, first + step)]
+            pairs = (
+                (x, some)
+                if len(some) == 1
+                else (x.repeat(len(some), 1), some.repeat_interleave(p, 0))
+            )
+            totals, slopes = kernels.sorted_sums(
+                *pairs, self.masses, self.options.unbiased, differentiate
+            )
+            yield columns, totals.unflatten(0, (-1, p)), slopes.unflatten(0, (len(slopes) // p, p))
 
     def _variables(self) -> list[tuple[Tensor, Tensor]]:
         return [
@@ -147,7 +145,8 @@ class _ColumnSums(Operation[ColumnOptions]):
         ]
 
     def _spans(self) -> Iterator[tuple[slice, slice]]:
-        edge = min(max(math.isqrt(_TILE_VALUES // max(self._sizes()[1:])), 8), 128)
+        values = kernels_for(self.x.device).tile_values
+        edge = max(math.isqrt(values // max(*self._sizes()[1:], 64)), 8)
         spans = [slice(first, first + edge) for first in range(0, len(self.x), edge)]
         return combinations_with_replacement(spans, 2)
 
@@ -155,15 +154,17 @@ class _ColumnSums(Operation[ColumnOptions]):
         return self.x.new_empty(sum(self._sizes()), dtype=torch.float64)
 
     def forward(self, result: Tensor) -> None:
-        sides, unbiased = self._variables(), self.options.unbiased
+        sides = self._variables()
         xy, xx, yy, x_units, y_units = result.zero_().split(self._sizes())
         xy, (x, y) = xy.view(len(xx), len(yy)), (sides[0][0], sides[-1][0])
         x_units.copy_(sides[0][1]), y_units.copy_(sides[-1][1])
         if self._sorts():
-            masses = None if self.masses is None else self.masses[0]
-            for column, variable in enumerate(y):
-                totals = sorted_sums(x, variable, masses, unbiased, False)[0]
-                xy[:, column], xx[:], yy[column] = totals[:, 0], totals[:, 1], totals[0, 2]
+            for columns, totals, _ in self._sorted(x, y, False):
+                xy[:, columns], xx[:], yy[columns] = (
+                    totals[..., 0].T,
+                    totals[0, :, 1],
+                    totals[:, 0, 2],
+                )
             return
         tiles = self._tiles(sides)
         for top, left in self._spans():
@@ -180,17 +181,17 @@ class _ColumnSums(Operation[ColumnOptions]):
             own.copy_(found * (found > 1e-13 * side.squares))
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
-        sides, unbiased = self._variables(), self.options.unbiased
+        sides = self._variables()
         of_xy, of_xx, of_yy, *_ = upstream.split(self._sizes())
         of_xy, (x, y) = of_xy.view(len(of_xx), len(of_yy)), (sides[0][0], sides[-1][0])
         found = [z.new_zeros(z.T.shape) for z, _ in sides]
         if self._sorts():
-            masses = None if self.masses is None else self.masses[0]
-            for column, variable in enumerate(y):
-                parts = sorted_sums(x, variable, masses, unbiased, True)[1]
-                found[0].addcmul_(parts[:, 0].T, of_xy[:, column])
-                found[-1][:, column] += of_xy[:, column] @ parts[:, 2] + of_yy[column] * parts[0, 3]
-            found[0].addcmul_(parts[:, 1].T, of_xx)
+            for columns, _, parts in self._sorted(x, y, True):
+                weights = of_xy[:, columns].T[..., None]
+                found[0] += (weights * parts[:, :, 0]).sum(0).T
+                found[-1][:, columns] += (weights * parts[:, :, 2]).sum(1).T
+                found[-1][:, columns] += parts[:, 0, 3].T * of_yy[columns]
+            found[0].addcmul_(parts[0, :, 1].T, of_xx)
         else:
             tiles = self._tiles(sides)
             dtype = tiles[0].dtype
@@ -208,6 +209,27 @@ class _ColumnSums(Operation[ColumnOptions]):
             if gradient is not None:
                 gradient.copy_(values.mul_(ratio(torch.ones_like(units), units)))
 
+    def plain(self) -> Tensor:
+        inputs = [z for z in (self.x, self.y) if z is not None]
+        units = [torch.ones_like(z[0]) for z in inputs]
+        if not is_transformed():
+            # A second derivative must have the units of the forward pass.
+            with torch.no_grad():
+                units = [own.to(self.x.dtype) for _, own in self._variables()]
+        options = PairOptions(constants.kEuclidean, 1.0, unbiased=self.options.unbiased)
+        matrices = [
+            torch.stack(
+                [
+                    plain.centered_kernel(z, options, masses=self.masses).flatten()
+                    for z in ratio(whole, own).split(1, 1)
+                ]
+            )
+            for whole, own in zip(inputs, units, strict=True)
+        ]
+        a, b = matrices[0], matrices[-1]
+        sums = (a @ b.T).flatten(), a.square().sum(1), b.square().sum(1)
+        return torch.cat([*sums, units[0], units[-1]]).double()
+
 
 COLUMN_SUMS = Operator("column_sums", _ColumnSums, ColumnOptions)
 
@@ -215,8 +237,7 @@ COLUMN_SUMS = Operator("column_sums", _ColumnSums, ColumnOptions)
 def column_sums(
     x: Tensor, y: Tensor | None, *, unbiased: bool, masses: Tensor | None = None
 ) -> ColumnSums:
-    """`masses` need kernels that sort columns."""
     p, q = x.shape[1], (x if y is None else y).shape[1]
-    flat = COLUMN_SUMS((x, y, None if masses is None else masses[None]), ColumnOptions(unbiased))
+    flat = COLUMN_SUMS((x, y, masses), ColumnOptions(unbiased))
     xy, xx, yy, x_units, y_units = flat.split([p * q, p, q, p, q])
     return ColumnSums(xy.view(p, q), xx[:, None], yy, x_units.detach()[:, None], y_units.detach())

@@ -68,6 +68,10 @@ class _Covariance(Operation[NoOptions]):
                 right = row_major(right * units.to(x.dtype))
                 kernels_for(x.device).scaled_product(other, right, [gradient])
 
+    def plain(self) -> Tensor:
+        a = self.x - self.x.mean(0)
+        return a.T @ (a if self.y is None else self.y - self.y.mean(0)) / max(len(a) - 1, 1)
+
 
 COVARIANCE = Operator("covariance", _Covariance, NoOptions)
 
@@ -97,6 +101,10 @@ class _RowProducts(Operation[NoOptions]):
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
         rows = self.x if self.origin is None else self.x - self.origin
         product((upstream + upstream.T).to(rows.dtype), rows, gradients[0])
+
+    def plain(self) -> Tensor:
+        rows = self.x if self.origin is None else self.x - self.origin
+        return (rows @ rows.T).double()
 
 
 ROW_PRODUCTS = Operator("row_products", _RowProducts, NoOptions)

@@ -20,11 +20,13 @@ from gclfast.runtime.ranks import Ranks
 # Folding a projection costs about as much as applying it to this many rows per channel.
 _FOLD_ROWS_PER_CHANNEL = 6
 _MOST_COLUMNS_IN_CACHE = 16384
+_SORTED_SAMPLES = 1 << 18
 
 
 class CpuKernels(Kernels):
     reads_results = shares_rows = slices_for_speed = multiplies_in_place = True
-    sorts_columns = weighs_pairs = True
+    weighs_pairs = True
+    tile_values = 1 << 20
     # A smaller graph's activations stay in the cache in any order.
     ordered_from_nodes = 4096
 
@@ -117,16 +119,40 @@ class CpuKernels(Kernels):
             ranks=ranks,
         )
 
-    def sum_info_nce(self, state: InfoNceState) -> None:
-        self.run.sum_info_nce(*state.operands(), ranks=state.options.ranks)
+    def sorted_at_once(self, samples: int) -> int:
+        return max(_SORTED_SAMPLES // samples, torch.get_num_threads())
+
+    def sorted_sums(
+        self, x: Tensor, y: Tensor, masses: Tensor | None, unbiased: bool, differentiate: bool
+    ) -> tuple[Tensor, Tensor]:
+        totals, gradients = (
+            x.new_empty((len(x), 3)),
+            buffer(x, (4 * len(x) * differentiate, x.shape[1])),
+        )
+        self.run.sorted_sums(
+            x,
+            y,
+            orders=y.numpy().argsort(),  # This is several times faster than torch's.
+            masses=masses,
+            unbiased=unbiased,
+            totals=totals,
+            gradients=gradients if differentiate else None,
+        )
+        return totals, gradients.view(-1, 4, x.shape[1])
+
+    def sum_info_nce(self, state: InfoNceState, sides: tuple[int, int]) -> None:
+        self.call("sum_info_nce", state.arrays, sides, ranks=state.options.ranks)
 
     def add_info_nce_gradients(
-        self, state: InfoNceState, sums: Tensor, gradients: Gradients
+        self,
+        state: InfoNceState,
+        sides: tuple[int, int],
+        weights: Tensor | None,
+        sums: Tensor,
+        gradients: Gradients,
     ) -> None:
-        (dx, dy), ranks = gradients, state.options.ranks
-        self.run.info_nce_gradients(
-            *state.operands(), sums=sums, x_gradient=dx, y_gradient=dy, ranks=ranks
-        )
+        ranks = state.options.ranks
+        self.call("info_nce_gradients", state.arrays, sides, weights, sums, gradients, ranks=ranks)
 
     def sparse_product(
         self, left: Csr, right: Tensor, bias: Tensor | None, active: Tensor | None, out: Tensor

@@ -30,6 +30,13 @@ class Csr(NamedTuple):
         values = torch.from_numpy(matrix.data).to(device)
         return cls(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
 
+    @classmethod
+    def of_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> "Csr":
+        """Return a square matrix, on the entries' device. The caller vouches for the indices."""
+        ascending, order = rows.sort(stable=True)
+        offsets = torch.searchsorted(ascending, torch.arange(size + 1, device=rows.device))
+        return cls(offsets[:-1], offsets[1:], columns[order].int(), values[order], size)
+
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return each entry's row, column and value."""
         lengths = self.ends - self.starts

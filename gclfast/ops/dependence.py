@@ -6,8 +6,10 @@ from torch import Tensor
 from gclfast.ops.arguments import MomentOptions, PairOptions
 from gclfast.ops.columns import column_sums
 from gclfast.ops.dispatch import kernels_for
+from gclfast.ops.grouped import GROUPED_PAIRS
 from gclfast.ops.moments import sum_moment_terms
 from gclfast.ops.native import constants
+from gclfast.ops.operator import is_transformed
 from gclfast.ops.pairwise import pair_statistic, ran_out_of_digits
 from gclfast.ops.unbiased import unbiased_linear
 from gclfast.ops.weighted import weighted_pairs
@@ -34,7 +36,7 @@ def _unbiased(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
     # The moments are several times faster than the blocks, but an outlier can cancel their digits.
     # Looking at the value to find that out would break a compiled graph, or wait for a GPU.
     kernels = kernels_for(x.device)
-    if kernels.reads_results and not torch.compiler.is_compiling():
+    if kernels.reads_results and not (torch.compiler.is_compiling() or is_transformed()):
         value = _by_moments(x, y, options)
         if not ran_out_of_digits(value, x, y):
             return value
@@ -52,9 +54,16 @@ def _linear(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
     return _by_moments(x, y, options)
 
 
-def _by_shape(x: Tensor, y: Tensor, options: PairOptions, masses: Tensor | None) -> Tensor:
+def _by_shape(
+    x: Tensor, y: Tensor, options: PairOptions, masses: Tensor | None, groups: Tensor | None
+) -> Tensor:
+    if options.classes and options.kernel == constants.kLinear:
+        # Only distances have a cap. Centred, their squares are -2 times the inner products.
+        options = options._replace(kernel=constants.kPower, factor=options.factor / 4)
+    if groups is not None:
+        return GROUPED_PAIRS((x, y, groups, masses), options)
     n, linear = x.shape[0], options.kernel == constants.kLinear
-    if sorts(x, y) and options.kernel == constants.kEuclidean:
+    if sorts(x, y) and options.kernel == constants.kEuclidean and not options.classes:
         sums = column_sums(x, y, unbiased=options.unbiased, masses=masses)
         pairs = n * (n - 3 * options.unbiased)
         return sums.statistic(pairs, options.normalized, not options.root)[0, 0].to(x.dtype)
@@ -69,8 +78,7 @@ def _by_shape(x: Tensor, y: Tensor, options: PairOptions, masses: Tensor | None)
 
 
 def sorts(x: Tensor, y: Tensor) -> bool:
-    scalars = x.shape[1] == 1 and y.shape[1] == 1 and x.shape[0] >= SORTED_FROM_ROWS
-    return scalars and kernels_for(x.device).sorts_columns
+    return x.shape[1] == 1 and y.shape[1] == 1 and x.shape[0] >= SORTED_FROM_ROWS
 
 
 def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True) -> Tensor:
@@ -92,6 +100,8 @@ def distance_statistic(
     squared: bool,
     unbiased: bool,
     masses: Tensor | None = None,
+    classes: bool = False,
+    groups: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
     # A centred squared distance is -2 times the centred inner product.
@@ -104,9 +114,10 @@ def distance_statistic(
         root=not squared,
         unbiased=unbiased,
         factor=factor,
+        classes=classes,
         ranks=ranks,
     )
-    return _by_shape(x, y, options, masses)
+    return _by_shape(x, y, options, masses, groups)
 
 
 def hsic(
@@ -118,6 +129,9 @@ def hsic(
     normalized: bool = False,
     unbiased: bool = False,
     masses: Tensor | None = None,
+    classes: bool = False,
+    groups: Tensor | None = None,
+    mixture: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
     options = PairOptions(
@@ -127,6 +141,9 @@ def hsic(
         normalized=normalized,
         unbiased=unbiased,
         lost_rows=1,
+        classes=classes,
         ranks=ranks,
     )
-    return _by_shape(x, y, options, masses)
+    if mixture is not None:
+        return pair_statistic(x, y, options, mixture)
+    return _by_shape(x, y, options, masses, groups)

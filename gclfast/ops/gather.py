@@ -10,13 +10,13 @@ from gclfast.ops.buffers import buffer
 from gclfast.ops.operator import Context, FirstOrderFunction, Tensors
 from gclfast.runtime.ranks import Shards
 
-_FIRST_ORDER = "A loss with a group has only first derivatives, in reverse mode, on any backend."
+FIRST_ORDER = "A loss with a group has only first derivatives, in reverse mode, on any backend."
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Context[Shards], *tangents: Tensor) -> NoReturn:
-        raise BackendError(_FIRST_ORDER)
+        raise BackendError(FIRST_ORDER)
 
     @staticmethod
     def forward(ctx: Context[Shards], values: Tensor, shards: Shards) -> Tensor:
@@ -26,7 +26,7 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Context[Shards], *upstream: Tensor) -> Tensors:
         if torch.is_grad_enabled():
-            raise BackendError(_FIRST_ORDER)
+            raise BackendError(FIRST_ORDER)
         shards = ctx.kept
         return upstream[0][shards.own] * shards.ranks.count, None
 
@@ -34,6 +34,23 @@ class _Gather(torch.autograd.Function):
 def gathered(values: Tensor, shards: Shards) -> Tensor:
     """Return the whole batch. What is made of it must have the same gradient on every rank."""
     return _Gather.apply(values, shards)
+
+
+class _OwnRows(FirstOrderFunction):
+    @staticmethod
+    def forward(ctx: Context[Shards], values: Tensor, shards: Shards) -> Tensor:
+        ctx.kept = shards
+        return values[shards.own].clone()
+
+    @staticmethod
+    def backward(ctx: Context[Shards], *upstream: Tensor) -> Tensors:
+        ranks, lengths = ctx.kept
+        return ranks.concatenated(upstream[0], lengths) / ranks.count, None
+
+
+def own_rows(values: Tensor, shards: Shards) -> Tensor:
+    """Undo `gathered`. Each rank may make its own loss of the result, and DDP averages those."""
+    return _OwnRows.apply(values, shards)
 
 
 class Sample(NamedTuple):

@@ -50,8 +50,8 @@ class Kernels(ABC):
     slices_for_speed: ClassVar[bool]
     # `product` may write over its left factor.
     multiplies_in_place: ClassVar[bool]
-    # Single columns may be sorted, in place of visiting their pairs.
-    sorts_columns: ClassVar[bool]
+    # Work that torch does in tiles takes about so many values at a time.
+    tile_values: ClassVar[int]
     # The fused sweeps take masses. Otherwise weighted pairs need float64.
     weighs_pairs: ClassVar[bool]
     # From this many nodes on, training visits a graph's rows in a cache-friendly order.
@@ -182,12 +182,24 @@ class Kernels(ABC):
     def add_pair_gradients(self, state: PairState, gradients: Gradients) -> None:
         """Add the gradients of this rank's share of the pairs, without their scales."""
 
-    def _prepare_side(self, side: Side, options: PairOptions, bandwidth: float) -> None:
+    @abstractmethod
+    def sorted_at_once(self, samples: int) -> int:
+        """Return how many variables `sorted_sums` should get."""
+
+    @abstractmethod
+    def sorted_sums(
+        self, x: Tensor, y: Tensor, masses: Tensor | None, unbiased: bool, differentiate: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return `SortedSums`' totals and gradients for the rows of x, each with its row of y."""
+
+    def _prepare_side(
+        self, side: Side, options: PairOptions, bandwidth: float, cap: float, mixture: Tensor | None
+    ) -> None:
         self.run.prepare_side(side, scratch=side.parameters.new_empty(side.x.shape[0]))
         median = smallest = None
         if options.kernel == constants.kGaussian and not bandwidth:
             median = self.median_square(side)
-        elif options.kernel == constants.kGaussian and options.unbiased:
+        elif options.kernel == constants.kGaussian and options.unbiased and mixture is None:
             # Without its diagonal, a narrow kernel can underflow everywhere.
             smallest = self.smallest_square(side)
         pilot = side.parameters.new_empty((constants.kPilotRows + 1, constants.kPilotRows))
@@ -196,6 +208,8 @@ class Kernels(ABC):
             kernel=options.kernel,
             exponent=options.exponent,
             bandwidth=bandwidth,
+            cap=cap,
+            mixture=mixture,
             median=median,
             smallest=smallest,
             pilot=pilot,
@@ -217,9 +231,13 @@ class Kernels(ABC):
             masses=state.masses,
         )
 
+    def prepare_sides(self, state: PairState) -> None:
+        options = state.options
+        self._prepare_side(state.x, options, options.x_bandwidth, 0.0, state.mixture)
+        self._prepare_side(state.y, options, options.y_bandwidth, options.y_cap, None)
+
     def pair_statistic(self, state: PairState, value: Tensor) -> None:
-        self._prepare_side(state.x, state.options, state.options.x_bandwidth)
-        self._prepare_side(state.y, state.options, state.options.y_bandwidth)
+        self.prepare_sides(state)
         self.sweep_pairs(state, value)
 
     def pair_gradients(self, state: PairState, upstream: Tensor, gradients: Gradients) -> None:
@@ -233,37 +251,80 @@ class Kernels(ABC):
     # InfoNCE.
 
     @abstractmethod
-    def sum_info_nce(self, state: InfoNceState) -> None:
-        """Add this rank's share of the negative pairs to both views' softmax denominators."""
+    def sum_info_nce(self, state: InfoNceState, sides: tuple[int, int]) -> None:
+        """Add this rank's share of the negative pairs to the softmaxes' denominators."""
 
     @abstractmethod
     def add_info_nce_gradients(
-        self, state: InfoNceState, sums: Tensor, gradients: Gradients
+        self,
+        state: InfoNceState,
+        sides: tuple[int, int],
+        weights: Tensor | None,
+        sums: Tensor,
+        gradients: Gradients,
     ) -> None:
         """Add this rank's share of `InfoNceGradients` in info_nce_jobs.h."""
 
-    def info_nce(self, state: InfoNceState, value: Tensor) -> None:
-        self.run.prepare_info_nce(*state.operands())
-        self.sum_info_nce(state)
+    def info_nce(self, state: InfoNceState, logits: Tensor | None, value: Tensor) -> None:
+        """`logits` is there if `stored_rows` has asked for it."""
+        self.call("prepare_info_nce", state.arrays, state.settings)
+        for sides in state.options.sweeps():
+            self.sum_info_nce(state, sides)
         if state.options.ranks is not None:
-            _merge_exp_sums(state.x.rows, state.options.ranks)
-            _merge_exp_sums(state.y.rows, state.options.ranks)
-        losses = state.x.rows.new_empty(len(state.x.x))
-        self.run.finish_info_nce(*state.operands(), losses=losses, value=value)
+            _merge_exp_sums(state.rows, state.options.ranks)
+        self.call("finish_info_nce", state.arrays, state.options.each, value)
 
-    def info_nce_gradients(
-        self, state: InfoNceState, upstream: Tensor, gradients: Gradients
-    ) -> None:
+    def _swept_gradients(
+        self, state: InfoNceState, weights: Tensor | None, gradients: Gradients
+    ) -> Tensor:
+        """Fill the views' gradients as far as the sweeps do, and return their sums."""
         wanted = {side: gradient.zero_() for side, gradient in _wanted(gradients).items()}
-        sums = state.x.rows.new_zeros((2, len(state.x.x)))
-        self.add_info_nce_gradients(state, sums, gradients)
+        sums = state.rows.new_zeros((2, state.rows.shape[1]))
+        for sides in state.options.sweeps():
+            if sides[0] != sides[1] or sides[0] in wanted:
+                self.add_info_nce_gradients(state, sides, weights, sums, gradients)
         if state.options.ranks is not None:
             for share in (sums, *wanted.values()):
                 state.options.ranks.sum_(share)
-        for side, gradient in wanted.items():
-            self.run.finish_info_nce_gradient(
-                *state.operands(side), sums=sums[side], upstream=upstream, gradient=gradient
+        return sums
+
+    def _of_views(
+        self, state: InfoNceState, logits: Tensor | None, upstream: Tensor, gradients: Gradients
+    ) -> Tensor:
+        weights, of_mean = (upstream, None) if state.options.each else (None, upstream)
+        sums = self._swept_gradients(state, weights, gradients)
+        self.call("finish_info_nce_gradients", state.arrays, weights, of_mean, sums, gradients)
+        return sums
+
+    def info_nce_gradients(
+        self, state: InfoNceState, logits: Tensor | None, upstream: Tensor, gradients: Gradients
+    ) -> None:
+        """The third gradient is the temperature's, which follows from those of the views."""
+        (*of_views, of_temperature, _), both = gradients, state.options.both
+        for side, view in enumerate((state.x, state.y)[: 1 + both]):
+            if of_temperature is not None and of_views[side] is None:
+                of_views[side] = buffer(view, view.shape)
+        sums = self._of_views(state, logits, upstream, of_views)
+        if of_temperature is not None:
+            self.call("setting_gradients", state.arrays, sums, both, of_temperature, None)
+
+    def sigmoid(self, state: InfoNceState, value: Tensor, gradients: Gradients) -> None:
+        """Fill the value, and all or none of the gradients: of x, y, the scale and the bias."""
+        self.call("prepare_info_nce", state.arrays, state.settings)
+        sums = self._swept_gradients(state, None, of_views := gradients[:2])
+        if state.options.ranks is not None:
+            state.options.ranks.sum_(state.rows[constants.kExpSum])
+        self.call("finish_info_nce", state.arrays, False, value)
+        if gradients[0] is not None:
+            self.call(
+                "finish_info_nce_gradients",
+                state.arrays,
+                None,
+                torch.ones_like(value),
+                sums,
+                of_views,
             )
+            self.call("setting_gradients", state.arrays, sums, False, *gradients[2:])
 
     # Sparse matrices.
 

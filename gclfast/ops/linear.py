@@ -34,6 +34,9 @@ class _Linear(Operation[NoOptions]):
         if weight_gradient is not None:
             weight_gradient.copy_(kernels_for(upstream.device).cross_product(self.x, upstream))
 
+    def plain(self) -> Tensor:
+        return self.x @ self.weight.to(self.x.dtype)
+
 
 LINEAR = Operator("linear", _Linear, NoOptions)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gclfast.ops import plain
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, NoOptions, Operation, Operator, Tensors
@@ -31,6 +32,9 @@ class _MatrixCorrelation(Operation[NoOptions]):
         kernels_for(upstream.device).run.matrix_correlation_gradients(
             self.x, self.y, sums=self.sums, upstream=upstream, x_gradient=dx, y_gradient=dy
         )
+
+    def plain(self) -> Tensor:
+        return plain.matrix_correlation(self.x, self.y)
 
 
 MATRIX_CORRELATION = Operator("matrix_correlation", _MatrixCorrelation, NoOptions)

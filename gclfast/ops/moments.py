@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gclfast.ops import few_rows
+from gclfast.errors import BackendError
+from gclfast.ops import few_rows, plain
 from gclfast.ops.arguments import (
     Blocks,
     Coefficients,
@@ -20,6 +21,7 @@ from gclfast.ops.arguments import (
 from gclfast.ops.buffers import buffer, real_type
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.fold import Fold
+from gclfast.ops.gather import FIRST_ORDER
 from gclfast.ops.kernels import Kernels
 from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
@@ -168,6 +170,14 @@ class _MomentTerms(Operation[MomentOptions]):
             of_projection.copy_(self.projection_gradient * upstream)
         if self.options.unbiased and y is not None:
             _RowNorms(kernels, x, y, shift_scale).add_gradients(self.totals, upstream, of_views)
+
+    def plain(self) -> Tensor:
+        if self.options.shards is not None:
+            raise BackendError(FIRST_ORDER)
+        x, y = self.x, self.y
+        if self.projection is not None and y is not None:
+            x, y = x @ self.projection, y @ self.projection
+        return plain.moment_terms(x, y, self.mask, self.options)
 
 
 MOMENT_TERMS = Operator("moment_terms", _MomentTerms, MomentOptions)

@@ -147,9 +147,19 @@ def bfloat16_problem(device: torch.device) -> str | None:
     return None
 
 
+class Viewed(tuple[Any, ...]):
+    """These arguments have become views already, which several calls can share."""
+
+
+def viewed(*arguments: Argument) -> Viewed:
+    return Viewed(map(_view, arguments))
+
+
 def _view(argument: Argument) -> object:
     if isinstance(argument, Tensor):
         return to_dlpack(argument)
+    if type(argument) is Viewed:
+        return argument
     if isinstance(argument, (tuple, list)):
         return tuple(map(_view, argument))
     return argument.__dlpack__() if type(argument) is np.ndarray else argument

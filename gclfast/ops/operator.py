@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
 from gclfast.errors import BackendError, option
@@ -67,6 +68,18 @@ def final_gradients(gradients: Tensors, *sources: Tensor | None) -> tuple[Tensor
     return tuple(None if g is None else _FinalGradient.apply(g, *sources) for g in gradients)
 
 
+def is_transformed() -> bool:
+    """Return whether `torch.func` or forward mode is at work, which the kernels cannot serve."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def scale_found(found: Tensors, upstream: Tensor, gradients: Tensors) -> None:
+    """This is the backward pass of an operation that found its gradients with its value."""
+    for gradient, values in zip(gradients, found, strict=False):
+        if gradient is not None and values is not None:
+            torch.mul(values, upstream, out=gradient)
+
+
 def _matrices(inputs: Tensors) -> list[Tensor | None]:
     return [None if matrix is None else row_major(matrix) for matrix in inputs]
 
@@ -99,6 +112,10 @@ class Operation(ABC, Generic[Options]):
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
         """Fill the inputs' gradients that are not None."""
 
+    @abstractmethod
+    def plain(self) -> Tensor:
+        """Return the result from the inputs alone, by operations that torch can transform."""
+
     def gradient_buffers(self, inputs: Tensors, wanted: Sequence[bool]) -> list[Tensor | None]:
         return _gradient_buffers(inputs, wanted)
 
@@ -111,8 +128,15 @@ class Operator(Generic[Options]):
     """
 
     def __init__(
-        self, name: str, operation: type[Operation[Options]], options: type[Options]
+        self,
+        name: str,
+        operation: type[Operation[Options]],
+        options: type[Options],
+        *,
+        waits: bool = False,
     ) -> None:
+        """An operation that `waits` reads values on the host, so no CUDA graph may record it."""
+        self._waits = waits
         self._operation: Callable[..., Operation[Options]] = operation
         self._options_type: Callable[..., Options] = options
         self._inputs = [field.name for field in fields(operation)[1:] if field.default is MISSING]
@@ -124,7 +148,7 @@ class Operator(Generic[Options]):
         self._float_options = [index for index, kind in plain_kinds if kind is float]
         self.custom_op = self._register(name)
 
-    def plain(self, options: Options) -> tuple[object, ...]:
+    def arguments(self, options: Options) -> tuple[object, ...]:
         """Return the custom op's last arguments, for options that do not change between calls."""
         # The compiler of torch 2.6 cannot slice a NamedTuple.
         return None, *[options[index] for index in range(len(self._plain_options))]
@@ -137,7 +161,7 @@ class Operator(Generic[Options]):
         """
         from torch.fx.experimental import symbolic_shapes
 
-        arguments = [*self.plain(options)]
+        arguments = [*self.arguments(options)]
         floats = [cast(float, options[index]) for index in self._float_options]
         if not hasattr(symbolic_shapes, "has_static_value") or all(
             symbolic_shapes.has_static_value(value) for value in floats
@@ -163,12 +187,28 @@ class Operator(Generic[Options]):
         )
         if torch.compiler.is_compiling():
             return self.custom_op(*inputs, differentiate, *self._traced(options))[0]
-        try:
-            return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))
-        except RuntimeError as error:
-            if "functorch" not in str(error):
-                raise
-        _refuse("torch.func transforms")
+        if is_transformed():
+            return self._plain_result(inputs, options)
+        return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))
+
+    def _plain_result(self, inputs: Tensors, options: Options) -> Tensor:
+        assert inputs[0] is not None
+        with without_autocast(inputs[0].device):
+            return self._operation(options, *inputs).plain()
+
+    def differentiable_gradients(
+        self, inputs: Tensors, options: Options, upstream: Tensor, wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        """Run the backward pass of the plain formula, whose gradients have gradients again."""
+        # One input may be another, or be made from it. A view of each keeps their paths apart.
+        with torch.enable_grad():
+            inputs = [None if z is None else z.view_as(z) for z in inputs]
+            sources = [z for z, want in zip(inputs, wanted, strict=True) if want and z is not None]
+            result = self._plain_result(inputs, options)
+            found = iter(
+                torch.autograd.grad(result, sources, upstream, create_graph=True, allow_unused=True)
+            )
+        return [next(found) if want else None for want in wanted]
 
     def _outputs(self, operation: Operation[Options], differentiate: bool) -> list[Tensor]:
         result = operation.allocate(differentiate)
@@ -231,8 +271,11 @@ class Operator(Generic[Options]):
             shapes: Callable[..., list[Tensor]],
         ) -> torch.library.CustomOpDef:
             full = f"({schema}{settings}) -> Tensor[]"
+            # Before torch 2.8 there is no such tag.
+            unsafe = getattr(torch.Tag, "cudagraph_unsafe", None) if self._waits else None
+            tags: dict[str, Any] = {} if unsafe is None else {"tags": (unsafe,)}
             op = torch.library.custom_op(
-                f"gclfast::{name}{suffix}", function, mutates_args=(), schema=full
+                f"gclfast::{name}{suffix}", function, mutates_args=(), schema=full, **tags
             )
             op.register_fake(shapes)
             return op
@@ -261,7 +304,7 @@ class Operator(Generic[Options]):
 _Call = tuple[Operator[Options], Options, bool]
 
 
-class _EagerCall(FirstOrderFunction):
+class _EagerCall(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Context[_Call[Options]], call: _Call[Options], *inputs: Tensor) -> Tensor:
         operator, options, differentiate = ctx.kept = call
@@ -273,5 +316,7 @@ class _EagerCall(FirstOrderFunction):
     def backward(ctx: Context[_Call[Options]], *upstream: Tensor) -> Tensors:
         operator, options, _ = ctx.kept
         wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
-        gradients = operator.gradients(saved, options, upstream[0], wanted)
-        return None, *final_gradients(gradients, *upstream, *saved[: len(wanted)])
+        if torch.is_grad_enabled() or is_transformed():
+            inputs = saved[: len(wanted)]
+            return None, *operator.differentiable_gradients(inputs, options, upstream[0], wanted)
+        return None, *operator.gradients(saved, options, upstream[0], wanted)

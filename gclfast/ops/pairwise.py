@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gclfast.ops import plain
 from gclfast.ops.arguments import PairOptions, PairState, Side
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
@@ -24,6 +25,7 @@ def _side_buffers(x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 class PairStatistic(Operation[PairOptions]):
     x: Tensor
     y: Tensor
+    mixture: Tensor | None
     weights: Tensor = SAVED
     stored_pairs: Tensor = SAVED
     x_center: Tensor = SAVED
@@ -38,7 +40,7 @@ class PairStatistic(Operation[PairOptions]):
     def state(self) -> PairState:
         x = Side(self.x, self.x_center, self.x_rows, self.x_ids, self.x_parameters)
         y = Side(self.y, self.y_center, self.y_rows, self.y_ids, self.y_parameters)
-        return PairState(x, y, self.weights, self.stored_pairs, self.options)
+        return PairState(x, y, self.weights, self.stored_pairs, self.options, None, self.mixture)
 
     def allocate(self, differentiate: bool) -> Tensor:
         stored = kernels_for(self.x.device).stored_rows(self.x, self.y)
@@ -52,7 +54,10 @@ class PairStatistic(Operation[PairOptions]):
         kernels_for(value.device).pair_statistic(self.state(), value)
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
-        kernels_for(upstream.device).pair_gradients(self.state(), upstream, gradients)
+        kernels_for(upstream.device).pair_gradients(self.state(), upstream, gradients[:2])
+
+    def plain(self) -> Tensor:
+        return plain.pair_statistic(self.x, self.y, self.options, mixture=self.mixture)
 
 
 def ran_out_of_digits(value: Tensor, x: Tensor, y: Tensor) -> bool:
@@ -83,7 +88,9 @@ class _CheckedPairs(PairStatistic):
         x = Side(self.x.double(), centers[0], rows[0], self.x_ids, self.x_parameters)
         y = Side(self.y.double(), centers[1], rows[1], self.y_ids, self.y_parameters)
         options = self.options._replace(strict=False)
-        return PairState(x, y, self.weights, self.stored_pairs.double(), options)
+        return PairState(
+            x, y, self.weights, self.stored_pairs.double(), options, None, self.mixture
+        )
 
     def forward(self, value: Tensor) -> None:
         super().forward(value)
@@ -99,7 +106,7 @@ class _CheckedPairs(PairStatistic):
             super().backward(upstream, gradients)
             return
         exact = [None if z is None else buffer(z, z.shape, torch.float64) for z in gradients]
-        kernels_for(upstream.device).pair_gradients(self._state64(), upstream.double(), exact)
+        kernels_for(upstream.device).pair_gradients(self._state64(), upstream.double(), exact[:2])
         for gradient, values in zip(gradients, exact, strict=True):
             if gradient is not None and values is not None:
                 gradient.copy_(values)
@@ -109,8 +116,15 @@ PAIR_STATISTIC = Operator("pair_statistic", PairStatistic, PairOptions)
 CHECKED_PAIRS = Operator("checked_pairs", _CheckedPairs, PairOptions)
 
 
-def pair_statistic(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
+def pair_operator(x: Tensor, options: PairOptions) -> tuple[Operator[PairOptions], PairOptions]:
     may_cancel = options.unbiased or options.kernel == constants.kGaussian
     if may_cancel and x.dtype == torch.float32 and kernels_for(x.device).reads_results:
-        return CHECKED_PAIRS((x, y), options._replace(strict=True))
-    return PAIR_STATISTIC((x, y), options)
+        return CHECKED_PAIRS, options._replace(strict=True)
+    return PAIR_STATISTIC, options
+
+
+def pair_statistic(
+    x: Tensor, y: Tensor, options: PairOptions, mixture: Tensor | None = None
+) -> Tensor:
+    operator, options = pair_operator(x, options)
+    return operator((x, y, mixture), options)

@@ -69,6 +69,21 @@ class SparseProduct(FirstOrderFunction):
         return *final_gradients([gradient], *upstream), None, None, None
 
 
+class Propagation(torch.autograd.Function):
+    """A product with a matrix whose transpose is at hand has derivatives of any order."""
+
+    @staticmethod
+    def forward(
+        ctx: Context[tuple[Csr, Csr]], values: Tensor, matrix: Csr, transpose: Csr
+    ) -> Tensor:
+        ctx.kept = transpose, matrix
+        return times(matrix, values)
+
+    @staticmethod
+    def backward(ctx: Context[tuple[Csr, Csr]], *upstream: Tensor) -> Tensors:
+        return Propagation.apply(upstream[0], *ctx.kept), None, None
+
+
 class _PropagateTwice(FirstOrderFunction):
     """The backward pass needs one bit per hidden value, and not the hidden layer itself."""
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gclfast.ops import plain
 from gclfast.ops.arguments import Scaled
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
@@ -62,6 +63,9 @@ class _Standardize(Operation[StandardizeOptions]):
         # The median has no gradient, but the deviation is still that about the mean.
         offset = -along * result.mean(0) if self.options.about_median else upstream.mean(0)
         gradient.sub_(offset).mul_(self.inverse_deviation)
+
+    def plain(self) -> Tensor:
+        return plain.standardized(self.x, self.options.epsilon)
 
 
 STANDARDIZE = Operator("standardize", _Standardize, StandardizeOptions)

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gclfast.ops import plain
 from gclfast.ops.arguments import PairOptions, PairState
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
-from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
+from gclfast.ops.operator import SAVED, Operation, Operator, Tensors, scale_found
 from gclfast.ops.pairwise import PairStatistic, ran_out_of_digits
 
 # The pilot shifts come from rows of any weight. If fewer than this share of the rows carries the
@@ -37,7 +38,7 @@ class _WeightedPairs(Operation[PairOptions]):
         n = len(self.x)
         x, y = ((z if len(rows) == n else z[rows]).to(dtype) for z in (self.x, self.y))
         factor = self.options.factor * (n / max(n - self.options.lost_rows, 1)) ** 2
-        operation = PairStatistic(self.options._replace(factor=factor, lost_rows=0), x, y)
+        operation = PairStatistic(self.options._replace(factor=factor, lost_rows=0), x, y, None)
         value = operation.allocate(differentiate=False)
         state = operation.state()._replace(stored_pairs=x.new_empty(0), masses=masses.to(dtype))
         kernels_for(x.device).pair_statistic(state, value)
@@ -45,8 +46,8 @@ class _WeightedPairs(Operation[PairOptions]):
 
     def forward(self, result: Tensor) -> None:
         kernels, n = kernels_for(result.device), len(self.x)
-        rows = self.masses[0].nonzero()[:, 0]
-        masses = self.masses[0, rows] * (len(rows) / n)
+        rows = self.masses.nonzero()[:, 0]
+        masses = self.masses[rows] * (len(rows) / n)
         pairs = len(rows) ** 2 - masses.square().sum()  # This counts those of different rows.
         even = bool(masses.square().mean() * _EFFECTIVE_SHARE <= 1 and 8 * pairs >= len(rows) ** 2)
         dtype = self.x.dtype if even and kernels.weighs_pairs else torch.float64
@@ -68,13 +69,14 @@ class _WeightedPairs(Operation[PairOptions]):
                 gradient.zero_().index_copy_(0, rows, values.to(gradient.dtype))
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
-        for gradient, found in zip(gradients, (self.x_gradient, self.y_gradient), strict=False):
-            if gradient is not None:
-                torch.mul(found, upstream, out=gradient)
+        scale_found((self.x_gradient, self.y_gradient), upstream, gradients)
+
+    def plain(self) -> Tensor:
+        return plain.pair_statistic(self.x, self.y, self.options, self.masses)
 
 
-WEIGHTED_PAIRS = Operator("weighted_pairs", _WeightedPairs, PairOptions)
+WEIGHTED_PAIRS = Operator("weighted_pairs", _WeightedPairs, PairOptions, waits=True)
 
 
 def weighted_pairs(x: Tensor, y: Tensor, masses: Tensor, options: PairOptions) -> Tensor:
-    return WEIGHTED_PAIRS((x, y, masses[None]), options)
+    return WEIGHTED_PAIRS((x, y, masses), options)

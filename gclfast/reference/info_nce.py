@@ -1,9 +1,10 @@
-"""This InfoNCE keeps its n x n logits in memory."""
+"""These contrastive losses keep all their logits in memory."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from gclfast.runtime.arithmetic import power, product, rescaled
+from gclfast.runtime.arithmetic import product, unit_rows
 from gclfast.runtime.ranks import Ranks
 
 
@@ -13,14 +14,26 @@ def info_nce(
     *,
     temperature: float | Tensor,
     both: bool = False,
+    symmetric: bool = True,
+    each: bool = False,
     ranks: Ranks | None = None,
 ) -> Tensor:
-    a, b = (rescaled(z, dim=1) for z in (x, y))
-    a, b = (z * power(z.square().sum(1, keepdim=True), -0.5) for z in (a, b))
-    between = product(a, b.T) / temperature
-    rows = [between, between.T]
-    if both:
-        itself = torch.eye(len(a), dtype=torch.bool, device=a.device)
-        within = ((product(z, z.T) / temperature).masked_fill(itself, -torch.inf) for z in (a, b))
-        rows = [torch.cat(parts, 1) for parts in zip(rows, within, strict=True)]
-    return -(rows[0].log_softmax(1).diagonal() + rows[1].log_softmax(1).diagonal()).mean() / 2
+    a, b = unit_rows(x), unit_rows(y)
+    directions = []
+    for own, other in ((a, b), (b, a)) if symmetric else ((a, b),):
+        logits = product(own, other.T) / temperature
+        if both:
+            itself = torch.eye(len(own), dtype=torch.bool, device=a.device)
+            within = (product(own, own.T) / temperature).masked_fill(itself, -torch.inf)
+            logits = torch.cat([logits, within], 1)
+        directions.append(-logits.log_softmax(1).diagonal())
+    losses = torch.stack(directions).mean(0)
+    return losses if each else losses.mean()
+
+
+def sigmoid_contrastive(
+    x: Tensor, y: Tensor, *, scale: float | Tensor, bias: float | Tensor, ranks: Ranks | None = None
+) -> Tensor:
+    logits = scale * product(unit_rows(x), unit_rows(y).T) + bias
+    partners = torch.eye(*logits.shape, dtype=torch.bool, device=x.device)
+    return -functional.logsigmoid(torch.where(partners, logits, -logits)).sum() / len(x)

@@ -3,6 +3,9 @@
 Double centring cancels too many digits of a float32, so it is always done in float64.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -17,6 +20,8 @@ from gclfast.runtime.arithmetic import (
     typical_row,
 )
 from gclfast.runtime.counter_rng import bandwidth_rows
+from gclfast.runtime.grouping import scored_groups
+from gclfast.runtime.projections import projected_terms
 from gclfast.runtime.ranks import Ranks
 
 
@@ -35,6 +40,27 @@ def _inner_product(a: Tensor, b: Tensor, normalized: bool, divisor: int) -> Tens
     return matrix_correlation(a, b) if normalized else (a * b).sum() / divisor
 
 
+def one_hot(classes: Tensor) -> Tensor:
+    """Return a column for each row, which marks its class if it is the first of that."""
+    same = classes == classes.T
+    return (same & (same.cumsum(0).diagonal() == 1)).to(classes.dtype) + 0 * classes
+
+
+def _by_group(
+    statistic: Callable[..., Tensor],
+    x: Tensor,
+    y: Tensor,
+    groups: Tensor,
+    masses: Tensor | None,
+    unbiased: bool,
+) -> Tensor:
+    values = (
+        share * statistic(x[rows], y[rows], masses=own, unbiased=unbiased)
+        for rows, share, own in scored_groups(groups, masses, unbiased)
+    )
+    return sum(values, (0 * x).sum() + (0 * y).sum())
+
+
 def distance_matrix(x: Tensor, exponent: float) -> Tensor:
     """Return the distances to a power, up to terms that centring removes."""
     if exponent == 2:
@@ -51,10 +77,17 @@ def distance_statistic(
     squared: bool,
     unbiased: bool,
     masses: Tensor | None = None,
+    classes: bool = False,
+    groups: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
     """Return the distance correlation if `normalized`, and else the distance covariance."""
-    n = len(x)
+    n, y = len(x), one_hot(y) if classes else y
+    if groups is not None:
+        each = partial(
+            distance_statistic, exponent=exponent, normalized=normalized, squared=squared
+        )
+        return _by_group(each, x, y, groups, masses, unbiased)
     a, b = (
         double_centered(distance_matrix(z.double(), exponent), unbiased, masses) for z in (x, y)
     )
@@ -70,6 +103,24 @@ def column_sums(x: Tensor, y: Tensor | None, *, unbiased: bool) -> ColumnSums:
     a = centered_distances(x)
     b, one = a if y is None else centered_distances(y), a.new_ones(())
     return ColumnSums(product(a, b.T), a.square().sum(1, keepdim=True), b.square().sum(1), one, one)
+
+
+def projected_sums(
+    x: Tensor, y: Tensor, draws: Tensor, *, unbiased: bool, normalized: bool, masses: Tensor | None
+) -> Tensor:
+    def centered_distances(side: int, directions: Tensor) -> Tensor:
+        columns = product((x, y)[side].double(), directions).T
+        return torch.stack(
+            [double_centered((z[:, None] - z).abs(), unbiased, masses) for z in columns]
+        )
+
+    terms = projected_terms(draws, (x.shape[1], y.shape[1]), normalized)
+    return torch.stack(
+        [
+            factor * torch.mul(*map(centered_distances, sides, directions)).sum()
+            for sides, directions, factor in terms
+        ]
+    )
 
 
 def median_bandwidth(x: Tensor) -> Tensor:
@@ -123,9 +174,19 @@ def hsic(
     normalized: bool = False,
     unbiased: bool = False,
     masses: Tensor | None = None,
+    classes: bool = False,
+    groups: Tensor | None = None,
+    mixture: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
-    n = len(x)
+    n, y = len(x), one_hot(y) if classes else y
+    each = partial(hsic, kernel=kernel, bandwidths=bandwidths, normalized=normalized)
+    if groups is not None:
+        return _by_group(each, x, y, groups, masses, unbiased)
+    if mixture is not None:
+        scaled = (x.double() * z.sqrt() for z in mixture[0])
+        values = [each(z, y, unbiased=unbiased) for z in (x.double(), *scaled)]
+        return torch.stack(values).mean().to(x.dtype)
     if kernel == "linear" and not unbiased and masses is None:
         if normalized:
             return rv_coefficient(x, y)

@@ -50,6 +50,12 @@ def rescaled(x: Tensor, dim: int | tuple[int, ...] = (0, 1)) -> Tensor:
     return ratio(x, x.detach().abs().amax(dim, keepdim=True))
 
 
+def unit_rows(x: Tensor, dim: int = 1) -> Tensor:
+    """Give the rows length 1 at any scale. A row of zeros stays, and gets no gradient."""
+    z = rescaled(x, dim)
+    return z * power(z.square().sum(dim, keepdim=True), -0.5)
+
+
 def product(left: Tensor, right: Tensor) -> Tensor:
     """Return left @ right in the type of its operands, also under autocast."""
     with without_autocast(left.device):

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
@@ -28,6 +28,17 @@ class Meter(tqdm):
         self.set_postfix_str(self.remark, refresh=False)
         self.update(count - self.n)
 
+    def stepper(self, units: float) -> Callable[[float], None]:
+        """Return a function that advances by a share of the next so many units."""
+        exact = float(self.n)
+
+        def advance(share: float) -> None:
+            nonlocal exact
+            exact += share * units
+            self.done = min(round(exact), self.total)
+
+        return advance
+
 
 class _Log:
     """Turns each redraw of a bar into a line of its own."""
@@ -39,7 +50,13 @@ class _Log:
 
 @contextmanager
 def progress(
-    title: str, total: int | None = None, unit: str = "it", *, done: int = 0, shown: bool = True
+    title: str,
+    total: int | None = None,
+    unit: str = "it",
+    *,
+    done: int = 0,
+    shown: bool = True,
+    if_long: bool = False,
 ) -> Iterator[Meter]:
     """Show a block's progress on standard error. Without a `total`, that is only its time."""
     if sys.stderr is not None and sys.stderr.isatty():
@@ -47,6 +64,8 @@ def progress(
         style = {"file": sys.stderr, "ncols": size.columns - 1, "nrows": size.lines}
     else:
         style = {"file": _Log(), "ncols": 0, "delay": _LINE_SECONDS, "mininterval": _LINE_SECONDS}
+    if if_long:
+        style.setdefault("delay", _QUIET_SECONDS)
     with Meter(
         desc=title,
         total=total,
@@ -61,5 +80,6 @@ def progress(
         try:
             yield meter
         finally:
-            meter.delay = 0  # A step that ends before its first line still gets its last.
+            if not if_long:
+                meter.delay = 0  # A step that ends before its first line still gets its last.
             meter.leave = total is not None or meter.format_dict["elapsed"] >= _QUIET_SECONDS

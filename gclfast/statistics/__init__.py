@@ -1,6 +1,7 @@
 """These are the public statistics. Each checks its input and picks a backend."""
 
 from gclfast.statistics.cka import CKA
+from gclfast.statistics.contrastive import info_nce, sigmoid_contrastive
 from gclfast.statistics.dependence import (
     distance_correlation,
     distance_correlation_matrix,
@@ -11,13 +12,13 @@ from gclfast.statistics.dependence import (
     rv_coefficient,
 )
 from gclfast.statistics.independence import independence_test
-from gclfast.statistics.two_sample import energy_distance, mmd
+from gclfast.statistics.sigreg import sigreg
+from gclfast.statistics.two_sample import energy_distance, mmd, two_sample_test
 from gclfast.statistics.views import (
     barlow_twins,
     cca_ssg,
     channel_decorrelation,
     covariance,
-    info_nce,
     spectral_regularization,
     vicreg,
 )
@@ -39,6 +40,9 @@ __all__ = [
     "mmd",
     "partial_distance_correlation",
     "rv_coefficient",
+    "sigmoid_contrastive",
+    "sigreg",
     "spectral_regularization",
+    "two_sample_test",
     "vicreg",
 ]

@@ -1,15 +1,18 @@
 """These statistics measure the dependence between paired rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gclfast.backend.choice import choose_backend
+from gclfast.backend.classes import as_codes, pair_with_classes
 from gclfast.backend.inputs import (
     UNBIASED_ROWS,
+    Pair,
     Samples,
+    as_draws,
     as_masses,
     as_pair,
     statistic,
@@ -17,11 +20,38 @@ from gclfast.backend.inputs import (
 )
 from gclfast.backend.labels import aligned
 from gclfast.errors import InputError, require_choice, require_number
-from gclfast.runtime.arithmetic import power
+from gclfast.ops.arguments import CLASS_CAP
+from gclfast.runtime.arithmetic import ColumnSums, power
 
 Bandwidth = float | Tensor | None
 # Within this much of 1, a squared correlation is 1 but for rounding.
 _ROUNDING = {torch.float32: 4e-6, torch.float64: 1e-13}
+
+
+class _Rows(NamedTuple):
+    pair: Pair
+    classes: bool
+    masses: Tensor | None
+    groups: Tensor | None
+
+    @classmethod
+    def of(
+        cls,
+        caller: str,
+        x: Samples,
+        y: Samples,
+        weights: Samples | None,
+        categorical: bool | None,
+        groups: Any,
+        unbiased: bool,
+    ) -> "_Rows":
+        if weights is not None or groups is not None or not isinstance(x, Tensor):
+            named = {"x": x, "y": y, "weights": weights, "groups": groups}
+            x, y, weights, groups = aligned(caller, named)
+        pair, classes = pair_with_classes(caller, x, y, categorical)
+        if groups is not None:
+            groups = as_codes(caller, "groups", groups, pair.x.shape[0], pair.x.device)
+        return cls(pair, classes, as_masses(caller, weights, pair.x, unbiased), groups)
 
 
 def _distance_statistic(
@@ -31,25 +61,46 @@ def _distance_statistic(
     squared: bool,
     unbiased: bool,
     weights: Samples | None,
+    categorical: bool | None,
+    groups: Any,
+    projections: int | None,
+    seed: int | None,
     backend: str,
     normalized: bool,
 ) -> Tensor | float:
     caller = "distance_correlation" if normalized else "distance_covariance"
     require_number(f"{caller}: exponent", exponent, positive=True, highest=2)
-    x, y, weights = aligned(caller, {"x": x, "y": y, "weights": weights})
-    pair = as_pair(caller, x, y)
-    chosen = choose_backend(caller, backend, pair.x.device)
-    masses = as_masses(caller, weights, pair.x, unbiased)
+    pair, classes, masses, groups = _Rows.of(caller, x, y, weights, categorical, groups, unbiased)
+    chosen, squared, unbiased = (
+        choose_backend(caller, backend, pair.x.device),
+        bool(squared),
+        bool(unbiased),
+    )
+    draws = as_draws(caller, projections, seed, pair)
+    if draws is not None and (classes or groups is not None or exponent != 1):
+        raise InputError(
+            f"{caller}: projections take neither classes, nor groups, nor another exponent. Leave "
+            "them out, or pass one-hot rows for the classes."
+        )
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         return pair.result(pair.zero())
+    if draws is not None:
+        found = chosen.projected_sums(
+            pair.x, pair.y, draws, unbiased=unbiased, normalized=normalized, masses=masses
+        )
+        one, n = found.new_ones(()), pair.x.shape[0]
+        sums = ColumnSums(found[0], *((found[1], found[2]) if normalized else (one, one)), one, one)
+        return pair.result(sums.statistic(n * (n - 3 * unbiased), normalized, squared))
     value = chosen.distance_statistic(
         pair.x,
         pair.y,
         exponent=float(exponent),
         normalized=normalized,
-        squared=bool(squared),
-        unbiased=bool(unbiased),
+        squared=squared,
+        unbiased=unbiased,
         masses=masses,
+        classes=classes,
+        groups=groups,
     )
     return pair.result(value)
 
@@ -63,12 +114,16 @@ def distance_correlation(
     squared: bool = False,
     unbiased: bool = False,
     weights: Samples | None = None,
+    categorical: bool | None = None,
+    groups: Any = None,
+    projections: int | None = None,
+    seed: int | None = None,
     backend: str = "auto",
 ) -> Tensor | float:
     """Measure any kind of dependence between paired rows, from 0 to 1.
 
     The estimator of Szekely, Rizzo and Bakirov (2007), in O(n^2 (p + q)) time and O(n) memory.
-    On the CPU, two scalars take O(n log n).
+    Two scalars take O(n log n).
     On wide data it is far above 0 even for independent inputs; `unbiased` corrects that.
 
     Args:
@@ -80,6 +135,12 @@ def distance_correlation(
         unbiased: Use U-centring. The square can then be negative, in which case the root is 0.
             Below 4 rows, floating-point tensors give 0 with zero gradient, and other inputs raise.
         weights: A number of at least 0 for each row. Whole numbers count as repeated rows.
+        categorical: y holds a class for each row. The result is that of its one-hot rows, which are
+            never formed. Strings and pandas categories are classes without this.
+        groups: A group for each row. The statistic is taken within each, and averaged by their
+            sizes or weights. A group of one row, or if `unbiased` of under 4, does not count.
+        projections: Estimate it from so many random directions, each in O(n log n) time.
+        seed: Fixes those directions. By default, each call draws from torch's generator.
         backend: "auto", "native" or "torch".
 
     Returns:
@@ -93,7 +154,20 @@ def distance_correlation(
         >>> round(gclfast.distance_correlation([1, 2, 3], [10, 20, 5]), 4)
         0.7622
     """
-    return _distance_statistic(x, y, exponent, squared, unbiased, weights, backend, normalized=True)
+    return _distance_statistic(
+        x,
+        y,
+        exponent,
+        squared,
+        unbiased,
+        weights,
+        categorical,
+        groups,
+        projections,
+        seed,
+        backend,
+        normalized=True,
+    )
 
 
 @statistic
@@ -105,6 +179,10 @@ def distance_covariance(
     squared: bool = False,
     unbiased: bool = False,
     weights: Samples | None = None,
+    categorical: bool | None = None,
+    groups: Any = None,
+    projections: int | None = None,
+    seed: int | None = None,
     backend: str = "auto",
 ) -> Tensor | float:
     """Return the distance correlation's numerator, which grows with the scale of x and y.
@@ -116,7 +194,18 @@ def distance_covariance(
         2.0
     """
     return _distance_statistic(
-        x, y, exponent, squared, unbiased, weights, backend, normalized=False
+        x,
+        y,
+        exponent,
+        squared,
+        unbiased,
+        weights,
+        categorical,
+        groups,
+        projections,
+        seed,
+        backend,
+        normalized=False,
     )
 
 
@@ -160,9 +249,10 @@ def partial_distance_correlation(
 ) -> Tensor | float:
     """Return the distance correlation of x and y without what z accounts for, from -1 to 1.
 
-    It follows Szekely and Rizzo (2014). It is 0 where z accounts for all of x or of y. A value of 0
-    does not prove that x and y are independent given z. Below 4 rows, floating-point tensors give 0
-    with zero gradient, and other inputs raise.
+    It follows Szekely and Rizzo (2014). It is 0 where z accounts for all of x or of y. It is no
+    measure of conditional independence: where x and y are independent given z, it can be far from
+    0. For a discrete z, use `distance_correlation` with `groups`. Below 4 rows, floating-point
+    tensors give 0 with zero gradient, and other inputs raise.
 
     Args:
         x: Shape (n, p) or (n,).
@@ -207,6 +297,8 @@ def hsic(
     normalized: bool = False,
     unbiased: bool = False,
     weights: Samples | None = None,
+    categorical: bool | None = None,
+    groups: Any = None,
     backend: str = "auto",
 ) -> Tensor | float:
     """Return the Hilbert-Schmidt independence criterion, tr(K J L J) / (n - 1)^2.
@@ -223,6 +315,9 @@ def hsic(
             tensors give 0 with zero gradient, and other inputs raise.
         weights: A number of at least 0 for each row. With `normalized` and a `bandwidth`,
             whole numbers count as repeated rows. The default bandwidth ignores their sizes.
+        categorical: As in `distance_correlation`. Only a pair of bandwidths changes that of the
+            classes, which is 2.
+        groups: As in `distance_correlation`. With either of these two, the time is quadratic.
         backend: "auto", "native" or "torch".
 
     Returns:
@@ -242,15 +337,17 @@ def hsic(
     caller = "hsic"
     if bandwidth is not None and kernel != "gaussian":
         raise InputError(f'hsic: only kernel="gaussian" has a bandwidth, got kernel={kernel!r}.')
-    x, y, weights = aligned(caller, {"x": x, "y": y, "weights": weights})
-    pair = as_pair(caller, x, y)
+    pair, classes, masses, groups = _Rows.of(caller, x, y, weights, categorical, groups, unbiased)
     is_pair = isinstance(bandwidth, (tuple, list)) and len(bandwidth) == 2
     given: Any = bandwidth if is_pair else (bandwidth, bandwidth)
+    if classes and (given[1] is None or not is_pair):
+        given = given[0], CLASS_CAP
+    if classes and isinstance(given[1], Tensor):
+        raise InputError("hsic: the classes' bandwidth cannot be learned. Pass a number, or None.")
     pair = pair.beside(*given)
     first, x_bandwidth = with_bandwidth(caller, pair.x, given[0])
     second, y_bandwidth = with_bandwidth(caller, pair.y, given[1])
     chosen = choose_backend(caller, backend, pair.x.device)
-    masses = as_masses(caller, weights, pair.x, unbiased)
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         # These rows carry the gradient of a learned bandwidth.
         return pair.result(pair._replace(x=first, y=second).zero())
@@ -262,13 +359,15 @@ def hsic(
         normalized=bool(normalized),
         unbiased=bool(unbiased),
         masses=masses,
+        classes=classes,
+        groups=groups,
     )
     return pair.result(value)
 
 
 @statistic
 def rv_coefficient(
-    x: Samples, y: Samples, *, center: bool = True, backend: str = "auto"
+    x: Samples, y: Samples, *, center: bool = True, unbiased: bool = False, backend: str = "auto"
 ) -> Tensor | float:
     """Measure linear dependence between paired rows, from 0 to 1.
 
@@ -278,6 +377,7 @@ def rv_coefficient(
         x: Shape (n, p) or (n,), one sample per row.
         y: Shape (n, q) or (n,).
         center: Subtract each column's mean first.
+        unbiased: Use U-centring, as `hsic` does. The result can then be negative.
         backend: "auto", "native" or "torch".
 
     Returns:
@@ -293,6 +393,12 @@ def rv_coefficient(
     """
     pair = as_pair("rv_coefficient", x, y)
     chosen = choose_backend("rv_coefficient", backend, pair.x.device)
+    if unbiased and not center:
+        raise InputError("rv_coefficient: the unbiased estimator always centres. Leave out center.")
+    if unbiased and pair.too_short("rv_coefficient", UNBIASED_ROWS):
+        return pair.result(pair.zero())
+    if unbiased:
+        return pair.result(chosen.hsic(pair.x, pair.y, normalized=True, unbiased=True))
     return pair.result(chosen.rv_coefficient(pair.x, pair.y, center=bool(center)))
 
 

@@ -1,22 +1,23 @@
 """These are tests of independence: by permutations, or by a chi-squared bound."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gclfast.backend.choice import choose_backend
-from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, require_rows
+from gclfast.backend.classes import pair_with_classes
+from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_draws, require_rows
+from gclfast.backend.labels import aligned
 from gclfast.backend.protocol import Backend
-from gclfast.errors import InputError, require_choice, require_integer
-from gclfast.runtime.arithmetic import typical_row
+from gclfast.errors import InputError, require_choice
+from gclfast.ops.arguments import CLASS_CAP
+from gclfast.runtime.arithmetic import ColumnSums
+from gclfast.statistics.permutations import Permutations, TestResult, refuse_drowning_outliers
 
-# Permutations are drawn and used in batches of about this many indices.
-_BATCH_INDICES = 1 << 25
-# A permuted statistic this close to the observed one is a tie that rounding has broken.
-_TIE = 1e-11
+# Below this, a normalised statistic is rounding noise.
+_NOISE = 1e-11
 # The chi-squared formula is checked below this p-value. Above it, nothing is claimed to be found.
 _CHECKED_BELOW = 0.05
 # It fails where the estimate of -log p is below this share of its own, less the slack. Normal,
@@ -25,31 +26,11 @@ _LOWEST_SHARE, _SLACK = 0.85, 1.5
 # No number of permutations resolves a p-value below this, so an estimate serves better there.
 _BEYOND_PERMUTATIONS = 1e-9
 _BINS = 32
-# From this ratio of an outlier to the other rows on, their differences can pass for ties.
-_DROWNING_RATIO = 1e8
-
-
-class IndependenceResult(NamedTuple):
-    """`independence_test` returns this pair."""
-
-    statistic: float
-    pvalue: float
-
-
-def _refuse_drowning_outliers(x: Tensor, y: Tensor) -> None:
-    for name, z in (("x", x), ("y", y)):
-        sizes = (z - typical_row(z)).abs().amax(1)
-        if sizes.isfinite().all() and sizes.max() > _DROWNING_RATIO * sizes[sizes > 0].median():
-            raise InputError(
-                f"independence_test: row {int(sizes.argmax())} of {name} lies so far out that "
-                "rounding drowns the other rows. Drop it if it holds a code for missing values, "
-                'or use statistic="hsic".'
-            )
 
 
 def _binned_scores(squares: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the histogram of the most skewed standardised scores that have these squares."""
-    sizes = np.sort(squares.sqrt().numpy())
+    sizes = np.sort(squares.sqrt().cpu().numpy())
     # The scores must add up to 0, so the smallest ones are negative.
     scores = np.where(sizes.cumsum() - sizes / 2 < sizes.sum() / 2, -sizes, sizes)
     counts, _ = np.histogram(scores, _BINS)
@@ -84,28 +65,58 @@ def _matching_exponent(x_squares: Tensor, y_squares: Tensor, value: float) -> fl
     This covers matrices that a few entries dominate, which are far from rank one. By the
     Cauchy-Schwarz inequality, two rows add at most the geometric mean of their shares to R.
     """
-    x_shares, y_shares = (np.sort((z / z.sum()).numpy())[::-1] for z in (x_squares, y_squares))
+    x_shares, y_shares = (
+        np.sort((z / z.sum()).cpu().numpy())[::-1] for z in (x_squares, y_squares)
+    )
     # The other rows can add a little by chance, and U-centring leaves nothing of a single row.
     rows = max(int(np.sqrt(x_shares * y_shares).cumsum().searchsorted(0.9 * value)) + 1, 2)
     n = len(x_shares)
     return math.lgamma(n + 1) - math.lgamma(max(n - rows, 0) + 1)
 
 
-def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> IndependenceResult:
-    if statistic == "hsic":
-        found = backend.hsic(x, y, kernel="gaussian", normalized=True, unbiased=True)
-    else:
-        found = backend.distance_statistic(
-            x, y, exponent=1.0, normalized=True, squared=True, unbiased=True
+def _normalized(
+    backend: Backend, x: Tensor, y: Tensor, gaussian: bool, classes: int, unbiased: bool
+) -> float:
+    """Return the HSIC, or the squared distance correlation."""
+    if gaussian:
+        bandwidths = None, CLASS_CAP if classes else None
+        return float(
+            backend.hsic(
+                x,
+                y,
+                kernel="gaussian",
+                bandwidths=bandwidths,
+                normalized=True,
+                unbiased=unbiased,
+                classes=classes > 0,
+            )
         )
-        if found.isnan():
-            _refuse_drowning_outliers(x, y)
-    if (value := float(found)) == 0:
-        return IndependenceResult(0.0, 1.0)  # One of the inputs is constant.
+    # Two classes are a scalar, which may be sorted.
+    return float(
+        backend.distance_statistic(
+            x,
+            y,
+            exponent=1.0,
+            normalized=True,
+            squared=True,
+            unbiased=unbiased,
+            classes=classes > 2,
+        )
+    )
+
+
+def _chi_squared(
+    backend: Backend, x: Tensor, y: Tensor, gaussian: bool, classes: int
+) -> TestResult:
+    value = _normalized(backend, x, y, gaussian, classes, unbiased=True)
+    if math.isnan(value) and not gaussian:
+        refuse_drowning_outliers("independence_test", {"x": x, "y": y}, "hsic")
+    if value == 0:
+        return TestResult(0.0, 1.0)  # One of the inputs is constant.
     exponent = max(len(x) * value + 1, 0) / 2
     pvalue = math.erfc(math.sqrt(exponent))
     if pvalue < _CHECKED_BELOW:
-        x_squares, y_squares = backend.row_squares(x, y, gaussian=statistic == "hsic")
+        x_squares, y_squares = backend.row_squares(x, y, gaussian, classes)
         estimate = min(
             _tail_exponent(x_squares, y_squares, math.sqrt(2 * exponent)),
             _matching_exponent(x_squares, y_squares, value),
@@ -118,7 +129,7 @@ def _chi_squared(backend: Backend, x: Tensor, y: Tensor, statistic: str) -> Inde
                     "a few rows dominate x and y, as with rare values, heavy tails or outliers. "
                     'Use method="permutation", which is exact.'
                 )
-    return IndependenceResult(value, pvalue)
+    return TestResult(value, pvalue)
 
 
 def independence_test(
@@ -128,13 +139,15 @@ def independence_test(
     statistic: str = "dcor",
     method: str = "permutation",
     permutations: int = 999,
+    categorical: bool | None = None,
+    projections: int | None = None,
     seed: int | None = None,
     backend: str = "auto",
-) -> IndependenceResult:
+) -> TestResult:
     """Test whether paired rows are independent.
 
-    It runs on the CPU in float64, in O(n) memory. A permutation takes O(n^2) time, or O(n log n)
-    for the distance correlation of two scalars.
+    It works in float64, in O(n) memory. A permutation takes O(n^2) time, or O(n log n) for the
+    distance correlation of two scalars. With up to 24 classes, all share one pass over the pairs.
 
     Args:
         x: Shape (n, p) or (n,), one sample per row.
@@ -147,6 +160,8 @@ def independence_test(
             dominate both inputs, as with rare values, heavy tails or outliers. It then raises, or
             returns an estimate of the tail if even that is below 1e-9.
         permutations: How many to draw. The smallest p-value is 1 / (1 + permutations).
+        categorical: As in `distance_correlation`.
+        projections: Estimate "dcor" from so many random directions. The p-value stays exact.
         seed: Makes the p-value repeatable.
         backend: "auto", "native" or "torch".
 
@@ -166,35 +181,36 @@ def independence_test(
     caller = "independence_test"
     require_choice(f"{caller}: statistic", statistic, ("dcor", "hsic"))
     require_choice(f"{caller}: method", method, ("permutation", "chi2"))
-    require_integer(f"{caller}: permutations", permutations, 1)
-    permutations = int(permutations)  # A small NumPy integer would overflow.
-    if seed is not None:
-        require_integer(f"{caller}: seed", seed, 0)
-    pair = as_pair(caller, x, y)
-    first, second = (z.detach().cpu().double().contiguous() for z in pair[:2])
-    chosen = choose_backend(caller, backend, first.device)
+    (count, seed), gaussian = Permutations.checked(caller, permutations, seed), statistic == "hsic"
+    if projections is not None and (gaussian or method == "chi2"):
+        raise InputError(f'{caller}: only statistic="dcor" with permutations has projections.')
+    x, y = aligned(caller, {"x": x, "y": y})
+    pair, has_classes = pair_with_classes(caller, x, y, categorical)
+    # Not every accelerator has float64.
+    device = pair.x.device if pair.x.is_cuda else torch.device("cpu")
+    first, second = (z.detach().to(device).double().contiguous() for z in pair[:2])
+    chosen = choose_backend(caller, backend, device)
+    classes = int(second.nan_to_num().max()) // 2 + 1 if has_classes else 0
     if method == "chi2":
         require_rows(caller, first, UNBIASED_ROWS)
-        return _chi_squared(chosen, first, second, statistic)
-    permuted = chosen.permuted_statistic(first, second, gaussian=statistic == "hsic")
-    value = permuted.value
+        return _chi_squared(chosen, first, second, gaussian, classes)
+    if (draws := as_draws(caller, projections, seed, pair._replace(x=first))) is None:
+        value = _normalized(chosen, first, second, gaussian, classes, unbiased=False)
+    elif classes > 2:
+        raise InputError(f"{caller}: projections take at most two classes. Pass one-hot rows.")
+    else:
+        sums = chosen.projected_sums(
+            first, second, draws, unbiased=False, normalized=True, masses=None
+        )
+        value = float(ColumnSums(*sums, *sums.new_ones(2)).statistic(1, True, True))
     if math.isnan(value):
-        return IndependenceResult(math.nan, math.nan)
-    if value <= _TIE:
+        return TestResult(math.nan, math.nan)
+    if value <= _NOISE:
         # The statistic is never negative, so every permutation reaches it.
-        return IndependenceResult(0.0, 1.0)
-
-    random, identity = np.random.default_rng(seed), np.arange(len(first), dtype=np.int32)
-    batch, exceedances, ties = max(_BATCH_INDICES // len(first), 64), 0, 0
-    for done in range(0, permutations, batch):
-        orders = np.tile(identity, (1 + min(batch, permutations - done), 1))
-        random.permuted(orders[1:], axis=1, out=orders[1:])
-        sums = permuted.products(torch.from_numpy(orders))
-        excess = sums[1:] / sums[0] * value - value
-        exceedances += int((excess >= -_TIE).sum())
-        ties += int((excess.abs() <= _TIE).sum())
-    # Ties are sound in discrete data. Those that an outlier causes would inflate the p-value.
-    if statistic == "dcor" and ties > exceedances / 20:
-        _refuse_drowning_outliers(first, second)
-    reported = math.sqrt(value) if statistic == "dcor" else value
-    return IndependenceResult(reported, (1 + exceedances) / (1 + permutations))
+        return TestResult(0.0, 1.0)
+    found = Permutations(chosen, count, seed, gaussian, classes, draws).outcome(
+        first, second, value
+    )
+    if found.has_many_ties and not gaussian:
+        refuse_drowning_outliers(caller, {"x": first, "y": second}, "hsic")
+    return TestResult(value if gaussian else math.sqrt(value), found.pvalue)

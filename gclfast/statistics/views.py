@@ -1,5 +1,8 @@
 """These are the losses of self-supervised learning, which compare two views or their channels."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 import numpy as np
 from torch import Tensor
 
@@ -9,55 +12,17 @@ from gclfast.backend.inputs import (
     Samples,
     as_mask,
     as_pair,
-    as_temperature,
     statistic,
 )
 from gclfast.backend.protocol import Backend
 from gclfast.backend.terms import barlow_twins_terms, cca_ssg_terms, vicreg_terms
-from gclfast.errors import InputError, require_choice, require_number
+from gclfast.errors import InputError, require_number
+from gclfast.statistics.batches import batch_of, eagerly
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 _VARIANCE_ROWS = 2
-
-
-@statistic
-def info_nce(
-    x: Samples,
-    y: Samples,
-    *,
-    temperature: float | Tensor = 0.5,
-    negatives: str = "other",
-    backend: str = "auto",
-) -> Tensor | float:
-    """Return the contrastive loss of picking each row's partner among all rows of the other view.
-
-    The logits are cosines over the temperature, and both directions are averaged. It takes
-    O(n^2 d) time and O(n d) memory. A row of zeros has cosine 0 with everything, and no gradient.
-
-    Args:
-        x: Shape (n, d) or (n,).
-        y: The same shape; row i is the partner of row i of x.
-        temperature: At least 1e-5. A tensor of one element gets its gradient.
-        negatives: "other" is CLIP's loss. "both" adds the other rows of a row's own view, which
-            gives SimCLR's NT-Xent and GRACE's loss.
-        backend: "auto", "native" or "torch".
-
-    Returns:
-        A differentiable scalar for floating-point tensors, otherwise a float.
-
-    Raises:
-        ValueError: The shapes differ, or the temperature is out of range.
-
-    Example:
-        >>> round(gclfast.info_nce(torch.eye(2), torch.eye(2), temperature=1.0).item(), 4)
-        0.3133
-    """
-    require_choice("info_nce: negatives", negatives, ("other", "both"))
-    pair = as_pair("info_nce", x, y, equal_widths=True)
-    chosen = choose_backend("info_nce", backend, pair.x.device)
-    temperature = as_temperature("info_nce", temperature, pair.x)
-    pair = pair.beside(temperature)
-    value = chosen.info_nce(pair.x, pair.y, temperature=temperature, both=negatives == "both")
-    return pair.result(value)
 
 
 @statistic
@@ -147,31 +112,51 @@ def covariance(
     return pair.matrix(chosen.covariance(pair.x, None if y is None else pair.y))
 
 
+def _of_all_ranks(
+    caller: str, x: Samples, y: Samples, group: "ProcessGroup", *weights: float
+) -> Pair:
+    checked = partial(as_pair, caller, x, y, equal_widths=True)
+    return batch_of(caller, group, x, checked, *weights).whole()
+
+
 def _two_views(
-    caller: str, x: Samples, y: Samples, backend: str, **weights: float
+    caller: str,
+    x: Samples,
+    y: Samples,
+    backend: str,
+    group: "ProcessGroup | None",
+    **weights: float,
 ) -> tuple[Pair, Backend]:
     for name, weight in weights.items():
         require_number(f"{caller}: {name}", weight)
-    pair = as_pair(caller, x, y, equal_widths=True)
+    if group is None:
+        pair = as_pair(caller, x, y, equal_widths=True)
+    else:
+        pair = eagerly(_of_all_ranks)(caller, x, y, group, *weights.values())
     return pair, choose_backend(caller, backend, pair.x.device)
 
 
 @statistic
 def barlow_twins(
-    x: Samples, y: Samples, *, off_diagonal: float = 0.005, backend: str = "auto"
+    x: Samples,
+    y: Samples,
+    *,
+    off_diagonal: float = 0.005,
+    group: "ProcessGroup | None" = None,
+    backend: str = "auto",
 ) -> Tensor | float:
     """Return the loss of Zbontar et al. (2021), for two views of shape (n, d).
 
     Each channel is centred and divided by sqrt(var + 1e-5) with the biased variance, as in
     BatchNorm. With C = U'V / n of these views, the loss is the sum of (1 - C_ii)^2, plus
-    `off_diagonal` times the sum of the other entries' squares.
+    `off_diagonal` times the sum of the other entries' squares. `group` is as in `info_nce`.
 
     Example:
         >>> x = torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]])
         >>> round(gclfast.barlow_twins(x, -x).item(), 3)
         8.0
     """
-    pair, chosen = _two_views("barlow_twins", x, y, backend, off_diagonal=off_diagonal)
+    pair, chosen = _two_views("barlow_twins", x, y, backend, group, off_diagonal=off_diagonal)
     if pair.too_short("barlow_twins", _VARIANCE_ROWS):
         return pair.result(pair.zero())
     terms = barlow_twins_terms(chosen, pair.x, pair.y)
@@ -186,6 +171,7 @@ def vicreg(
     invariance: float = 25.0,
     variance: float = 25.0,
     covariance: float = 1.0,
+    group: "ProcessGroup | None" = None,
     backend: str = "auto",
 ) -> Tensor | float:
     """Return the loss of Bardes, Ponce and LeCun (2022), for two views of shape (n, d).
@@ -194,13 +180,21 @@ def vicreg(
         invariance: The weight of the mean of (x - y)^2.
         variance: The weight of the mean of relu(1 - sqrt(var + 1e-4)), over both views' channels.
         covariance: The weight of both views' squared covariances off the diagonal, over d.
+        group: As in `info_nce`.
 
     Example:
         >>> round(gclfast.vicreg([0, 0], [1, 1]), 4)
         49.75
     """
     pair, chosen = _two_views(
-        "vicreg", x, y, backend, invariance=invariance, variance=variance, covariance=covariance
+        "vicreg",
+        x,
+        y,
+        backend,
+        group,
+        invariance=invariance,
+        variance=variance,
+        covariance=covariance,
     )
     if pair.too_short("vicreg", _VARIANCE_ROWS):
         return pair.result(pair.zero())
@@ -222,7 +216,7 @@ def cca_ssg(
         >>> round(gclfast.cca_ssg([0, 1], [0, 5], decorrelation=0.0), 4)
         -0.5
     """
-    pair, chosen = _two_views("cca_ssg", x, y, backend, decorrelation=decorrelation)
+    pair, chosen = _two_views("cca_ssg", x, y, backend, None, decorrelation=decorrelation)
     if pair.too_short("cca_ssg", _VARIANCE_ROWS):
         return pair.result(pair.zero())
     terms = cca_ssg_terms(chosen, pair.x, pair.y)

@@ -1,5 +1,7 @@
 """The kernels as citizens of PyTorch: gradcheck, custom ops, the compiler and autocast."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.autograd import forward_ad
 
 import gclfast
-from gclfast.errors import BackendError
 from gclfast.ops import info_nce, linear, matrix_correlation, moments, pairwise, standardize
-from gclfast.ops.arguments import PairOptions
+from gclfast.ops.arguments import InfoNceOptions, PairOptions
 from gclfast.ops.cpu import HOST
 from gclfast.ops.native import constants
 from support.compare import STATISTICS, evaluate
@@ -52,6 +53,18 @@ def _few_rows(x, y):
         lambda x, y: gclfast.energy_distance(x, y[:9]) + gclfast.mmd(x, y, bandwidth=x.var()),
         lambda x, y: gclfast.info_nce(x, y, temperature=x.var(), negatives="both"),
         lambda x, y: gclfast.info_nce(x, y, negatives="both"),
+        lambda x, y: gclfast.info_nce(
+            x[:7], y, symmetric=False, labels=y[:, 0] > 0, reduction="none"
+        )[2],
+        lambda x, y: gclfast.sigmoid_contrastive(x, y, scale=x.var(), bias=y.mean()),
+        lambda x, y: (
+            gclfast.sigreg(x, directions=y.T) + gclfast.mmd(x, y, bandwidth=[9, 3], unbiased=True)
+        ),
+        lambda x, y: gclfast.hsic(x, y[:, 0].round(), categorical=True) + y.sum(),
+        lambda x, y: gclfast.distance_correlation(
+            x, y, groups=x[:, 0].round().long(), unbiased=True
+        ),
+        lambda x, y: gclfast.distance_correlation(x, y, projections=4, seed=3),
     ],
 )
 def test_the_further_statistics_compile_whole(function, monkeypatch):
@@ -82,12 +95,14 @@ def test_opcheck(name, dtype):
         "moments": (moments.MOMENT_TERMS, (x, y, None, None), both),
         "folded": (moments.MOMENT_TERMS, (x, y, weight, None), both),
         "matrix_correlation": (matrix_correlation.MATRIX_CORRELATION, (x, y), ()),
-        "pairs": (pairwise.PAIR_STATISTIC, (x, y), PairOptions(constants.kEuclidean, 1.0)),
-        "infonce": (info_nce.INFO_NCE, (x, y), (0.5,)),
+        "pairs": (pairwise.PAIR_STATISTIC, (x, y, None), PairOptions(constants.kEuclidean, 1.0)),
+        "infonce": (info_nce.INFO_NCE, (x, y, None, None), InfoNceOptions(1, 0.5)),
         "linear": (linear.LINEAR, (x, weight), ()),
         "standardize": (standardize.STANDARDIZE, (x,), (False, 1e-5)),
     }[name]
-    results = torch.library.opcheck(operator.custom_op, (*inputs, True, *operator.plain(options)))
+    results = torch.library.opcheck(
+        operator.custom_op, (*inputs, True, *operator.arguments(options))
+    )
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -154,18 +169,41 @@ def test_autocast_changes_nothing_inside_a_loss(name, backend):
         assert STATISTICS[name].function(*inputs, backend=backend).item() == expected
 
 
-@pytest.mark.parametrize("name", ["rv", "mc", "mc-dcd", "dcor", "gaussian", "infonce"])
-def test_higher_derivatives_need_the_torch_backend(name):
-    (x, y), function = leaves(9, 3), SMOOTH[name]
-    remedy = pytest.raises(BackendError, match='backend="torch"')
-    (gradient,) = torch.autograd.grad(function(x, y, backend="native"), x, create_graph=True)
-    with remedy:
-        torch.autograd.grad(gradient.square().sum() + x.sum(), x)
-    with pytest.raises(BackendError, match="forward-mode"), forward_ad.dual_level():
-        function(forward_ad.make_dual(x.detach(), y.detach()), y.detach(), backend="native")
-    with pytest.raises(BackendError, match=r"torch\.func"):
-        torch.func.grad(lambda z: function(z, y.detach(), backend="native"))(x.detach())
-    assert torch.autograd.gradgradcheck(lambda *z: function(*z, backend="torch"), (x, y))
+def _higher_derivatives(function, x, y):
+    """Return a second derivative, then what `grad`, `vmap` and forward mode give."""
+    (gradient,) = torch.autograd.grad(function(x, y), x, create_graph=True)
+    found = [
+        gradient,
+        *torch.autograd.grad((gradient * x.detach().cos()).sum(), (x, y), materialize_grads=True),
+    ]
+    x, y = x.detach(), y.detach()
+    with forward_ad.dual_level():
+        found.append(forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.sin()), y)).tangent)
+    return found
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+@pytest.mark.parametrize(("n", "width"), [(21, 3), (9, 12)])
+def test_transforms_and_second_derivatives_follow_the_reference(name, n, width):
+    ours, reference = (partial(STATISTICS[name].function, backend=k) for k in ("native", "torch"))
+    x, y = leaves(n, width)
+    torch.testing.assert_close(*(_higher_derivatives(f, x, y) for f in (ours, reference)))
+    batch, y = torch.stack([x, x.cos(), 2 * x.flip(0)]).detach(), y.detach()
+    gradients, values = torch.func.vmap(
+        torch.func.grad_and_value(ours), (0, None), randomness="same"
+    )(batch, y)
+    for z, gradient, value in zip(batch, gradients, values, strict=True):
+        expected, (wanted, _) = evaluate(reference, z, y)
+        torch.testing.assert_close((value.item(), gradient), (expected, wanted))
+
+
+def test_a_second_derivative_of_an_input_with_what_is_made_of_it():
+    def function(x):
+        return gclfast.distance_correlation(x, x.sin()) + gclfast.info_nce(
+            x, x, temperature=x.var()
+        )
+
+    assert torch.autograd.gradgradcheck(function, leaves(7, 2)[:1])
 
 
 @pytest.mark.parametrize("name", ["cka-unbiased", "mc-dcd", "dcor", "infonce"])

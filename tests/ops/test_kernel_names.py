@@ -19,12 +19,14 @@ SOURCES = [path.read_text("utf-8") for path in (ROOT / "gclfast").rglob("*.py")]
 
 
 def kernel_calls():
-    """Yield the kernel's name and the keywords of each call through `Kernels.run`."""
+    """Yield the kernel's name and the keywords of each call through `Kernels.run` or `call`."""
     for source in SOURCES:
         for node in ast.walk(ast.parse(source)) if "gclfast.ops" in source else ():
             match node:
                 case ast.Call(ast.Attribute(ast.Attribute(attr="run"), name), _, keywords):
                     yield name, {keyword.arg for keyword in keywords} - {"ranks"}
+                case ast.Call(ast.Attribute(attr="call"), [ast.Constant(name), *_]):
+                    yield name, set()
 
 
 def test_every_called_kernel_is_bound_and_every_bound_kernel_is_called():

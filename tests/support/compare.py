@@ -1,8 +1,10 @@
 """Compares the native kernels with the float64 reference, at the documented tolerances."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 import gclfast
@@ -19,6 +21,7 @@ class Statistic(NamedTuple):
     equal_widths: bool = False
     unbiased: bool = False
     normalized: bool = True
+    outlier_digits: int = 12  # Beside a larger outlier, the statistic itself loses digits.
 
 
 def _masked(x, y, backend):
@@ -54,7 +57,7 @@ def contracted(function, alone=False):
 
 def _partial(x, y, backend):
     return gclfast.partial_distance_correlation(
-        x, y, noise(len(x), 2, seed=8, dtype=torch.float32).numpy(), backend=backend
+        x, y, np.random.default_rng(8).standard_normal((len(x), 2), np.float32), backend=backend
     )
 
 
@@ -69,6 +72,61 @@ _dcor = partial(gclfast.distance_correlation, squared=True)
 _cka = partial(gclfast.hsic, normalized=True)
 _gaussian = partial(gclfast.hsic, kernel="gaussian")
 
+
+def _with_classes(function, keyword, **options):
+    """Give a statistic classes of several sizes, down to one row, in place of y or beside it."""
+
+    def statistic(x, y, backend):
+        classes = 7 * torch.arange(len(x)) % 11 % 5 * 10**9
+        classes[-1] = -3
+        if keyword != "categorical":
+            return function(x, y, **{keyword: classes}, **options, backend=backend)
+        return sum(
+            function(z, classes, categorical=True, **options, backend=backend) for z in (x, y)
+        )
+
+    return statistic
+
+
+def _weighed(losses):
+    """Give each row's loss a weight of its own, and some a negative one."""
+    weights = 0.5 + noise(math.prod(np.shape(losses)), seed=3)
+    weights /= weights.abs().sum()
+    if torch.is_tensor(losses):
+        return (losses * weights.to(losses)).sum()
+    return float((losses * weights.numpy()).sum())
+
+
+def _one_way(function, **options):
+    """Half of the rows of x are queries."""
+
+    def statistic(x, y, backend):
+        return _weighed(function(x[: len(x) // 2 + 1], y, **options, backend=backend))
+
+    return statistic
+
+
+def _each_row(x, y, backend):
+    return _weighed(gclfast.info_nce(x, y, negatives="both", reduction="none", backend=backend))
+
+
+def _projected(x, y, backend):
+    # So few directions could take a strong dependence beyond 1, where the value is cut off.
+    mixed = y - 2 * y.roll(1, 0) if torch.is_tensor(y) else np.array(y) - 2 * np.roll(y, 1, 0)
+    return _dcor(
+        x, mixed, projections=4, seed=1, unbiased=True, backend=backend
+    ) + gclfast.distance_covariance(x, y, projections=3, seed=2, backend=backend)
+
+
+def _sigreg(x, y, backend):
+    def of(z, slices, knots):
+        directions = np.random.default_rng(2).standard_normal((len(z[0]), slices), np.float32)
+        return gclfast.sigreg(z, knots=knots, directions=directions, backend=backend)
+
+    return of(x, 37, 17) + of(y, 3, 20)
+
+
+_ranking = partial(gclfast.info_nce, symmetric=False, reduction="none")
 MOMENTS = {
     "rv": Statistic(gclfast.rv_coefficient),
     "rv-uncentred": Statistic(partial(gclfast.rv_coefficient, center=False)),
@@ -108,6 +166,20 @@ PAIRWISE = {
     "energy": Statistic(gclfast.energy_distance, equal_widths=True, normalized=False),
     "gaussian-mmd": Statistic(gclfast.mmd, equal_widths=True),
     "infonce-both": Statistic(partial(gclfast.info_nce, negatives="both"), equal_widths=True),
+    "infonce-each": Statistic(_each_row, equal_widths=True),
+    "infonce-one-way": Statistic(_one_way(_ranking, temperature=0.05), equal_widths=True),
+    "infonce-one-way-both": Statistic(_one_way(_ranking, temperature=0.04, negatives="both"), True),
+    "supcon": Statistic(_with_classes(gclfast.info_nce, "labels", negatives="both"), True),
+    "sigmoid": Statistic(gclfast.sigmoid_contrastive, equal_widths=True),
+    "sigmoid-one-way": Statistic(_one_way(gclfast.sigmoid_contrastive, scale=3, bias=0.5), True),
+    "sigreg": Statistic(_sigreg, normalized=False, outlier_digits=2),
+    "gaussian-mixture": Statistic(partial(gclfast.mmd, bandwidth=[40, 2, 0.5]), equal_widths=True),
+    "dcor-classes": Statistic(_with_classes(_dcor, "categorical")),
+    "cka-classes": Statistic(
+        _with_classes(_cka, "categorical", unbiased=True), unbiased=True, outlier_digits=2
+    ),
+    "dcor-groups": Statistic(_with_classes(_dcor, "groups")),
+    "dcor-projected": Statistic(_projected, unbiased=True, normalized=False, outlier_digits=4),
 }
 STATISTICS = MOMENTS | PAIRWISE
 

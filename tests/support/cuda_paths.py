@@ -121,15 +121,19 @@ class PathSuite:
     def test_a_rank_without_rows_adds_nothing_to_the_softmax(self, device, monkeypatch):
         take_path(monkeypatch, "sweeps")
         inputs = [z.to(device) for z in dependent(3, 2, 2, torch.float32)]
-        options, kernels = InfoNceOptions(0.5), kernels_for(inputs[0].device)
-        operation = InfoNce(options, *inputs)
-        operation.forward(operation.allocate(differentiate=False))
+        options, kernels = (
+            InfoNceOptions(constants.kSoftmaxBothWays, 0.5),
+            kernels_for(inputs[0].device),
+        )
+        operation = InfoNce(options, *inputs, None, None)
+        operation.allocate(differentiate=False)
         state = operation.state()
 
         def denominators(index, count):
             ranks = SimpleNamespace(index=index, count=count)
-            kernels.sum_info_nce(state._replace(options=options._replace(ranks=ranks)))
-            return state.x.rows[constants.kExpSum] * state.x.rows[constants.kMaxLogit].exp()
+            kernels.run.prepare_info_nce(state.arrays, state.settings)
+            kernels.sum_info_nce(state._replace(options=options._replace(ranks=ranks)), (0, 1))
+            return state.rows[constants.kExpSum] * state.rows[constants.kMaxLogit].exp()
 
         torch.testing.assert_close(
             sum(denominators(index, 5) for index in range(5)), denominators(0, 1), rtol=1e-6, atol=0

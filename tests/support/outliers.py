@@ -92,8 +92,9 @@ class OutlierSuite:
             st.integers(0, 99),
         )
         def check(shape, dtype, place, digits, seed):
-            x, y = with_outliers(*shape, dtype, place, 10.0**digits, seed)
-            assert_exact_beside_outliers(name, x, y, 10.0**digits, device)
+            size = 10.0 ** min(digits, BESIDE_OUTLIERS[name].outlier_digits)
+            x, y = with_outliers(*shape, dtype, place, size, seed)
+            assert_exact_beside_outliers(name, x, y, size, device)
 
         check()
 

@@ -202,7 +202,7 @@ class StatisticSuite:
     @pytest.mark.parametrize("sorting_cost", [0, math.inf], ids=["sorted", "tiled"])
     def test_column_by_column(self, device, unbiased, alone, sorting_cost, monkeypatch):
         monkeypatch.setattr("gclfast.ops.columns._SORTING", sorting_cost)
-        monkeypatch.setattr("gclfast.ops.columns._TILE_VALUES", 2000)
+        monkeypatch.setattr(type(kernels_for(torch.device(device))), "tile_values", 20_000)
         matrix = partial(gclfast.distance_correlation_matrix, squared=True, unbiased=unbiased)
         x, y = dependent(45, 4, 2)
         x[:, 0], x[:, 1], x[7, 2] = x[:, 0].round(), 0.3, 1e4
@@ -222,6 +222,9 @@ class StatisticSuite:
             (gclfast.info_nce, "temperature", 0.4),
             (partial(gclfast.info_nce, negatives="both"), "temperature", 0.4),
             (partial(gclfast.info_nce, negatives="both"), "temperature", 0.03),
+            (partial(gclfast.info_nce, symmetric=False), "temperature", 0.1),
+            (gclfast.sigmoid_contrastive, "scale", 7.0),
+            (gclfast.sigmoid_contrastive, "bias", -4.0),
             (partial(gclfast.hsic, kernel="gaussian", normalized=True), "bandwidth", 30.0),
         ],
     )

@@ -38,9 +38,11 @@ from gclfast.models.nodes.footprint import (
 )
 from gclfast.models.nodes.inputs import FeatureInput, GraphInput, as_graph
 from gclfast.models.nodes.module_encoder import require_suited
-from gclfast.models.nodes.parts import Augmentation, LossFunction, Parts, titled
+from gclfast.models.nodes.own_optimizer import OptimizerFunction
+from gclfast.models.nodes.parts import Augmentation, EncoderPart, LossFunction, Parts, titled
 from gclfast.models.nodes.precision import effective_precision, float32_note
 from gclfast.models.nodes.presets import preset_settings
+from gclfast.models.nodes.pyg_module import pyg_module
 from gclfast.models.nodes.smoothing import smoothed_features
 from gclfast.models.nodes.trainer import NodeTrainer, new_encoder
 from gclfast.models.presets import resolved_preset
@@ -69,11 +71,15 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             the default beside `encoder`, `loss`, `augment`, `consistency`, `decorrelation` or
             `readout`. Any setting overrides the preset.
         encoder: A module that is called as `module(x, edge_index)`, in place of the fused GCN.
-            Each fit trains a copy, which becomes `model.encoder.module`.
-        loss: "barlow-twins", "vicreg", "cca-ssg" or "grace", with settings that suit it. Or a
-            function of the two views' outputs, which returns a scalar or a dict of terms.
+            Each fit trains a copy, which becomes `model.encoder.module`. Or a function that
+            builds one for each seed, and may take the number of features.
+        loss: "barlow-twins", "vicreg", "cca-ssg", "grace", "siglip" or "lejepa", with settings that
+            suit it. Or a function of the two views' outputs, which returns a scalar or a dict of
+            terms. If it has a parameter `nodes`, that gets the indices of the rows' nodes.
         augment: A function from `x` and `edge_index` to those of one view. `edge_drop` and
             `feature_mask` are then 0 unless they are given, and apply before it.
+        optimizer: A function of the parameters, which returns an optimiser or a pair of one and its
+            scheduler. It replaces Adam, with `learning_rate` and `weight_decay`.
         verbose: Whether `fit` shows its progress.
         group: A `torch.distributed` process group. Its ranks then share the work of `fit`, which
             each must call with the same graph, and all end with the same model.
@@ -105,9 +111,10 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         self,
         *,
         preset: str | None = None,
-        encoder: nn.Module | None = None,
+        encoder: EncoderPart | None = None,
         loss: str | LossFunction | None = None,
         augment: Augmentation | None = None,
+        optimizer: OptimizerFunction | None = None,
         group: "ProcessGroup | None" = None,
         verbose: bool = False,
         **settings: Any,
@@ -118,8 +125,8 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         stored = chosen.pop("loss_name", None)
         loss = stored if loss is None else loss
         given = {"preset": preset, "encoder": encoder, "loss": loss, "augment": augment}
-        given |= {"group": group, "verbose": verbose, **chosen}
-        self.parts = Parts(encoder, None if isinstance(loss, str) else loss, augment)
+        given |= {"optimizer": optimizer, "group": group, "verbose": verbose, **chosen}
+        self.parts = Parts(encoder, None if isinstance(loss, str) else loss, augment, optimizer)
         self.parts.require_valid()
         preset = resolved_preset(preset, given)
         if augment is not None:
@@ -136,6 +143,11 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         self.alignment: Tensor | None = None
         if self.parts.loss is not None:
             self.config.require_no_terms(titled("loss", loss))
+        if optimizer is not None and group is not None:
+            raise InputError(
+                f"{titled('optimizer', optimizer)} cannot train over ranks, since each holds only "
+                "some columns of the first layer. Leave out group, or optimizer."
+            )
         if encoder is not None:
             require_suited(encoder, self.config, group is not None)
 
@@ -146,9 +158,10 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         *,
         device: str = "auto",
         backend: str = "auto",
-        encoder: nn.Module | None = None,
+        encoder: EncoderPart | None = None,
         loss: LossFunction | None = None,
         augment: Augmentation | None = None,
+        optimizer: OptimizerFunction | None = None,
     ) -> "NodeEmbedder":
         """Open what `save` or `gclfast train --out` wrote, on any device. No code is unpickled.
 
@@ -157,6 +170,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
                 it gets the saved weights.
             loss: A model's own loss, which only another `fit` needs.
             augment: The same for its own augmentation.
+            optimizer: The same for its own optimiser.
 
         Raises:
             ValueError: A file is missing, damaged, or in a newer format.
@@ -167,7 +181,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             >>> gclfast.NodeEmbedder.load("model").transform(graph).shape
             torch.Size([34, 16])
         """
-        parts = Parts(encoder, loss, augment).given
+        parts = Parts(encoder, loss, augment, optimizer).given
         return cls._opened(folder, {"device": device, "backend": backend, **parts})
 
     def with_params(self, params: Json) -> "NodeEmbedder":
@@ -255,7 +269,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         return self, []
 
     def _new_encoder(self, schema: Features) -> NodeEncoder:
-        module = self.parts.copied().encoder
+        module = self.parts.copied(self.config.seed, schema.feature_count).encoder_module
         return new_encoder(schema.feature_count, self._config_for(schema), module, schema.extras)
 
     def collapse_note(self, spectrum: Spectrum) -> str | None:
@@ -385,6 +399,21 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         if anchors is not None:
             self.align(anchors, self._embedded(given))
         return self
+
+    def to_pyg(self) -> nn.Module:
+        """Return a copy of the trained encoder, as a module to call as `module(x, edge_index)`.
+
+        It is PyG's `GCN`, for a model of the preset "paper". It gives `transform`'s result from the
+        features that the model sees. For arrays and tensors those are the given ones; for tables
+        and graphs without features, they are `model.schema.prepare(graph).features`.
+
+        Example:
+            >>> data = gclfast.load_dataset("karate").to_pyg()
+            >>> model = gclfast.NodeEmbedder(preset="paper", width=16, epochs=2).fit(data)
+            >>> model.to_pyg()(data.x, data.edge_index).shape
+            torch.Size([34, 16])
+        """
+        return pyg_module(self._trained(), self.config, self.alignment)
 
     def anchors(self, earlier: Earlier, graph: Graph) -> Anchors:
         """Find the nodes to align by, or refuse embeddings that cannot serve."""

@@ -17,7 +17,7 @@ from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arithmetic import is_finite
 
 
-def require_suited(module: nn.Module, config: NodeConfig, sharded: bool) -> None:
+def require_suited(module: object, config: NodeConfig, sharded: bool) -> None:
     """Refuse the settings that reach into the built-in encoder."""
     title = titled("encoder", module)
     if sharded:

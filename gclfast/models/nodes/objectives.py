@@ -1,6 +1,8 @@
 """Turns the encoder's outputs on two views into a loss: fused, by a name, or by a user's code."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -27,9 +29,12 @@ class Objective(Protocol):
     module: nn.Module | None  # This holds its own parameters.
 
     def __call__(
-        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None
+        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None, nodes: Tensor | None
     ) -> tuple[Tensor, Terms]:
-        """Return the loss of two results of `propagate`, and its terms without gradients."""
+        """Return the loss of two results of `propagate`, and its terms without gradients.
+
+        `nodes` are those of the rows, unless all are there in order.
+        """
 
 
 class _Fused:
@@ -40,7 +45,7 @@ class _Fused:
         self.subset = loss.subset if loss.pairwise else None
 
     def __call__(
-        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None
+        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None, nodes: Tensor | None
     ) -> tuple[Tensor, Terms]:
         found: Terms = {}
         loss = two_view_loss(
@@ -62,7 +67,7 @@ class _OfOutputs:
 
     def __init__(
         self,
-        function: Callable[[Tensor, Tensor], Terms],
+        function: Callable[[Tensor, Tensor, Tensor | None], Terms],
         module: nn.Module | None,
         subset: int | None,
         encoder: NodeEncoder,
@@ -80,14 +85,21 @@ class _OfOutputs:
         return values if weight is None else self._backend.linear(values, weight)
 
     def __call__(
-        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None
+        self, x: Tensor, y: Tensor, rows: Tensor | None, shards: Shards | None, nodes: Tensor | None
     ) -> tuple[Tensor, Terms]:
-        terms = self._function(self._output(x, rows, shards), self._output(y, rows, shards))
+        terms = self._function(self._output(x, rows, shards), self._output(y, rows, shards), nodes)
         first, *others = terms.values()
         return sum(others, first), {name: term.detach() for name, term in terms.items()}
 
 
-def _checked_terms(function: LossFunction, a: Tensor, b: Tensor) -> Terms:
+def _takes_nodes(function: LossFunction) -> bool:
+    try:
+        return "nodes" in inspect.signature(getattr(function, "forward", function)).parameters
+    except ValueError:  # A compiled function has no signature.
+        return False
+
+
+def _checked_terms(function: LossFunction, a: Tensor, b: Tensor, nodes: Tensor | None) -> Terms:
     title, sound = titled("loss", function), is_finite(a) and is_finite(b)
 
     def require_finite(gradient: Tensor | None) -> None:
@@ -99,7 +111,12 @@ def _checked_terms(function: LossFunction, a: Tensor, b: Tensor) -> Terms:
 
     for view in (z for z in (a, b) if z.requires_grad):
         view.register_hook(require_finite)
-    result = function(a, b)
+    if _takes_nodes(function):
+        result = function(
+            a, b, nodes=torch.arange(len(a), device=a.device) if nodes is None else nodes.clone()
+        )
+    else:
+        result = function(a, b)
     terms = dict(result) if isinstance(result, Mapping) and result else {"loss": result}
     checked = {}
     for name, term in terms.items():
@@ -126,10 +143,9 @@ def objective_for(
 ) -> Objective:
     if function is not None:
         module = module_of(function)
-        return _OfOutputs(
-            lambda a, b: _checked_terms(function, a, b), module, None, encoder, backend
-        )
+        return _OfOutputs(partial(_checked_terms, function), module, None, encoder, backend)
     if isinstance(loss := config.loss(), NamedLoss):
-        module = loss.module(backend, encoder.width, derive_key(config.seed, 1))
-        return _OfOutputs(module, module, loss.subset if loss.pairwise else None, encoder, backend)
+        named = loss.module(backend, encoder.width, derive_key(config.seed, 1))
+        subset = loss.subset if loss.pairwise else None
+        return _OfOutputs(lambda a, b, _: named(a, b), named, subset, encoder, backend)
     return _Fused(loss, encoder, backend)

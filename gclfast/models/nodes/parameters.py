@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from gclfast.models.adam import Adam
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
+from gclfast.models.nodes.own_optimizer import OptimizerFunction, OwnOptimizer
 from gclfast.models.nodes.sharding import Layout
 from gclfast.models.state import live_state, restore_state
 
@@ -22,13 +23,24 @@ class Parameters:
         others: dict[str, nn.Module],
         first_layer: list[Tensor],
         config: NodeConfig,
+        optimizer: OptimizerFunction | None = None,
     ) -> None:
         self._encoder, self.first_layer = encoder, first_layer
         self._modules = {"encoder": encoder, **others}
         replaced = dict(zip(encoder.first_layer, first_layer, strict=True))
         every = nn.ModuleDict(self._modules).parameters()
         self._trained = [replaced.get(known, known) for known in every if known.requires_grad]
-        self.optimizer = Adam(self._trained, config.learning_rate, config.weight_decay)
+        self._own = None if optimizer is None else OwnOptimizer(optimizer, self._trained)
+        self.optimizer = Adam(
+            [] if self._own else self._trained, config.learning_rate, config.weight_decay
+        )
+
+    def step(self, loss: Tensor) -> None:
+        self.optimizer.step() if self._own is None else self._own.step(loss)
+
+    @property
+    def step_count(self) -> int:
+        return (self._own or self.optimizer).step_count
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
@@ -37,10 +49,12 @@ class Parameters:
         """Bring the encoder up to date."""
 
     def live_state(self) -> dict[str, Tensor]:
-        return live_state(self._modules, self.optimizer)
+        return live_state(self._modules, self.optimizer) | (self._own.state() if self._own else {})
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        restore_state(self.live_state(), state)
+        restore_state(live_state(self._modules, self.optimizer), state)
+        if self._own is not None:
+            self._own.restore(state)
 
 
 class ShardedParameters(Parameters):

@@ -1,6 +1,7 @@
-"""A user's own encoder, loss and augmentation, and the checks of what they return."""
+"""A user's own encoder, loss, augmentation and optimiser, and the checks of what they return."""
 
 import copy
+import inspect
 import random
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,16 +14,19 @@ from torch import Tensor, nn
 
 from gclfast.errors import DivergedError, InputError
 from gclfast.models.estimator import name_of
+from gclfast.models.nodes.own_optimizer import OptimizerFunction
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arithmetic import is_finite
 from gclfast.runtime.counter_rng import derive_key
 
-LossFunction = Callable[[Tensor, Tensor], Tensor | Mapping[str, Tensor]]
+EncoderPart = nn.Module | Callable[..., nn.Module]
+LossFunction = Callable[..., Tensor | Mapping[str, Tensor]]
 Augmentation = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 _FORMS = {
-    "encoder": "an nn.Module that is called as module(x, edge_index)",
+    "encoder": "an nn.Module that is called as module(x, edge_index), or a function to build one",
     "loss": "a name, or a function of the two views' outputs",
     "augment": "a function from x and edge_index to a new pair of them",
+    "optimizer": "a function of the parameters",
 }
 
 
@@ -42,12 +46,18 @@ def described(value: object) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
+def _required_arguments(function: Callable[..., object]) -> int:
+    parameters = inspect.signature(function).parameters.values()
+    return sum(z.default is z.empty and z.kind <= z.POSITIONAL_OR_KEYWORD for z in parameters)
+
+
 class Parts(NamedTuple):
     """A part that is None is the built-in one."""
 
-    encoder: nn.Module | None = None
+    encoder: EncoderPart | None = None
     loss: LossFunction | None = None
     augment: Augmentation | None = None
+    optimizer: OptimizerFunction | None = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -57,6 +67,11 @@ class Parts(NamedTuple):
     def modules(self) -> dict[str, nn.Module]:
         owners = {role: module_of(part) for role, part in self.given.items()}
         return {role: module for role, module in owners.items() if module is not None}
+
+    @property
+    def encoder_module(self) -> nn.Module | None:
+        """This is the encoder of parts that have been `copied`."""
+        return self.encoder if isinstance(self.encoder, nn.Module) else None
 
     @property
     def names(self) -> dict[str, str]:
@@ -70,9 +85,10 @@ class Parts(NamedTuple):
 
     def require_valid(self) -> None:
         for role, part in self.given.items():
-            if isinstance(part, type):
+            if isinstance(part, type) and role != "optimizer":
                 raise InputError(f"{titled(role, part)} is a class. Pass an instance of it.")
-            if not (isinstance(part, nn.Module) if role == "encoder" else callable(part)):
+            builds = role == "encoder" and callable(part) and not isinstance(part, nn.Module)
+            if not callable(part) or (builds and _required_arguments(part) > 1):
                 raise InputError(f"{role} must be {_FORMS[role]}, got {described(part)}.")
         for role, module in self.modules.items():
             if any(getattr(layer, "cached", None) is True for layer in module.modules()):
@@ -81,8 +97,21 @@ class Parts(NamedTuple):
                     "first view's edges for all others. Build it with cached=False."
                 )
 
-    def copied(self) -> "Parts":
+    def _built(self, function: Callable[..., nn.Module], seed: int, features: int) -> "Parts":
+        with self.seeded(seed, 0, torch.device("cpu")):
+            module = function(*[features][: _required_arguments(function)])
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                f"{titled('encoder', function)} must return an nn.Module, and returned "
+                f"{described(module)}."
+            )
+        (parts := self._replace(encoder=module)).require_valid()
+        return parts
+
+    def copied(self, seed: int, features: int) -> "Parts":
         """Copy the modules that have a state, so that every fit starts from the user's weights."""
+        if self.encoder is not None and not isinstance(self.encoder, nn.Module):
+            return self._built(self.encoder, seed, features).copied(seed, features)
         copies: dict[str, Any] = {}
         shared: dict[int, Any] = {}  # This keeps the layers that the modules have in common.
         for role, module in self.modules.items():

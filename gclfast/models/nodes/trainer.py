@@ -54,12 +54,17 @@ class NodeTrainer:
         ranks: Ranks | None = None,
         parts: Parts | None = None,
     ) -> None:
-        self.config, self.parts = config, (parts or Parts()).copied()
+        self.config, self.parts = (
+            config,
+            (parts or Parts()).copied(config.seed, graph.feature_count),
+        )
         self._graph, self._exact_backend = graph, backend
         self._backend = training_backend(backend, config.precision)
         bfloat16 = effective_precision(backend, config.precision) == "bf16"
         self.layout = Layout(graph, config.width, backend.device, ranks, bfloat16)
-        self.encoder = new_encoder(graph.feature_count, config, self.parts.encoder, graph.extras)
+        self.encoder = new_encoder(
+            graph.feature_count, config, self.parts.encoder_module, graph.extras
+        )
         with self._seeded(0):
             self.encoder.prepare(backend, graph)
         self.parts.require_storable()
@@ -84,7 +89,9 @@ class NodeTrainer:
         }
         if self.layout.ranks.group is None:
             self._shards = None
-            self._parameters = Parameters(self.encoder, modules, self.encoder.first_layer, config)
+            self._parameters = Parameters(
+                self.encoder, modules, self.encoder.first_layer, config, self.parts.optimizer
+            )
         else:
             self._shards = self.layout.rows
             self._parameters = ShardedParameters(self.encoder, modules, self.layout, config)
@@ -102,10 +109,11 @@ class NodeTrainer:
                 self._output(next(views), batch),
                 self._sample(epoch, _ROWS, among, self._objective.subset),
                 self._shards if batch is None else None,
+                batch,
             )
             self._parameters.backward(loss)
         self.parts.require_finite_gradients()
-        self._parameters.optimizer.step()
+        self._parameters.step(loss)
         self.sent_bytes = self.layout.ranks.sent_bytes - sent_before
         return loss.detach()
 
@@ -189,4 +197,4 @@ class NodeTrainer:
 
     @property
     def epochs_done(self) -> float:
-        return self._parameters.optimizer.step_count
+        return self._parameters.step_count

@@ -12,14 +12,15 @@ from gclfast.ops import native
 from gclfast.ops.arguments import Blocks, Gradients, InfoNceState, PairState, Scaled, Side
 from gclfast.ops.buffers import real_type
 from gclfast.ops.csr import Csr, Transpose
-from gclfast.ops.cuda import dense, minibatch, narrow, panels, weighted
-from gclfast.ops.native import Argument
+from gclfast.ops.cuda import dense, minibatch, narrow, panels, sorted, weighted
+from gclfast.ops.native import Argument, constants
 from gclfast.runtime.counter_rng import BANDWIDTH_ROWS
 from gclfast.runtime.ranks import Ranks
 
 
 class CudaKernels(minibatch.MinibatchKernels):
-    reads_results = multiplies_in_place = sorts_columns = weighs_pairs = False
+    reads_results = multiplies_in_place = weighs_pairs = False
+    tile_values = 1 << 26
     # A GPU computes repeated rows faster than the host finds them, and slices cost it launches.
     shares_rows = slices_for_speed = False
     # No order is tuned for a GPU.
@@ -85,15 +86,29 @@ class CudaKernels(minibatch.MinibatchKernels):
         sweeps = narrow if narrow.fits_pairs(self, state) else panels
         sweeps.add_pair_gradients(self, state, gradients)
 
-    def sum_info_nce(self, state: InfoNceState) -> None:
-        sweeps = narrow if narrow.fits(self, state.x.x) else panels
-        sweeps.sum_info_nce(self, state)
+    def sorted_at_once(self, samples: int) -> int:
+        return max(sorted.MOST_ENTRIES // (samples * samples.bit_length()), 1)
+
+    def sorted_sums(
+        self, x: Tensor, y: Tensor, masses: Tensor | None, unbiased: bool, differentiate: bool
+    ) -> tuple[Tensor, Tensor]:
+        return sorted.sorted_sums(x, y, masses, unbiased)
+
+    def sum_info_nce(self, state: InfoNceState, sides: tuple[int, int]) -> None:
+        sweeps = narrow if narrow.fits(self, state.x) else panels
+        sweeps.sum_info_nce(self, state, sides)
 
     def add_info_nce_gradients(
-        self, state: InfoNceState, sums: Tensor, gradients: Gradients
+        self,
+        state: InfoNceState,
+        sides: tuple[int, int],
+        weights: Tensor | None,
+        sums: Tensor,
+        gradients: Gradients,
     ) -> None:
-        sweeps = narrow if narrow.fits(self, state.x.x) else panels
-        sweeps.add_info_nce_gradients(self, state, sums, gradients)
+        is_narrow = narrow.fits(self, state.x) and state.options.contrast != constants.kSigmoid
+        sweeps = narrow if is_narrow else panels
+        sweeps.add_info_nce_gradients(self, state, sides, weights, sums, gradients)
 
     def sparse_product(
         self, left: Csr, right: Tensor, bias: Tensor | None, active: Tensor | None, out: Tensor

@@ -78,6 +78,8 @@ class MinibatchKernels(Kernels):
             *state.operands(),
             exponent=options.exponent,
             bandwidths=(options.x_bandwidth, options.y_bandwidth),
+            y_cap=options.y_cap,
+            mixture=state.mixture,
             unbiased=options.unbiased,
             form=DependenceForm.of(options, n),
             scratch=scratch,
@@ -97,21 +99,18 @@ class MinibatchKernels(Kernels):
             gradients=gradients,
         )
 
-    def info_nce(self, state: InfoNceState, value: Tensor) -> None:
-        if not state.stored_pairs.numel():
-            return super().info_nce(state, value)
-        losses, logits = state.x.rows.new_empty(len(state.x.x)), state.stored_pairs
-        self.run.minibatch_info_nce(*state.operands(), losses=losses, logits=logits, value=value)
+    def info_nce(self, state: InfoNceState, logits: Tensor | None, value: Tensor) -> None:
+        if logits is None:
+            return super().info_nce(state, logits, value)
+        self.run.minibatch_info_nce(state.arrays, state.settings, logits=logits, value=value)
 
-    def info_nce_gradients(
-        self, state: InfoNceState, upstream: Tensor, gradients: Gradients
-    ) -> None:
-        if not state.stored_pairs.numel():
-            return super().info_nce_gradients(state, upstream, gradients)
+    def _of_views(
+        self, state: InfoNceState, logits: Tensor | None, upstream: Tensor, gradients: Gradients
+    ) -> Tensor:
+        if logits is None:
+            return super()._of_views(state, logits, upstream, gradients)
+        sums = state.rows.new_empty((2, state.rows.shape[1]))
         self.run.minibatch_info_nce_gradients(
-            *state.operands(),
-            logits=state.stored_pairs,
-            sums=state.x.rows.new_empty((2, len(state.x.x))),
-            upstream=upstream,
-            gradients=gradients,
+            state.arrays, logits=logits, upstream=upstream, sums=sums, gradients=gradients
         )
+        return sums

@@ -21,15 +21,15 @@ def fits_pairs(kernels: Kernels, state: PairState) -> bool:
     return of_distance and fits(kernels, state.x.x) and fits(kernels, state.y.x)
 
 
-def _results(like: Tensor, block_rows: int) -> Tensor:
+def _results(like: Tensor, block_rows: int, others: int) -> Tensor:
     """Return zeros of shape (splits, block_rows, n); see csrc/cuda/jobs.h."""
     n = len(like)
-    splits = max(min(_THREADS // n, n // _SHORTEST_SPLIT), 1)
+    splits = max(min(_THREADS // n, others // _SHORTEST_SPLIT), 1)
     return like.new_zeros((splits, block_rows, n), dtype=torch.float64)
 
 
 def _sweep_pairs(kernels: Kernels, state: PairState, weights: Tensor | None, rows: int) -> Tensor:
-    parts, ranks = _results(state.x.x, rows), state.options.ranks
+    parts, ranks = _results(state.x.x, rows, len(state.x.x)), state.options.ranks
     out = parts.flatten(0, 1)
     kernels.run.narrow_pairs(*state.operands(), weights=weights, out=out, ranks=ranks)
     return parts.sum(0)
@@ -47,25 +47,41 @@ def add_pair_gradients(kernels: Kernels, state: PairState, gradients: Gradients)
             gradient.add_(found.T)
 
 
-def _sweep_info_nce(kernels: Kernels, state: InfoNceState, side: int, backward: bool) -> Tensor:
-    parts, ranks = _results(state.x.x, 1 + state.x.x.shape[1] * backward), state.options.ranks
-    out = parts.flatten(0, 1)
-    kernels.run.narrow_info_nce(*state.operands(side), gradients=backward, out=out, ranks=ranks)
+def _sweep_info_nce(
+    kernels: Kernels,
+    state: InfoNceState,
+    sides: tuple[int, int],
+    backward: bool,
+    weights: Tensor | None,
+) -> Tensor:
+    own, others = ((state.x, state.y)[side] for side in sides)
+    parts = _results(own, 1 + own.shape[1] * backward, len(others))
+    kernels.run.narrow_info_nce(
+        state.arrays, sides, backward, weights, parts.flatten(0, 1), ranks=state.options.ranks
+    )
     return parts
 
 
-def sum_info_nce(kernels: Kernels, state: InfoNceState) -> None:
-    for side, view in enumerate((state.x, state.y)):
-        logs = _sweep_info_nce(kernels, state, side, backward=False)[:, 0].logsumexp(0)
-        torch.clamp_min(logs, kernels.module.no_logit, out=view.rows[constants.kMaxLogit])
-        view.rows[constants.kExpSum].fill_(1)
+def sum_info_nce(kernels: Kernels, state: InfoNceState, sides: tuple[int, int]) -> None:
+    both_ways = state.options.contrast == constants.kSoftmaxBothWays
+    for turned in dict.fromkeys((sides, sides[::-1]) if both_ways else (sides,)):
+        logs = _sweep_info_nce(kernels, state, turned, False, None)[:, 0].logsumexp(0)
+        rows = state.rows[:, state.span(turned[0])]
+        # The earlier sweeps have left their logarithm there, which starts below any logit.
+        torch.logaddexp(rows[constants.kMaxLogit], logs, out=rows[constants.kMaxLogit])
+        rows[constants.kExpSum].fill_(1)
 
 
 def add_info_nce_gradients(
-    kernels: Kernels, state: InfoNceState, sums: Tensor, gradients: Gradients
+    kernels: Kernels,
+    state: InfoNceState,
+    sides: tuple[int, int],
+    weights: Tensor | None,
+    sums: Tensor,
+    gradients: Gradients,
 ) -> None:
-    for side, gradient in enumerate(gradients):
-        if gradient is not None:
-            totals = _sweep_info_nce(kernels, state, side, backward=True).sum(0)
+    for turned in dict.fromkeys((sides, sides[::-1])):
+        if (gradient := gradients[turned[0]]) is not None:
+            totals = _sweep_info_nce(kernels, state, turned, True, weights).sum(0)
             gradient.add_(totals[:-1].T)
-            sums[side].add_(totals[-1])
+            sums[0, state.span(turned[0])].add_(totals[-1])

@@ -56,10 +56,10 @@ class _Sweep:
     def tiles(self) -> int:
         return self._down * self._across
 
-    def panels(self, symmetric: bool) -> list[_Panel]:
-        """Return this rank's share of all panels, or of one triangle of them."""
-        starts = range(0, len(self._like), self._edge)
-        pairs = combinations_with_replacement(starts, 2) if symmetric else product(starts, starts)
+    def panels(self, symmetric: bool, rows: int | None = None) -> list[_Panel]:
+        """Return this rank's share of one triangle, or of all panels that have the first `rows`."""
+        tops, lefts = (range(0, z or len(self._like), self._edge) for z in (rows, None))
+        pairs = combinations_with_replacement(tops, 2) if symmetric else product(tops, lefts)
         panels = [_Panel(self._edge, self._tile_rows, top, left) for top, left in pairs]
         return panels[self._ranks.index :: self._ranks.count]
 
@@ -76,7 +76,7 @@ class _Sweep:
         return self._like.new_empty((count, self._edge, self._edge))
 
     def padded(self, rows: Tensor) -> Tensor:
-        missing = self._padded_rows - len(rows)
+        missing = -len(rows) % self._kernels.module.tile_columns
         return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
     def centered(self, sides: list[Side]) -> Tensor:
@@ -182,32 +182,44 @@ def add_pair_gradients(kernels: Kernels, state: PairState, gradients: Gradients)
 
 
 def _info_nce_panels(
-    kernels: Kernels, state: InfoNceState, sums: Tensor | None
+    kernels: Kernels,
+    state: InfoNceState,
+    sides: tuple[int, int],
+    weights: Tensor | None,
+    sums: Tensor | None,
 ) -> Iterator[tuple[_Panel, Tensor]]:
     """Run the forward epilogue on each panel, or with `sums` the backward one."""
-    sweep = _Sweep(kernels, state.x.x, state.options.ranks)
-    tops, lefts = (sweep.padded(view.offsets)[None] for view in (state.x, state.y))
-    products, partials = sweep.products(1), sweep.partials(2 if sums is None else 1)
-    views, out = state.operands(), products[0]
-    for panel in sweep.panels(symmetric=False):
+    x, y = (state.offsets[state.span(side)] for side in sides)
+    sweep = _Sweep(kernels, y, state.options.ranks)
+    tops, lefts = (sweep.padded(z)[None] for z in (x, y))
+    products, partials = sweep.products(1), sweep.partials(2)
+    for panel in sweep.panels(symmetric=False, rows=len(x)):
         _multiply(tops, lefts, panel, products)
-        kernels.run.panel_info_nce(panel, *views, products=out, partials=partials, sums=sums)
-        yield panel, out
+        kernels.run.panel_info_nce(panel, state.arrays, sides, products[0], partials, weights, sums)
+        yield panel, products[0]
 
 
 @full_precision()
-def sum_info_nce(kernels: Kernels, state: InfoNceState) -> None:
-    for _ in _info_nce_panels(kernels, state, None):
+def sum_info_nce(kernels: Kernels, state: InfoNceState, sides: tuple[int, int]) -> None:
+    for _ in _info_nce_panels(kernels, state, sides, None, None):
         pass
 
 
 @full_precision()
 def add_info_nce_gradients(
-    kernels: Kernels, state: InfoNceState, sums: Tensor, gradients: Gradients
+    kernels: Kernels,
+    state: InfoNceState,
+    sides: tuple[int, int],
+    weights: Tensor | None,
+    sums: Tensor,
+    gradients: Gradients,
 ) -> None:
-    x, y = state.x.offsets, state.y.offsets
-    for panel, weights in _info_nce_panels(kernels, state, sums):
-        if gradients[0] is not None:
-            _add_product(gradients[0], weights, y, panel)
-        if gradients[1] is not None:
-            _add_product(gradients[1], weights.T, x, panel.transposed())
+    (x, y), (of_x, of_y) = (
+        (state.offsets[state.span(k)] for k in sides),
+        (gradients[k] for k in sides),
+    )
+    for panel, values in _info_nce_panels(kernels, state, sides, weights, sums):
+        if of_x is not None:
+            _add_product(of_x, values, y, panel)
+        if of_y is not None and sides[0] != sides[1]:
+            _add_product(of_y, values.T, x, panel.transposed())

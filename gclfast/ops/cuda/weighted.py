@@ -29,6 +29,7 @@ def _panel(side: Side, kernel: int, rows: slice) -> _Panel:
         slopes = torch.ones_like(values)
     else:
         squares = torch.cdist(z[rows], z, compute_mode="donot_use_mm_for_euclid_dist").square_()
+        squares.clamp_max_(parameters[constants.kCap])
         if kernel == constants.kGaussian:
             exponents = -squares * parameters[constants.kRate]
             slopes = exponents.exp()

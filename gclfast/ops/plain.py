@@ -1,0 +1,175 @@
+"""These are the usual formulas in plain PyTorch, for `torch.func` and for second derivatives.
+
+Unlike the reference, they work in the input's type and guard only against a division by 0, so that
+they cost no more than a user's own. Their memory is quadratic in the rows.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gclfast.ops.arguments import CLASS_CAP, DependenceForm, MomentOptions, PairOptions
+from gclfast.ops.native import constants
+from gclfast.runtime.arithmetic import power, ratio
+from gclfast.runtime.counter_rng import bandwidth_rows
+
+
+def standardized(x: Tensor, epsilon: float = 0.0) -> Tensor:
+    z, n = x - x.mean(0), len(x)
+    return z * power((z.square().sum(0) + n * epsilon) / max(n - 1, 1), -0.5)
+
+
+def _squared_distances(x: Tensor, classes: bool) -> Tensor:
+    if x.shape[1] == 1:
+        squares = (x - x.T).square()
+        return squares.clamp_max(CLASS_CAP) if classes else squares
+    z = x - x.mean(0)
+    norms, ones = z.square().sum(1, keepdim=True), torch.ones_like(z[:, :1])
+    return torch.cat([-2 * z, norms, ones], 1) @ torch.cat([z, ones, norms], 1).T
+
+
+def _median(squares: Tensor, masses: Tensor | None) -> Tensor:
+    rows = torch.arange(len(squares), device=squares.device)
+    rows = rows if masses is None else rows[masses > 0]
+    rows = rows[bandwidth_rows(len(rows), squares.device)]
+    above = rows[torch.triu_indices(len(rows), len(rows), 1, device=rows.device)]
+    values = squares.detach()[above[0], above[1]]
+    if len(rows) == 1:
+        return squares.new_ones(())
+    median = (values.median() - (-values).median()) / 2
+    median = torch.where(median > 0, median, ratio(values.sum(), (values > 0).sum()))
+    return median.masked_fill(median <= 0, 1)
+
+
+def _kernel(
+    x: Tensor, options: PairOptions, side: int, masses: Tensor | None, mixture: Tensor | None
+) -> Tensor:
+    if options.kernel == constants.kLinear:
+        z = x - x.mean(0)
+        return z @ z.T
+    squares = _squared_distances(x, options.classes and side == 1)
+    if options.kernel == constants.kGaussian:
+        bandwidth = (options.x_bandwidth, options.y_bandwidth)[side] or _median(squares, masses)
+        exponents = squares * (-1 / bandwidth)
+        if mixture is None:
+            return exponents.exp()
+        others = (exponents * mixture.to(x.dtype).view(-1, 1, 1)).exp().sum(0)
+        return (exponents.exp() + others) / (1 + mixture.numel())
+    # Below this, a square is the rounding of equal rows, and has no derivative.
+    noise = 0 if x.shape[1] == 1 else 8 * torch.finfo(x.dtype).eps * x.detach().var(0).sum()
+    equal = squares.detach() <= noise
+    equal = equal | torch.eye(len(x), dtype=torch.bool, device=x.device)
+    squares = squares.masked_fill(equal, 1)
+    values = squares.sqrt() if options.exponent == 1 else squares ** (options.exponent / 2)
+    return values.masked_fill(equal, 0)
+
+
+def centered_kernel(
+    x: Tensor,
+    options: PairOptions,
+    side: int = 0,
+    masses: Tensor | None = None,
+    mixture: Tensor | None = None,
+) -> Tensor:
+    """The sum of the products of two results is the statistic's sum over the pairs."""
+    matrix, n = _kernel(x, options, side, masses, mixture), len(x)
+    if options.unbiased:
+        others = 1 - torch.eye(n, dtype=x.dtype, device=x.device)
+        sums = matrix.sum(1) - matrix.diagonal()
+        means = sums / (n - 2) - sums.sum() / (2 * (n - 1) * (n - 2))
+        return (matrix - means[:, None] - means) * others
+    if masses is None:
+        means = matrix.mean(1)
+        means = means - means.mean() / 2
+        return matrix - means[:, None] - means
+    means, roots = matrix @ (masses := masses.to(x.dtype).flatten()) / n, masses.sqrt()
+    means = means - means @ masses / (2 * n)
+    return (matrix - means[:, None] - means) * (roots[:, None] * roots)
+
+
+def _dependence(xy: Tensor, x: Tensor, y: Tensor, form: DependenceForm) -> Tensor:
+    if form.normalized:
+        value = xy * power((x * x).sum(), -0.5) * power((y * y).sum(), -0.5)
+    else:
+        value = xy * form.factor
+    return power(value, 0.5) if form.root else value
+
+
+def pair_statistic(
+    x: Tensor,
+    y: Tensor,
+    options: PairOptions,
+    masses: Tensor | None = None,
+    mixture: Tensor | None = None,
+) -> Tensor:
+    a, b = centered_kernel(x, options, 0, masses, mixture), centered_kernel(y, options, 1, masses)
+    return _dependence((a * b).sum(), a, b, DependenceForm.of(options, len(x)))
+
+
+def matrix_correlation(x: Tensor, y: Tensor) -> Tensor:
+    return (x * y).sum() * power((x * x).sum(), -0.5) * power((y * y).sum(), -0.5)
+
+
+def _spread(products: Tensor) -> Tensor:
+    squares = products.square().sum() - products.diagonal().sum().square() / len(products)
+    return power(squares / max(len(products) - 1, 1), 0.5)
+
+
+def moment_terms(
+    x: Tensor, y: Tensor | None, mask: Tensor | None, options: MomentOptions
+) -> Tensor:
+    n, views = len(x), [z for z in (x, y) if z is not None]
+    form = DependenceForm.of(options, n)
+    if options.unbiased:
+        pairs = PairOptions(constants.kLinear, unbiased=True)
+        a, b = (centered_kernel(z, pairs) for z in views)
+        return _dependence((a * b).sum(), a, b, form)
+    if options.standardize:
+        views = [standardized(z) for z in views]
+    elif options.center:
+        views = [z - z.mean(0) for z in views]
+    divisor = n if options.standardize else 1
+    within = [z.T @ z / divisor for z in views] if options.blocks().within else views
+    crosses = y is not None and (options.trace or options.decorrelation)
+    between = [views[0].T @ views[1] / divisor] if crosses else []
+    terms = []
+    if options.trace:
+        xy = between[0].square().sum()
+        terms.append(options.trace * _dependence(xy, within[0], within[1], form))
+    if options.matrix_correlation:
+        terms.append(options.matrix_correlation * matrix_correlation(*views))
+    if options.decorrelation:
+        weights = 1 - torch.eye(x.shape[1], device=x.device) if mask is None else mask
+        squares = sum(z.square() for z in (*within, *between)) * weights.to(x.dtype)
+        terms.append(options.decorrelation * ratio(squares.sum(), weights.sum().to(x.dtype)))
+    if options.spectral:
+        terms += [options.spectral * _spread(z) for z in within]
+    return sum(terms, x.new_zeros(()))
+
+
+def _unit_rows(x: Tensor) -> Tensor:
+    return x * power(x.square().sum(1, keepdim=True), -0.5)
+
+
+def info_nce(
+    x: Tensor, y: Tensor, temperature: float | Tensor, symmetric: bool, both: bool
+) -> Tensor:
+    """Return each row's loss."""
+    a, b = _unit_rows(x), _unit_rows(y)
+    between, losses = (a / temperature) @ b.T, []
+    for axis, own in ((1, a), (0, b))[: 1 + symmetric]:
+        logits = between
+        if both:
+            itself = torch.eye(len(own), dtype=torch.bool, device=x.device)
+            within = ((own / temperature) @ own.T).masked_fill(itself, -torch.inf)
+            logits = torch.cat([between, within], axis)
+        losses.append(-logits.log_softmax(axis).diagonal())
+    return (losses[0] + losses[-1]) / 2
+
+
+def sigmoid_contrastive(
+    x: Tensor, y: Tensor, scale: float | Tensor, bias: float | Tensor
+) -> Tensor:
+    logits = (_unit_rows(x) * scale) @ _unit_rows(y).T + bias
+    signs = 2 * torch.eye(*logits.shape, dtype=x.dtype, device=x.device) - 1
+    return -functional.logsigmoid(signs * logits).sum() / len(x)
