@@ -51,8 +51,10 @@ _OPERATIONS = {
     "gram": lambda x, y, *_, **__: len(x) * _width(x, y) ** 2,
     "sum_pairs": lambda x, y, *_, **__: len(x.x) ** 2 * _width(x.x, y.x),
     "pair_gradients": lambda x, y, *_, **__: 3 * len(x.x) ** 2 * _width(x.x, y.x),
-    "sum_info_nce": lambda x, *_, **__: 2 * len(x.x) * x.x.numel(),
-    "info_nce_gradients": lambda x, *_, **__: 6 * len(x.x) * x.x.numel(),
+    "whole_pairs": lambda x, y, *_, **__: len(x.x) ** 2 * _width(x.x, y.x),
+    "whole_pair_gradients": lambda x, y, *_, **__: 3 * len(x.x) ** 2 * _width(x.x, y.x),
+    "sum_info_nce": lambda state, *_, **__: 2 * len(state[0]) * state[1].numel(),
+    "info_nce_gradients": lambda state, *_, **__: 6 * len(state[0]) * state[1].numel(),
     "sparse_product": _sparse_operations,
     "transposed_product": _sparse_operations,
 }

@@ -124,6 +124,8 @@ class GCNConv(torch_geometric.nn.GCNConv):
         return self._built
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        # PyG reads the next line, to generate the method that its own forward calls.
+        # propagate_type: (x: Tensor, edge_weight: Optional[Tensor])
         if not self._suits_kernels(x, edge_index, edge_weight):
             return super().forward(x, edge_index, edge_weight)
         built, weight = self._adjacency(x, edge_index, edge_weight), self.lin.weight.T

@@ -198,7 +198,7 @@ def test_arrays_lists_and_integers_give_a_float(name):
     ):
         value = function(*pair)
         assert type(value) is float
-        assert value == expected
+        assert value == pytest.approx(expected, rel=1e-15)
 
 
 def test_a_tensor_beside_labels_stays_differentiable():

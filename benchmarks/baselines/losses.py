@@ -57,13 +57,13 @@ def _double_centered(matrix):
     return matrix - offsets[:, None] - offsets
 
 
-def _alignment(a, b):
+def alignment(a, b):
     a, b = _double_centered(a), _double_centered(b)
     return (a * b).sum() / ((a * a).sum() * (b * b).sum()).sqrt()
 
 
 def distance_correlation(x, y):
-    return _alignment(torch.cdist(x, x), torch.cdist(y, y)).sqrt()
+    return alignment(torch.cdist(x, x), torch.cdist(y, y)).sqrt()
 
 
 def _gaussian_kernel(x):
@@ -77,7 +77,7 @@ def _gaussian_kernel(x):
 
 
 def gaussian_hsic(x, y):
-    return _alignment(_gaussian_kernel(x), _gaussian_kernel(y))
+    return alignment(_gaussian_kernel(x), _gaussian_kernel(y))
 
 
 def info_nce(x, y, temperature=0.5):

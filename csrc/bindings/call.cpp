@@ -20,8 +20,9 @@ std::string size_text(int64_t size) { return size == kAnySize ? "any" : std::to_
 }  // namespace
 
 Call::Call(const char* name, py::handle context) : name_(name) {
-  const auto [isa, threads, stream, share, shares] =
-      context.cast<std::tuple<int, int, uintptr_t, int, int>>();
+  const auto [isa, threads, stream, share, shares, to_capsule] =
+      context.cast<std::tuple<int, int, uintptr_t, int, int, py::handle>>();
+  to_capsule_ = to_capsule;
   context_ = {isa, threads, signal_raised, {share, shares}, -1, reinterpret_cast<void*>(stream)};
   require(threads > 0, "the thread count must be positive");
   require(0 <= share && share < shares, "no such share");
@@ -36,8 +37,13 @@ void Call::reject(const char* name, const std::string& fault) const {
 }
 
 const DlTensor& Call::open(const char* name, py::handle array) {
-  if (!PyCapsule_IsValid(array.ptr(), "dltensor")) reject(name, "must be a DLPack capsule");
-  const auto& tensor = *static_cast<DlTensor*>(PyCapsule_GetPointer(array.ptr(), "dltensor"));
+  if (array.is_none()) reject(name, "is missing");
+  // NumPy's arrays have a buffer, which tensors lack.
+  const py::object capsule =
+      PyObject_CheckBuffer(array.ptr()) ? array.attr("__dlpack__")() : to_capsule_(array);
+  if (!PyCapsule_IsValid(capsule.ptr(), "dltensor")) reject(name, "must give a DLPack capsule");
+  capsules_.append(capsule);
+  const auto& tensor = *static_cast<DlTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
   // Pinned host memory has a device type of its own.
   constexpr int kDlPinned = 3;
   const int device_type = tensor.device_type == kDlPinned ? int(kDlCpu) : tensor.device_type;

@@ -32,7 +32,8 @@ constexpr int64_t kAnySize = -1;
 
 class Call {
  public:
-  // `context` is the tuple (instruction set, threads, CUDA stream, share's index, share count).
+  // `context` is the sequence (instruction set, threads, CUDA stream, share's index, share count,
+  // a function from a tensor or an array to its DLPack capsule).
   Call(const char* name, py::handle context);
 
   // Calls body(float{}) or body(double{}), as `array` holds.
@@ -115,6 +116,8 @@ class Call {
 
   const char* name_;
   Context context_;
+  py::handle to_capsule_;
+  py::list capsules_;  // The views point into these.
 };
 
 // Adds a kernel to `module` under its C++ name, so that Python calls it as
@@ -132,8 +135,8 @@ void bind_info_nce(py::module_& module);
 void bind_pairwise(py::module_& module);
 void bind_sparse(py::module_& module);
 void bind_graphs(py::module_& module);     // Only the CPU module has this one.
-void bind_minibatch(py::module_& module);  // Only the CUDA module has these two.
-void bind_panels(py::module_& module);
+void bind_minibatch(py::module_& module);  // Each module has its own.
+void bind_panels(py::module_& module);     // Only the CUDA module has this one.
 
 // Adds what every module offers: the digest of its sources, the constants, and the kernels common
 // to all devices.

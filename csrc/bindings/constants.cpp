@@ -40,6 +40,9 @@ void bind_constants(py::module_& module) {
   GCLFAST_EXPORT(kWaveGroup);
   GCLFAST_EXPORT(kWaveRows);
 
+  GCLFAST_EXPORT(kBarlowTwins);
+  GCLFAST_EXPORT(kVicreg);
+  GCLFAST_EXPORT(kCcaSsg);
   GCLFAST_EXPORT(kShift);
   GCLFAST_EXPORT(kScale);
   GCLFAST_EXPORT(kResidual);

@@ -8,7 +8,7 @@ namespace gclfast {
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
 Pattern pattern_view(Call& call, handle offsets, handle columns) {
   const int64_t rows = call.length("offsets", offsets) - 1,
@@ -20,14 +20,14 @@ Pattern pattern_view(Call& call, handle offsets, handle columns) {
 }
 
 // `arrays` is (examples, colors, counts).
-Coloring coloring_view(Call& call, const tuple& arrays, int64_t nodes, int64_t& color_count) {
+Coloring coloring_view(Call& call, const sequence& arrays, int64_t nodes, int64_t& color_count) {
   return {call.vector<int64_t>("examples", arrays[0], nodes),
           call.vector<int32_t>("colors", arrays[1], nodes),
           call.vector<int64_t>("counts", arrays[2], nodes), &color_count};
 }
 
 // `matrix` is (offsets, columns, values).
-int64_t color_rows(handle context, tuple matrix, tuple out) {
+int64_t color_rows(handle context, sequence matrix, sequence out) {
   Call call("color_rows", context);
   const Pattern pattern = pattern_view(call, matrix[0], matrix[1]);
   const int64_t entries = pattern.offsets[pattern.rows];
@@ -37,8 +37,8 @@ int64_t color_rows(handle context, tuple matrix, tuple out) {
   return color_count;
 }
 
-int64_t refine_colors(handle context, handle offsets, handle columns, handle old_colors, tuple out,
-                      handle out_offsets, handle out_columns) {
+int64_t refine_colors(handle context, handle offsets, handle columns, handle old_colors,
+                      sequence out, handle out_offsets, handle out_columns) {
   Call call("refine_colors", context);
   const Pattern graph = pattern_view(call, offsets, columns);
   const int64_t nodes = graph.rows;
@@ -71,7 +71,7 @@ void svm_path(handle context, handle squares, double gamma, handle rows, handle 
 
 // `arrays` is (values, bias, scale, counts, moments).
 template <class T>
-NormalizedLayer<T> layer_view(Call& call, const tuple& arrays, double epsilon) {
+NormalizedLayer<T> layer_view(Call& call, const sequence& arrays, double epsilon) {
   const auto values = call.matrix<const T>("values", arrays[0]);
   return {values,
           call.vector<const T>("bias", arrays[1], values.columns),
@@ -81,7 +81,7 @@ NormalizedLayer<T> layer_view(Call& call, const tuple& arrays, double epsilon) {
           call.matrix<double>("moments", arrays[4], 2, values.columns)};
 }
 
-void normalize(handle context, tuple layer, double epsilon, handle shift, handle out) {
+void normalize(handle context, sequence layer, double epsilon, handle shift, handle out) {
   Call call("normalize", context);
   call.with_real_type(out, [&](auto real) {
     using T = decltype(real);
@@ -92,7 +92,7 @@ void normalize(handle context, tuple layer, double epsilon, handle shift, handle
   });
 }
 
-void normalize_gradient(handle context, tuple layer, double epsilon, handle upstream,
+void normalize_gradient(handle context, sequence layer, double epsilon, handle upstream,
                         handle of_values, handle of_parameters) {
   Call call("normalize_gradient", context);
   call.with_real_type(upstream, [&](auto real) {

@@ -15,7 +15,7 @@ const DlDevice kModuleDevice = kDlCpu;
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
 void gram(handle context, handle x, handle y, handle shift_scale, bool within, bool between,
           handle out) {
@@ -61,7 +61,7 @@ void cross_product(handle context, handle left, handle right, handle out) {
   });
 }
 
-void transposed_product(handle context, tuple left, handle right, handle out) {
+void transposed_product(handle context, sequence left, handle right, handle out) {
   Call call("transposed_product", context);
   call.with_storage_type(right, [&](auto stored) {
     using S = decltype(stored);
@@ -72,19 +72,7 @@ void transposed_product(handle context, tuple left, handle right, handle out) {
   });
 }
 
-void kernel_panel(handle context, tuple side, int kernel, bool squares, int64_t first_row,
-                  handle out) {
-  Call call("kernel_panel", context);
-  call.with_real_type(out, [&](auto real) {
-    using T = decltype(real);
-    const Side<T> view = side_view<T>(call, side);
-    const auto panel = call.matrix<T>("out", out, kAnySize, view.x.rows);
-    call.require(0 <= first_row && first_row + panel.rows <= view.x.rows, "the rows do not exist");
-    call.launch(KernelPanel<T>{view, pair_kernel(call, kernel), squares, first_row, panel});
-  });
-}
-
-void repair_median(handle context, tuple side, handle squares, handle median) {
+void repair_median(handle context, sequence side, handle squares, handle median) {
   Call call("repair_median", context);
   call.with_real_type(median, [&](auto real) {
     using T = decltype(real);
@@ -93,7 +81,7 @@ void repair_median(handle context, tuple side, handle squares, handle median) {
   });
 }
 
-void smallest_squares(handle context, tuple side, handle smallest) {
+void smallest_squares(handle context, sequence side, handle smallest) {
   Call call("smallest_squares", context);
   call.with_real_type(smallest, [&](auto real) {
     using T = decltype(real);
@@ -102,7 +90,7 @@ void smallest_squares(handle context, tuple side, handle smallest) {
   });
 }
 
-void sum_pairs(handle context, tuple x, tuple y, int kernel, handle sums, handle masses) {
+void sum_pairs(handle context, sequence x, sequence y, int kernel, handle sums, handle masses) {
   Call call("sum_pairs", context);
   call.with_real_type(x[0], [&](auto real) {
     using T = decltype(real);
@@ -113,8 +101,8 @@ void sum_pairs(handle context, tuple x, tuple y, int kernel, handle sums, handle
   });
 }
 
-void pair_gradients(handle context, tuple x, tuple y, int kernel, handle weights, handle x_gradient,
-                    handle y_gradient, handle masses) {
+void pair_gradients(handle context, sequence x, sequence y, int kernel, handle weights,
+                    handle x_gradient, handle y_gradient, handle masses) {
   Call call("pair_gradients", context);
   call.with_real_type(x[0], [&](auto real) {
     using T = decltype(real);
@@ -128,7 +116,7 @@ void pair_gradients(handle context, tuple x, tuple y, int kernel, handle weights
   });
 }
 
-void sum_info_nce(handle context, tuple state, std::pair<int, int> sides) {
+void sum_info_nce(handle context, sequence state, std::pair<int, int> sides) {
   Call call("sum_info_nce", context);
   call.with_real_type(state[0], [&](auto real) {
     using T = decltype(real);
@@ -136,8 +124,8 @@ void sum_info_nce(handle context, tuple state, std::pair<int, int> sides) {
   });
 }
 
-void info_nce_gradients(handle context, tuple state, std::pair<int, int> sides, handle weights,
-                        handle sums, tuple gradients) {
+void info_nce_gradients(handle context, sequence state, std::pair<int, int> sides, handle weights,
+                        handle sums, sequence gradients) {
   Call call("info_nce_gradients", context);
   call.with_real_type(state[0], [&](auto real) {
     using T = decltype(real);
@@ -147,17 +135,6 @@ void info_nce_gradients(handle context, tuple state, std::pair<int, int> sides, 
                                     own.sums(sums, left), own.gradient(gradients, top),
                                     own.gradient(gradients, left)});
   });
-}
-
-void permuted_sums(handle context, handle a, int64_t a_first_row, handle b, int64_t b_first_row,
-                   handle permutations, handle sums) {
-  Call call("permuted_sums", context);
-  const auto orders = call.matrix<const int32_t>("permutations", permutations);
-  const int64_t n = orders.columns;
-  const auto left = call.matrix<const double>("a", a, kAnySize, n);
-  call.require(0 <= a_first_row && a_first_row + left.rows <= n, "the rows do not exist");
-  call.launch(PermutedSums{left, call.matrix<const double>("b", b, kAnySize, n), a_first_row,
-                           b_first_row, orders, call.vector<double>("sums", sums, orders.rows)});
 }
 
 void sorted_sums(handle context, handle x, handle y, handle orders, handle masses, bool unbiased,
@@ -206,6 +183,7 @@ py::dict supported_isas() {
 PYBIND11_MODULE(_gclfast_cpu, module) {
   bind_shared(module);
   bind_graphs(module);
+  bind_minibatch(module);
   module.attr("cuda_note") = GCLFAST_CUDA_NOTE;
   module.def("supported_isas", supported_isas);
   module.def("bfloat16_supported", bfloat16_supported);
@@ -216,7 +194,6 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
     advise_huge_pages(reinterpret_cast<void*>(address), bytes);
   });
   GCLFAST_BIND(peak_loop, "in_double", "steps");
-  GCLFAST_BIND(kernel_panel, "side", "kernel", "squares", "first_row", "out");
   GCLFAST_BIND(repair_median, "side", "squares", "median");
   GCLFAST_BIND(smallest_squares, "side", "smallest");
   GCLFAST_BIND(sum_pairs, "x", "y", "kernel", "sums", "masses");
@@ -224,7 +201,6 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   GCLFAST_BIND(sorted_sums, "x", "y", "orders", "masses", "unbiased", "totals", "gradients");
   GCLFAST_BIND(sum_info_nce, "state", "sides");
   GCLFAST_BIND(info_nce_gradients, "state", "sides", "weights", "sums", "gradients");
-  GCLFAST_BIND(permuted_sums, "a", "a_first_row", "b", "b_first_row", "permutations", "sums");
   GCLFAST_BIND(transpose, "x", "origin", "out");
   GCLFAST_BIND(gram, "x", "y", "shift_scale", "within", "between", "out");
   GCLFAST_BIND(product, "x", "y", "shift_scale", "right", "out", "rest");

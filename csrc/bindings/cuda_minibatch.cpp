@@ -8,7 +8,7 @@ namespace gclfast {
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
 void require_minibatch(Call& call, int64_t rows, int64_t columns) {
   call.require(rows <= kMinibatchRows && columns < INT32_MAX / 2, "the input is no minibatch");
@@ -20,7 +20,7 @@ Matrix<T> half(Matrix<T> both, int side) {
   return both.block(side * both.rows / 2, 0, both.rows / 2, both.columns);
 }
 
-void median_square(handle context, tuple side, handle squares, handle scratch, handle median) {
+void median_square(handle context, sequence side, handle squares, handle scratch, handle median) {
   Call call("median_square", context);
   call.with_real_type(median, [&](auto real) {
     using T = decltype(real);
@@ -38,9 +38,9 @@ void median_square(handle context, tuple side, handle squares, handle scratch, h
 
 // `scratch` is (per row, pilots, found, the medians' scratch). Only the Gaussian kernel needs the
 // last two.
-void minibatch_pairs(handle context, tuple x, tuple y, int kernel, double exponent,
+void minibatch_pairs(handle context, sequence x, sequence y, int kernel, double exponent,
                      std::pair<double, double> bandwidths, double y_cap, handle mixture,
-                     bool unbiased, std::tuple<bool, bool, double> form, tuple scratch,
+                     bool unbiased, std::tuple<bool, bool, double> form, sequence scratch,
                      handle measures, handle weights, handle value) {
   Call call("minibatch_pairs", context);
   call.with_real_type(value, [&](auto real) {
@@ -74,8 +74,8 @@ void minibatch_pairs(handle context, tuple x, tuple y, int kernel, double expone
   });
 }
 
-void minibatch_pair_gradients(handle context, tuple x, tuple y, int kernel, handle measures,
-                              handle weights, handle upstream, tuple gradients) {
+void minibatch_pair_gradients(handle context, sequence x, sequence y, int kernel, handle measures,
+                              handle weights, handle upstream, sequence gradients) {
   Call call("minibatch_pair_gradients", context);
   call.with_real_type(upstream, [&](auto real) {
     using T = decltype(real);
@@ -102,7 +102,8 @@ int64_t minibatch_rows(Call& call, const InfoNceViews<T>& views) {
   return views.x.x.rows;
 }
 
-void minibatch_info_nce(handle context, tuple state, tuple settings, handle logits, handle value) {
+void minibatch_info_nce(handle context, sequence state, sequence settings, handle logits,
+                        handle value) {
   Call call("minibatch_info_nce", context);
   call.with_real_type(value, [&](auto real) {
     using T = decltype(real);
@@ -114,8 +115,8 @@ void minibatch_info_nce(handle context, tuple state, tuple settings, handle logi
   });
 }
 
-void minibatch_info_nce_gradients(handle context, tuple state, handle logits, handle upstream,
-                                  handle sums, tuple gradients) {
+void minibatch_info_nce_gradients(handle context, sequence state, handle logits, handle upstream,
+                                  handle sums, sequence gradients) {
   Call call("minibatch_info_nce_gradients", context);
   call.with_real_type(upstream, [&](auto real) {
     using T = decltype(real);
@@ -133,7 +134,7 @@ void minibatch_info_nce_gradients(handle context, tuple state, handle logits, ha
 
 // `scratch` has the columns' partials above the Gram matrix.
 void minibatch_moments(handle context, handle x, handle y, bool center, handle shift_scale,
-                       handle scratch, handle settings, tuple arrays) {
+                       handle scratch, handle settings, sequence arrays) {
   Call call("minibatch_moments", context);
   call.with_real_type(x, [&](auto real) {
     using T = decltype(real);
@@ -159,7 +160,7 @@ void minibatch_moments(handle context, handle x, handle y, bool center, handle s
 
 void minibatch_moment_gradients(handle context, handle x, handle y, handle shift_scale,
                                 handle coefficients, handle scales, std::pair<bool, bool> blocks,
-                                handle upstream, tuple gradients) {
+                                handle upstream, sequence gradients) {
   Call call("minibatch_moment_gradients", context);
   call.with_real_type(x, [&](auto real) {
     using T = decltype(real);

@@ -14,7 +14,7 @@ const DlDevice kModuleDevice = kDlCuda;
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
 template <class T>
 NarrowResults narrow_results(Call& call, handle out, int64_t block_rows, int64_t n, int64_t width) {
@@ -25,7 +25,7 @@ NarrowResults narrow_results(Call& call, handle out, int64_t block_rows, int64_t
 }
 
 // Computes the sums if `weights` is None, and otherwise the gradients.
-void narrow_pairs(handle context, tuple x, tuple y, int kernel, handle weights, handle out) {
+void narrow_pairs(handle context, sequence x, sequence y, int kernel, handle weights, handle out) {
   Call call("narrow_pairs", context);
   call.with_real_type(x[0], [&](auto real) {
     using T = decltype(real);
@@ -42,7 +42,7 @@ void narrow_pairs(handle context, tuple x, tuple y, int kernel, handle weights, 
   });
 }
 
-void narrow_info_nce(handle context, tuple state, std::pair<int, int> sides, bool gradients,
+void narrow_info_nce(handle context, sequence state, std::pair<int, int> sides, bool gradients,
                      handle weights, handle out) {
   Call call("narrow_info_nce", context);
   call.with_real_type(state[0], [&](auto real) {

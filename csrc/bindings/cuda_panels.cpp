@@ -7,7 +7,7 @@ namespace gclfast {
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
 // The arrays of a sweep serve all its panels, so they are sized for a whole one of edge x edge.
 class PanelViews {
@@ -48,13 +48,13 @@ class PanelViews {
 
   // `arrays` is (products, partials).
   template <class T>
-  SummedSide<T> summed(const Side<T>& side, const tuple& arrays, double* sums, double* squares) {
+  SummedSide<T> summed(const Side<T>& side, const sequence& arrays, double* sums, double* squares) {
     return {side, optional_products(side, arrays[0]), partials<T>(arrays[1], 1), sums, squares};
   }
 
   // `arrays` is (products, partials, near steps, near pairs, gradient).
   template <class T>
-  GradientSide<T> for_gradient(const Side<T>& side, const tuple& arrays, const double* weights) {
+  GradientSide<T> for_gradient(const Side<T>& side, const sequence& arrays, const double* weights) {
     const Matrix<T> values = optional_products(side, arrays[0]);
     GradientSide<T> job = {
         side,
@@ -95,7 +95,7 @@ class PanelViews {
   int64_t edge_;
 };
 
-void center_rows(handle context, tuple side, handle out) {
+void center_rows(handle context, sequence side, handle out) {
   Call call("center_rows", context);
   call.with_real_type(out, [&](auto real) {
     using T = decltype(real);
@@ -104,7 +104,7 @@ void center_rows(handle context, tuple side, handle out) {
   });
 }
 
-void panel_smallest(handle context, handle where, tuple side, handle products, handle smallest) {
+void panel_smallest(handle context, handle where, sequence side, handle products, handle smallest) {
   Call call("panel_smallest", context);
   call.with_real_type(products, [&](auto real) {
     using T = decltype(real);
@@ -115,8 +115,8 @@ void panel_smallest(handle context, handle where, tuple side, handle products, h
   });
 }
 
-void panel_sums(handle context, handle where, tuple x, tuple y, int kernel, tuple x_arrays,
-                tuple y_arrays, handle tile_sums, handle sums) {
+void panel_sums(handle context, handle where, sequence x, sequence y, int kernel, sequence x_arrays,
+                sequence y_arrays, handle tile_sums, handle sums) {
   Call call("panel_sums", context);
   call.with_real_type(x[0], [&](auto real) {
     using T = decltype(real);
@@ -131,8 +131,8 @@ void panel_sums(handle context, handle where, tuple x, tuple y, int kernel, tupl
   });
 }
 
-void panel_gradients(handle context, handle where, tuple x, tuple y, int kernel, handle weights,
-                     tuple x_arrays, tuple y_arrays) {
+void panel_gradients(handle context, handle where, sequence x, sequence y, int kernel,
+                     handle weights, sequence x_arrays, sequence y_arrays) {
   Call call("panel_gradients", context);
   call.with_real_type(x[0], [&](auto real) {
     using T = decltype(real);
@@ -146,7 +146,7 @@ void panel_gradients(handle context, handle where, tuple x, tuple y, int kernel,
 }
 
 // Sums the exponentials if `sums` is None, and otherwise computes the gradient weights.
-void panel_info_nce(handle context, handle where, tuple state, std::pair<int, int> sides,
+void panel_info_nce(handle context, handle where, sequence state, std::pair<int, int> sides,
                     handle products, handle partials, handle weights, handle sums) {
   Call call("panel_info_nce", context);
   call.with_real_type(products, [&](auto real) {

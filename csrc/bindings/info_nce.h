@@ -11,7 +11,7 @@ namespace gclfast {
 template <class T>
 class InfoNceState {
  public:
-  InfoNceState(Call& call, const py::tuple& state) : call_(call) {
+  InfoNceState(Call& call, const py::sequence& state) : call_(call) {
     const auto x = call.matrix<const T>("x", state[0]);
     const auto y = call.matrix<const T>("y", state[1], kAnySize, x.columns);
     const int64_t n = x.rows, m = y.rows, d = x.columns;
@@ -33,7 +33,7 @@ class InfoNceState {
   }
 
   // `settings` is (sharpness, its tensor, bias, its tensor, one center).
-  PrepareInfoNce<T> preparation(const py::tuple& settings) {
+  PrepareInfoNce<T> preparation(const py::sequence& settings) {
     const auto setting = [&](int k) {
       return Setting<T>{settings[k].cast<double>(),
                         call_.optional_scalar<const T>("a setting", settings[k + 1])};
@@ -52,13 +52,13 @@ class InfoNceState {
     return call_.matrix<double>("sums", array, 2, n + views.y.x.rows)[row] + (side ? n : 0);
   }
 
-  Matrix<T> gradient(const py::tuple& gradients, int side) {
+  Matrix<T> gradient(const py::sequence& gradients, int side) {
     const Matrix<const T> x = view(side).x;
     return call_.optional_matrix<T>("a gradient", gradients[side], x.rows, x.columns);
   }
 
   FinishInfoNceGradient<T> gradient_of(int side, py::handle weights, py::handle upstream,
-                                       py::handle both_sums, const py::tuple& gradients) {
+                                       py::handle both_sums, const py::sequence& gradients) {
     return {between({side, !side}),
             this->weights(weights),
             call_.optional_scalar<const T>("upstream", upstream),

@@ -30,7 +30,7 @@ void apply_shift_scale(handle context, handle x, handle shift_scale, handle out)
 }
 
 void sum_moment_terms(handle context, handle gram, handle units, handle settings,
-                      py::tuple arrays) {
+                      py::sequence arrays) {
   Call call("sum_moment_terms", context);
   call.with_real_type(arrays[4], [&](auto real) {
     const int64_t m = call.length("units", units);

@@ -6,19 +6,22 @@
 
 namespace gclfast {
 
-// `settings` is (samples, x's columns, standardize, blocks, the terms' weights, form), and `arrays`
-// is (mask, corrections, scratch, totals, value, coefficients).
+// `settings` is (samples, x's columns, standardize, blocks, the terms' weights, form, loss), and
+// `arrays` is (mask, corrections, scratch, totals, value, coefficients).
 template <class T>
 MomentTerms<T> terms_view(Call& call, Matrix<const double> gram, const double* units,
-                          py::handle settings, const py::tuple& arrays) {
-  const auto [samples, p, standardize, blocks, weights, form] = settings.cast<
-      std::tuple<int64_t, int64_t, bool, std::tuple<bool, bool>,
-                 std::tuple<double, double, double, double>, std::tuple<bool, bool, double>>>();
+                          py::handle settings, const py::sequence& arrays) {
+  const auto [samples, p, standardize, blocks, weights, form, loss] =
+      settings.cast<std::tuple<int64_t, int64_t, bool, std::tuple<bool, bool>,
+                               std::tuple<double, double, double, double>,
+                               std::tuple<bool, bool, double>, int>>();
   const int64_t m = gram.rows;
   const auto [trace, correlation, decorrelation, spectral] = weights;
   const auto [normalized, root, factor] = form;
   const auto [within, between] = blocks;
-  call.require(within || !standardize, "standardising needs the variances");
+  call.require(loss == kTermsAlone || (0 < loss && loss < kViewLosses && m == 2 * p),
+               "the loss is unknown, or needs two views");
+  call.require(within || loss || !standardize, "standardising needs the variances");
   call.require(0 < p && p <= m && samples > 0, "x needs rows and columns");
   call.require(p < m || (trace == 0 && correlation == 0), "consistency terms need y");
   call.require(standardize || (correlation == 0 && decorrelation == 0 && spectral == 0),
@@ -39,7 +42,8 @@ MomentTerms<T> terms_view(Call& call, Matrix<const double> gram, const double* u
           call.matrix<double>("scratch", arrays[2], kTermScratchRows, m),
           call.vector<double>("totals", arrays[3], kTermTotals),
           call.scalar<T>("value", arrays[4]),
-          call.optional_matrix<double>("coefficients", arrays[5], m, m)};
+          call.optional_matrix<double>("coefficients", arrays[5], m, m),
+          ViewLoss(loss)};
 }
 
 }  // namespace gclfast

@@ -6,9 +6,9 @@ namespace gclfast {
 namespace {
 
 using py::handle;
-using py::tuple;
+using py::sequence;
 
-void prepare_side(handle context, tuple side, handle scratch) {
+void prepare_side(handle context, sequence side, handle scratch) {
   Call call("prepare_side", context);
   call.with_real_type(side[0], [&](auto real) {
     using T = decltype(real);
@@ -17,7 +17,7 @@ void prepare_side(handle context, tuple side, handle scratch) {
   });
 }
 
-void calibrate_side(handle context, tuple side, int kernel, double exponent, double bandwidth,
+void calibrate_side(handle context, sequence side, int kernel, double exponent, double bandwidth,
                     double cap, handle mixture, handle median, handle smallest, handle pilot) {
   Call call("calibrate_side", context);
   call.with_real_type(side[0], [&](auto real) {
@@ -35,7 +35,7 @@ void calibrate_side(handle context, tuple side, int kernel, double exponent, dou
   });
 }
 
-void finish_pairs(handle context, tuple x, tuple y, int kernel, handle sums, bool unbiased,
+void finish_pairs(handle context, sequence x, sequence y, int kernel, handle sums, bool unbiased,
                   bool strict, std::tuple<bool, bool, double> form, handle weights, handle value,
                   handle masses) {
   Call call("finish_pairs", context);
@@ -60,6 +60,29 @@ void scale_gradient(handle context, handle weights, int side, handle upstream, h
                                  call.scalar<const T>("upstream", upstream),
                                  call.matrix<T>("gradient", gradient)});
   });
+}
+
+void kernel_panel(handle context, sequence side, int kernel, bool squares, int64_t first_row,
+                  handle out) {
+  Call call("kernel_panel", context);
+  call.with_real_type(out, [&](auto real) {
+    using T = decltype(real);
+    const Side<T> view = side_view<T>(call, side);
+    const auto panel = call.matrix<T>("out", out, kAnySize, view.x.rows);
+    call.require(0 <= first_row && first_row + panel.rows <= view.x.rows, "the rows do not exist");
+    call.launch(KernelPanel<T>{view, pair_kernel(call, kernel), squares, first_row, panel});
+  });
+}
+
+void permuted_sums(handle context, handle a, int64_t a_first_row, handle b, int64_t b_first_row,
+                   handle permutations, handle sums) {
+  Call call("permuted_sums", context);
+  const auto orders = call.matrix<const int32_t>("permutations", permutations);
+  const int64_t n = orders.columns;
+  const auto left = call.matrix<const double>("a", a, kAnySize, n);
+  call.require(0 <= a_first_row && a_first_row + left.rows <= n, "the rows do not exist");
+  call.launch(PermutedSums{left, call.matrix<const double>("b", b, kAnySize, n), a_first_row,
+                           b_first_row, orders, call.vector<double>("sums", sums, orders.rows)});
 }
 
 void sum_waves(handle context, handle x, double turns, handle sums) {
@@ -96,6 +119,8 @@ void bind_pairwise(py::module_& module) {
   GCLFAST_BIND(finish_pairs, "x", "y", "kernel", "sums", "unbiased", "strict", "form", "weights",
                "value", "masses");
   GCLFAST_BIND(scale_gradient, "weights", "side", "upstream", "gradient");
+  GCLFAST_BIND(kernel_panel, "side", "kernel", "squares", "first_row", "out");
+  GCLFAST_BIND(permuted_sums, "a", "a_first_row", "b", "b_first_row", "permutations", "sums");
   GCLFAST_BIND(sum_waves, "x", "turns", "sums");
   GCLFAST_BIND(wave_gradients, "x", "turns", "weights", "gradient");
 }

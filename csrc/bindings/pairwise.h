@@ -8,7 +8,7 @@ namespace gclfast {
 
 // `arrays` is (x, center, rows, ids, parameters).
 template <class T>
-Side<T> side_view(Call& call, const py::tuple& arrays, int64_t n = kAnySize) {
+Side<T> side_view(Call& call, const py::sequence& arrays, int64_t n = kAnySize) {
   const auto x = call.matrix<const T>("x", arrays[0], n);
   return {x, call.vector<T>("center", arrays[1], x.columns),
           call.matrix<T>("rows", arrays[2], kSideRows, x.rows),

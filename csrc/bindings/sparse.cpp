@@ -6,13 +6,13 @@ namespace {
 using py::handle;
 
 template <class T>
-Thinned<T> thinned_view(Call& call, const py::tuple& arrays, const Sparse<T>& source) {
+Thinned<T> thinned_view(Call& call, const py::sequence& arrays, const Sparse<T>& source) {
   return {call.vector<int64_t>("out.ends", arrays[1], source.rows),
           call.vector<int32_t>("out.columns", arrays[2], source.capacity),
           call.vector<T>("out.values", arrays[3], source.capacity)};
 }
 
-void sparse_product(handle context, py::tuple left, handle right, handle bias, handle active,
+void sparse_product(handle context, py::sequence left, handle right, handle bias, handle active,
                     handle partials, handle out) {
   Call call("sparse_product", context);
   const auto multiply = [&](auto in, auto result) {
@@ -37,8 +37,8 @@ void sparse_product(handle context, py::tuple left, handle right, handle bias, h
   });
 }
 
-void drop_edges(handle context, py::tuple adjacency, uint64_t key, uint64_t threshold,
-                handle inverse_roots, py::tuple out) {
+void drop_edges(handle context, py::sequence adjacency, uint64_t key, uint64_t threshold,
+                handle inverse_roots, py::sequence out) {
   Call call("drop_edges", context);
   call.with_real_type(adjacency[3], [&](auto real) {
     using T = decltype(real);
@@ -56,7 +56,7 @@ void choose_columns(handle context, uint64_t key, int64_t hidden, handle keep) {
   call.launch(ChooseColumns{key, columns, hidden, call.vector<uint8_t>("keep", keep, columns)});
 }
 
-void keep_columns(handle context, py::tuple source, handle keep, py::tuple out) {
+void keep_columns(handle context, py::sequence source, handle keep, py::sequence out) {
   Call call("keep_columns", context);
   call.with_real_type(source[3], [&](auto real) {
     using T = decltype(real);

@@ -8,7 +8,7 @@ namespace gclfast {
 
 // `arrays` is (starts, ends, columns, values, width, order).
 template <class T>
-Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
+Sparse<T> sparse_view(Call& call, const py::sequence& arrays) {
   const int64_t rows = call.length("starts", arrays[0]);
   const int64_t capacity = call.length("columns", arrays[2]);
   call.require(rows > 0, "the sparse matrix has no rows");
@@ -21,6 +21,6 @@ Sparse<T> sparse_view(Call& call, const py::tuple& arrays) {
           capacity};
 }
 
-inline int64_t sparse_width(const py::tuple& arrays) { return arrays[4].cast<int64_t>(); }
+inline int64_t sparse_width(const py::sequence& arrays) { return arrays[4].cast<int64_t>(); }
 
 }  // namespace gclfast

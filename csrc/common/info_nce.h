@@ -3,6 +3,7 @@
 
 #include "common/info_nce_jobs.h"
 #include "common/matrix_correlation.h"
+#include "common/positives.h"
 #include "common/side.h"
 
 namespace gclfast {
@@ -169,7 +170,7 @@ struct LossOfRow {
       loss = settle(x.rows, i, positive);
     }
     if (job.views.contrast == kSoftmaxBothWays) loss = (loss + settle(y.rows, i, positive)) / 2;
-    x.rows[kRowLoss][i] = loss;
+    loss = x.rows[kRowLoss][i] += loss;
     if (job.each) job.value[i] = T(loss);
   }
 };

@@ -113,6 +113,19 @@ struct InfoNceGradients {
   Matrix<T> x_gradient, y_gradient;
 };
 
+// The first `count` rows of y have `labels`, which `order` sorts, and the rows of x have the same.
+// This job makes all rows of a class its positives: before FinishInfoNce with `to_losses`, and else
+// in what InfoNceGradients has left. Both views must have one center.
+template <class T>
+struct AddPositives {
+  InfoNceViews<T> views;
+  const int64_t *labels, *order;
+  int64_t count;
+  bool both, to_losses;
+  RowWeights<T> weights;
+  Matrix<T> x_gradient, y_gradient;
+};
+
 // Turns what InfoNceGradients left for x into the gradient. Swap the views for y. `upstream` is
 // that of the mean loss, or null. Each row's derivatives by the bias and by the scale go
 // to `sums` and `slopes`.

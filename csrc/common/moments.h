@@ -7,6 +7,7 @@
 
 #include "common/moments_jobs.h"
 #include "common/steps.h"
+#include "common/view_losses.h"
 
 namespace gclfast {
 
@@ -257,7 +258,8 @@ struct CoefficientRow {
 };
 
 template <class Device, class T>
-void execute(Device, const Context& context, const MomentTerms<T>& job) {
+void execute(Device device, const Context& context, const MomentTerms<T>& job) {
+  if (job.loss != kTermsAlone) return execute_view_loss(device, context, job);
   const int64_t m = job.gram.rows;
   Device::template once<WeighColumns>(context, job);
   Device::template each<SumGramRow>(context, job, m, m);

@@ -11,8 +11,8 @@ namespace gclfast {
 // A ShiftScale has one column for each column of the data, and maps a value v to
 //   scaled(v) = (v - shift) * scale - residual
 // which has mean 0 and lies in about [-1, 1]. The shift is the mean rounded to the data's type, and
-// the residual is what that rounding left. The scale is 1 / unit, a power of two; both are 0 for a
-// constant column.
+// the residual is what that rounding left. The scale is 1 / unit, a power of two. A constant
+// column has the unit 0, and the scale 1.
 enum ShiftScaleRow { kShift, kScale, kResidual, kUnit, kShiftScaleRows };
 using ShiftScale = Matrix<const double>;
 
@@ -50,6 +50,7 @@ struct Gram {
   ShiftScale shift_scale;
   Blocks blocks;
   Matrix<double> gram;
+  bool diagonal = false;  // The CPU then fills the diagonal, without the rest of its blocks.
 };
 
 // Computes [out rest] = scaled(Z) right. `shift_scale` and `rest` may be absent. Unlike other jobs,
@@ -73,6 +74,11 @@ struct CrossProduct {
 struct TermWeights {
   double trace, matrix_correlation, decorrelation, spectral;
 };
+
+// A job may evaluate one of these published losses in place of the terms. Of the weights, that of
+// the matrix correlation is then its first term's, and that of the decorrelation its second's.
+// VICReg's first term is the hinge, and its invariance is left to the caller.
+enum ViewLoss { kTermsAlone, kBarlowTwins, kVicreg, kCcaSsg, kViewLosses };
 
 constexpr int kTermScratchRows = 8;
 enum TermTotal {
@@ -109,6 +115,7 @@ struct MomentTerms {
   double* totals;          // It has kTermTotals elements.
   T* value;
   Matrix<double> coefficients;
+  ViewLoss loss;
 };
 
 // Computes out[i][j] = coefficients[i][j] * scales[j] * upstream, which is the right factor of the
@@ -119,6 +126,16 @@ struct ScaleCoefficients {
   const double* scales;
   const T* upstream;
   Matrix<T> out;
+};
+
+// Adds scaled(x) times the diagonal of the coefficients, with the factors of ScaleCoefficients.
+template <class T>
+struct AddDiagonalProduct {
+  Matrix<const T> x;
+  ShiftScale shift_scale;
+  Matrix<const double> coefficients;
+  const T* upstream;
+  Matrix<T> gradient;
 };
 
 // The matrix correlation is the cosine between x and y as flat vectors, so it needs no covariance.

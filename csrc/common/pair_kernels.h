@@ -30,12 +30,6 @@ struct ScalarMath {
   }
   GCLFAST_DEVICE static float power(float s, float exponent) { return powf(s, exponent); }
   GCLFAST_DEVICE static double power(double s, double exponent) { return pow(s, exponent); }
-  GCLFAST_DEVICE static Exponential<float> exponential(float t) {
-    return t < -0.5f ? Exponential<float>{expf(t), 0} : Exponential<float>{1, expm1f(t)};
-  }
-  GCLFAST_DEVICE static Exponential<double> exponential(double t) {
-    return t < -0.5 ? Exponential<double>{exp(t), 0} : Exponential<double>{1, expm1(t)};
-  }
 };
 
 // Rows closer than this count as equal, since a slope would overflow. It is about 1e-19 of the

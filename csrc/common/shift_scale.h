@@ -37,7 +37,7 @@ struct FinishShiftScale {
     const double shift = job.center ? double(T(first + offset)) : 0;
     // The extremes skip NaN, but the sum keeps it.
     const double unit = binary_unit<T>(greater(above - shift, below + shift) + 0 * sum);
-    const double scale = reciprocal_or_zero(unit);
+    const double scale = unit == 0 ? 1 : 1 / unit;
     job.shift_scale[kShift][column] = shift;
     job.shift_scale[kScale][column] = scale;
     job.shift_scale[kResidual][column] = job.center ? (first - shift + offset) * scale : 0;

@@ -1,7 +1,7 @@
 // These steps prepare one input on its own, before the pairs are swept.
 #pragma once
 
-#include "common/pair_kernels.h"
+#include "common/elementary.h"
 #include "common/steps.h"
 
 namespace gclfast {
@@ -30,17 +30,18 @@ struct CenterColumn {
     const int count = int(lesser<int64_t>(kSample, x.rows));
     T sample[kSample];
     for (int k = 0; k < kSample; ++k) {
-      sample[k] = k < count ? x[sampled_row(k, count, x.rows)][column] : T(INFINITY);
+      sample[k] = k < count ? x[count < kSample ? k : sampled_row(k, kSample, x.rows)][column]
+                            : T(INFINITY);
     }
     // The median is the largest value that has at most half of the others below it.
-    double median = -INFINITY;
+    double median = -INFINITY, too_high = INFINITY;
     GCLFAST_LANES(k, team, 0, count) {
       const T candidate = sample[k];
-      if (!(candidate > median)) continue;
+      if (!(candidate > median && candidate <= too_high)) continue;
       int below = 0;
       GCLFAST_SIMD(reduction(+ : below))
       for (int other = 0; other < kSample; ++other) below += sample[other] < candidate;
-      if (below <= count / 2) median = candidate;
+      (below <= count / 2 ? median : too_high) = candidate;
     }
     median = team.max(median);
     if (team.rank() == 0) job.side.center[column] = T(median);
@@ -232,9 +233,16 @@ struct Pilot {
   };
 };
 
+template <class T>
+struct PilotMath : ScalarMath {
+  GCLFAST_DEVICE static Exponential<T> exponential(T t) {
+    return Elementary<T, T, std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>::exponential(t);
+  }
+};
+
 template <class Device, class T>
 void execute(Device, const Context& context, const CalibrateSide<T>& job) {
-  with_kernel<T, ScalarMath>(job.kernel, [&](auto tag) {
+  with_kernel<T, PilotMath<T>>(job.kernel, [&](auto tag) {
     using Steps = Pilot<typename decltype(tag)::Type>;
     const int64_t n = job.side.x.rows, cost = kPilotRows * (job.side.x.columns / 4 + 32);
     Device::template each<typename Steps::MeasureSample>(context, job, Steps::size(n), cost);

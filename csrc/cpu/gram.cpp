@@ -124,6 +124,25 @@ void mirror(const Context& context, Matrix<double> square, int64_t top, int64_t 
   });
 }
 
+// Fills the diagonal of `square` with the columns' sums of squares.
+template <class S>
+void fill_diagonal(const ScaledMatrix<S>& x, Matrix<double> square) {
+  using T = Real<S>;
+  constexpr int64_t kRun = 32;
+  for (int64_t j = 0; j < square.rows; ++j) square[j][j] = 0;
+  for (int64_t top = 0; top < x.values.rows; top += kRun) {
+    for (int64_t j = 0; j < square.rows; j += kLanes<T>) {
+      Vector<T> sum{};
+      for (int64_t i = top; i < lesser(top + kRun, x.values.rows); ++i) {
+        const Vector<T> value = x[i].at(j);
+        sum += value * value;
+      }
+      for (int64_t k = j; k < lesser<int64_t>(j + kLanes<T>, square.rows); ++k)
+        square[k][k] += sum[k - j];
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -147,6 +166,9 @@ void execute(Cpu, const Context& context, const Gram<T>& job) {
     cross_product(context, x, y, chunk_words(lesser(p, q)), job.gram.block(0, p, p, q));
     mirror(context, job.gram, 0, p, p, p + q);
   }
+  if (!job.diagonal) return;
+  fill_diagonal(x, job.gram.block(0, 0, p, p));
+  fill_diagonal(y, job.gram.block(p, p, q, q));
 }
 
 template <class T>
@@ -155,6 +177,24 @@ void execute(Cpu, const Context& context, const CrossProduct<T>& job) {
   cross_product(context, left, right, kLargestChunk, job.out);
 }
 
+template <class T>
+void execute(Cpu, const Context&, const AddDiagonalProduct<T>& job) {
+  const ScaledMatrix<T> x(job.x, job.shift_scale, 0);
+  const int64_t width = job.x.columns;
+  const Scratch<T> rows(2, width);
+  T *factors = rows[0], *scaled = rows[1];
+  for (int64_t j = 0; j < width; ++j) {
+    factors[j] = T(job.coefficients[j][j] * job.shift_scale[kScale][j] * *job.upstream);
+  }
+  for (int64_t i = 0; i < job.x.rows; ++i) {
+    x.copy_row(i, scaled);
+    T* out = job.gradient[i];
+    GCLFAST_SIMD()
+    for (int64_t j = 0; j < width; ++j) out[j] += factors[j] * scaled[j];
+  }
+}
+
+GCLFAST_KERNEL(AddDiagonalProduct);
 GCLFAST_KERNEL(Gram);
 GCLFAST_KERNEL(CrossProduct);
 GCLFAST_BFLOAT16_KERNEL(Gram<Bfloat16>);

@@ -208,5 +208,6 @@ GCLFAST_KERNEL(FinishInfoNce);
 GCLFAST_KERNEL(InfoNceGradients);
 GCLFAST_KERNEL(FinishInfoNceGradient);
 GCLFAST_KERNEL(SettingGradients);
+GCLFAST_KERNEL(AddPositives);
 
 }  // namespace gclfast::GCLFAST_ISA

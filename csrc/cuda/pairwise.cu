@@ -15,5 +15,6 @@ GCLFAST_KERNEL(PrepareInfoNce);
 GCLFAST_KERNEL(FinishInfoNce);
 GCLFAST_KERNEL(FinishInfoNceGradient);
 GCLFAST_KERNEL(SettingGradients);
+GCLFAST_KERNEL(AddPositives);
 
 }  // namespace gclfast

@@ -129,6 +129,23 @@ def _as_matrix(caller: str, name: str, values: Samples, copy: bool) -> Tensor:
     return matrix.float() if matrix.is_floating_point() else matrix.double()
 
 
+def _are_ready(x: Samples, y: Samples, equal_widths: bool, paired: bool) -> bool:
+    """A training loop's two matrices need no conversion, which would cost as much as a kernel."""
+    if type(x) is not Tensor or type(y) is not Tensor:
+        return False
+    a, b = x.shape, y.shape
+    return (
+        len(a) == len(b) == 2
+        and x.dtype == y.dtype
+        and x.dtype in _REAL_TYPES
+        and x.layout == y.layout == torch.strided
+        and x.device == y.device
+        and a[0] * a[1] * b[0] * b[1] > 0
+        and (a[0] == b[0] or not paired)
+        and (a[1] == b[1] or not equal_widths)
+    )
+
+
 def as_pair(
     caller: str,
     x: Samples,
@@ -138,6 +155,8 @@ def as_pair(
     paired: bool = True,
     names: tuple[str, str] = ("x", "y"),
 ) -> Pair:
+    if _are_ready(x, y, equal_widths, paired):
+        return Pair(cast(Tensor, x), cast(Tensor, y), cast(Tensor, x).dtype)
     a, b = names
     has_tensor = isinstance(x, Tensor) or isinstance(y, Tensor)
     if paired and not has_tensor:

@@ -41,6 +41,7 @@ class NativeBackend:
     matrix_correlation = staticmethod(matrix_correlation)
     channel_decorrelation = staticmethod(moments.channel_decorrelation)
     spectral_regularization = staticmethod(moments.spectral_regularization)
+    view_loss = staticmethod(moments.view_loss)
     moment_terms = staticmethod(moments.moment_terms)
     permuted_statistic = staticmethod(permuted_statistic)
     row_squares = staticmethod(row_squares)

@@ -79,8 +79,10 @@ class Backend(Protocol):
         both: bool = False,
         symmetric: bool = True,
         each: bool = False,
+        codes: Tensor | None = None,
         ranks: Ranks | None = None,
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """`codes` are the classes of the first rows of y in int64, and so those of x."""
 
     def sigmoid_contrastive(
         self,
@@ -157,6 +159,11 @@ class Backend(Protocol):
         A `projection` needs `folds`, and `shards` need `native`. The weighted "dcd" or "sr"
         term is also appended to `penalties`, without a gradient.
         """
+
+    def view_loss(
+        self, name: str, x: Tensor, y: Tensor, first: float, second: float
+    ) -> Tensor | None:
+        """Return a published loss of the covariance at once, or None to ask for its terms."""
 
     def folds(self, rows: int, width: int) -> bool:
         """Return whether to fold a last linear layer into the covariance, rather than apply it."""

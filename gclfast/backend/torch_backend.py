@@ -48,6 +48,9 @@ class TorchBackend:
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
+    def view_loss(self, name: str, x: Tensor, y: Tensor, first: float, second: float) -> None:
+        return None
+
     def folds(self, rows: int, width: int) -> bool:
         return False
 

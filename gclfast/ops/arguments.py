@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from gclfast.ops.native import Argument, Viewed, constants
+from gclfast.ops.native import Argument, constants
 from gclfast.runtime.ranks import Ranks, Shards
 
 # These are the gradients of x and y, with None for one that is not wanted.
@@ -98,9 +98,12 @@ class InfoNceState(NamedTuple):
     y: Tensor
     offsets: Tensor
     rows: Tensor
-    arrays: Viewed  # csrc/bindings/info_nce.h describes these two arguments of the kernels.
+    arrays: Sequence[
+        Argument
+    ]  # csrc/bindings/info_nce.h describes these two arguments of the kernels.
     settings: Sequence[Argument]
     options: InfoNceOptions
+    labels: tuple[Tensor, Tensor] | None  # These are the rows' classes, and their order.
 
     def span(self, side: int) -> slice:
         return slice(len(self.x), None) if side else slice(len(self.x))
@@ -135,11 +138,14 @@ class MomentOptions(NamedTuple):
     unbiased: bool = False
     factor: float = 1.0
     lost_rows: int = 0
+    loss: int = 0  # A published loss of view_losses.h replaces the terms.
     shards: Shards | None = None  # This and `overwrite` need `standardize`.
     overwrite: bool = False  # The gradients of x and y overwrite x and y.
     penalties: list[Tensor] | None = None  # It receives the decorrelation and spectral terms' sum.
 
     def blocks(self) -> Blocks:
+        if self.loss:
+            return Blocks(self.loss != constants.kBarlowTwins, self.loss != constants.kVicreg)
         within = self.standardize or self.normalized or self.unbiased
         return Blocks(within, bool(self.trace or self.matrix_correlation or self.decorrelation))
 
@@ -151,6 +157,7 @@ class TermSettings(NamedTuple):
     blocks: Blocks
     weights: tuple[float, float, float, float]  # They are in the order of `TermWeights`.
     form: DependenceForm
+    loss: int
 
 
 class MomentTerms(NamedTuple):
@@ -172,5 +179,6 @@ class Coefficients(NamedTuple):
     """The gradient of [x y] is scaled([x y]) times `matrix`, with its columns times `scales`."""
 
     matrix: Tensor
-    scales: Tensor
+    scales: Tensor | None  # By default, they are those of [x y].
     blocks: Blocks  # The others are undefined, and count as 0.
+    diagonal: bool = False  # The diagonal counts even without its blocks.

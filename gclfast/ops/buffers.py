@@ -17,6 +17,7 @@ from torch import Tensor
 from gclfast.ops.native import cpu_module
 
 _LARGE_BYTES, SLICE_COLUMNS = 2 << 20, 64
+_REAL_TENSORS = Tensor, torch.nn.Parameter
 
 
 def _fresh(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -64,8 +65,12 @@ _active_pool: ContextVar[BufferPool | None] = ContextVar("pool", default=None)
 def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
     """Return an uninitialised tensor on the device of `like`, and by default of its type."""
     dtype = dtype or like.dtype
-    real = type(like) in (Tensor, torch.nn.Parameter)  # The compiler traces with stand-ins.
-    if not (real and like.is_cpu and math.prod(shape) * dtype.itemsize >= _LARGE_BYTES):
+    # The compiler traces with stand-ins.
+    if (
+        type(like) not in _REAL_TENSORS
+        or math.prod(shape) * dtype.itemsize < _LARGE_BYTES
+        or not like.is_cpu
+    ):
         return like.new_empty(shape, dtype=dtype)
     pool = _active_pool.get()
     return _fresh(shape, dtype) if pool is None else pool.take(shape, dtype)

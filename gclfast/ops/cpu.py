@@ -9,7 +9,17 @@ import torch
 from torch import Tensor
 
 from gclfast.ops import native
-from gclfast.ops.arguments import Blocks, Gradients, InfoNceState, PairState, Scaled, Side
+from gclfast.ops.arguments import (
+    Blocks,
+    Coefficients,
+    DependenceForm,
+    Gradients,
+    InfoNceState,
+    MomentTerms,
+    PairState,
+    Scaled,
+    Side,
+)
 from gclfast.ops.buffers import buffer, real_type, row_major
 from gclfast.ops.csr import Csr, Transpose
 from gclfast.ops.kernels import Kernels
@@ -21,6 +31,8 @@ from gclfast.runtime.ranks import Ranks
 _FOLD_ROWS_PER_CHANNEL = 6
 _MOST_COLUMNS_IN_CACHE = 16384
 _SORTED_SAMPLES = 1 << 18
+# A minibatch has at most so many rows and columns.
+_MOST_ROWS, _MOST_COLUMNS = 1024, 512
 
 
 class CpuKernels(Kernels):
@@ -79,6 +91,43 @@ class CpuKernels(Kernels):
 
     def scaled_product(self, z: Scaled, right: Tensor, outs: Sequence[Tensor]) -> None:
         self.run.product(*z, right=right, out=outs[0], rest=outs[1] if outs[1:] else None)
+
+    def is_minibatch(self, x: Tensor, y: Tensor | None) -> bool:
+        rows, columns = x.shape
+        columns += 0 if y is None else y.shape[1]
+        return rows <= _MOST_ROWS and columns <= _MOST_COLUMNS and x.dtype != torch.bfloat16
+
+    def moments(self, z: Scaled, center: bool, terms: MomentTerms) -> None:
+        if not self.is_minibatch(z.x, z.y):
+            return super().moments(z, center, terms)
+        arrays = terms.arrays(z.shift_scale.shape[1])
+        self.call("whole_moments", z.x, z.y, center, z.shift_scale, terms.settings, arrays)
+
+    def moment_gradients(
+        self, z: Scaled, coefficients: Coefficients, upstream: Tensor, gradients: Gradients
+    ) -> None:
+        matrix, scales, blocks, diagonal = coefficients
+        if scales is not None or not self.is_minibatch(z.x, z.y):
+            return super().moment_gradients(z, coefficients, upstream, gradients)
+        self.call("whole_moment_gradients", *z, matrix, blocks, diagonal, upstream, gradients)
+
+    def pair_statistic(self, state: PairState, value: Tensor) -> None:
+        options = state.options
+        bandwidths = options.x_bandwidth, options.y_bandwidth
+        measures_first = options.kernel == constants.kGaussian and (
+            options.unbiased or 0 in bandwidths
+        )
+        if measures_first or state.masses is not None or options.ranks is not None:
+            return super().pair_statistic(state, value)
+        form = DependenceForm.of(options, state.x.x.shape[0])
+        kernel = options.exponent, bandwidths, options.y_cap, state.mixture
+        estimator = options.unbiased, options.strict, form
+        self.call("whole_pairs", *state.operands(), *kernel, *estimator, state.weights, value)
+
+    def pair_gradients(self, state: PairState, upstream: Tensor, gradients: Gradients) -> None:
+        if state.masses is not None or state.options.ranks is not None:
+            return super().pair_gradients(state, upstream, gradients)
+        self.call("whole_pair_gradients", *state.operands(), state.weights, upstream, gradients)
 
     def median_square(self, side: Side) -> Tensor:
         sample, count = side, min(len(side.x), BANDWIDTH_ROWS)

@@ -17,6 +17,7 @@ from gclfast.runtime.ranks import Ranks
 
 # From this many rows on, sorting two scalars beats visiting their pairs.
 SORTED_FROM_ROWS = 2048
+_CHEAP_COLUMNS = 256
 
 
 def _by_moments(x: Tensor, y: Tensor, options: PairOptions, center: bool = True) -> Tensor:
@@ -47,7 +48,10 @@ def _unbiased(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
 
 def _linear(x: Tensor, y: Tensor, options: PairOptions) -> Tensor:
     # With few rows, the covariance is larger than the matrix of pairs.
-    if x.shape[0] < x.shape[1] + y.shape[1]:
+    columns = x.shape[1] + y.shape[1]
+    # Of a minibatch, the products between x and y alone cost less than preparing the pairs.
+    only_between = not (options.normalized or options.unbiased) and columns <= _CHEAP_COLUMNS
+    if x.shape[0] < columns and not only_between:
         return pair_statistic(x, y, options)
     if options.unbiased:
         return _unbiased(x.double(), y.double(), options).to(x.dtype)

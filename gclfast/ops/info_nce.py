@@ -9,7 +9,7 @@ from gclfast.ops import plain
 from gclfast.ops.arguments import InfoNceOptions, InfoNceState
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
-from gclfast.ops.native import constants, viewed
+from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, Operation, Operator, Tensors, scale_found
 from gclfast.runtime.ranks import Ranks
 
@@ -22,6 +22,8 @@ class _OfLogits(Operation[InfoNceOptions]):
     y: Tensor
     learned_sharpness: Tensor | None
     learned_bias: Tensor | None
+    codes: Tensor | None
+    order: Tensor | None
 
     def _arrays(self) -> tuple[Tensor, Tensor, Tensor]:
         x, rows, width = self.x, self.x.shape[0] + self.y.shape[0], self.x.shape[1]
@@ -34,15 +36,16 @@ class _OfLogits(Operation[InfoNceOptions]):
 
     def _state(self, offsets: Tensor, rows: Tensor, parameters: Tensor) -> InfoNceState:
         x, y, options = self.x, self.y, self.options
-        arrays = viewed(x, y, offsets, rows, parameters, options.contrast)
+        arrays = x, y, offsets, rows, parameters, options.contrast
         settings = (
             options.sharpness,
             self.learned_sharpness,
             options.bias,
             self.learned_bias,
-            options.both,
+            options.both or self.codes is not None,
         )
-        return InfoNceState(x, y, offsets, rows, arrays, settings, options)
+        labels = None if self.codes is None or self.order is None else (self.codes, self.order)
+        return InfoNceState(x, y, offsets, rows, arrays, settings, options, labels)
 
     def _plain_settings(self) -> tuple[float | Tensor, float | Tensor]:
         return (
@@ -67,7 +70,11 @@ class InfoNce(_OfLogits):
         usual = options.contrast == constants.kSoftmaxBothWays and not (
             options.both or options.each
         )
-        if usual and (stored := kernels_for(x.device).stored_rows(x, self.y)):
+        if (
+            usual
+            and self.codes is None
+            and (stored := kernels_for(x.device).stored_rows(x, self.y))
+        ):
             self.logits = x.new_empty((2 * stored, stored))
         return x.new_empty((x.shape[0],) if options.each else ())
 
@@ -81,7 +88,7 @@ class InfoNce(_OfLogits):
     def plain(self) -> Tensor:
         options, temperature = self.options, self._plain_settings()[0]
         symmetric = options.contrast == constants.kSoftmaxBothWays
-        losses = plain.info_nce(self.x, self.y, temperature, symmetric, options.both)
+        losses = plain.info_nce(self.x, self.y, temperature, symmetric, options.both, self.codes)
         return losses if options.each else losses.mean()
 
 
@@ -128,11 +135,16 @@ def info_nce(
     both: bool = False,
     symmetric: bool = True,
     each: bool = False,
+    codes: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
     contrast = constants.kSoftmaxBothWays if symmetric else constants.kSoftmaxOfRows
     number, learned = _setting(temperature)
-    return INFO_NCE((x, y, learned, None), InfoNceOptions(contrast, number, 0.0, both, each, ranks))
+    order = None if codes is None else codes.argsort(stable=True)
+    return INFO_NCE(
+        (x, y, learned, None, codes, order),
+        InfoNceOptions(contrast, number, 0.0, both, each, ranks),
+    )
 
 
 def sigmoid_contrastive(
@@ -140,4 +152,4 @@ def sigmoid_contrastive(
 ) -> Tensor:
     (sharpness, learned_scale), (shift, learned_bias) = _setting(scale), _setting(bias)
     options = InfoNceOptions(constants.kSigmoid, sharpness, shift, ranks=ranks)
-    return SIGMOID((x, y, learned_scale, learned_bias), options)
+    return SIGMOID((x, y, learned_scale, learned_bias, None, None), options)

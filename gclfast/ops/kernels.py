@@ -19,6 +19,7 @@ from gclfast.ops.arguments import (
     DependenceForm,
     Gradients,
     InfoNceState,
+    MomentOptions,
     MomentTerms,
     PairOptions,
     PairState,
@@ -134,6 +135,13 @@ class Kernels(ABC):
             gram, units, settings=terms.settings, arrays=terms.arrays(len(gram))
         )
 
+    @abstractmethod
+    def is_minibatch(self, x: Tensor, y: Tensor | None) -> bool:
+        """Return whether each pass of the moments takes one call, and can take a view loss."""
+
+    def blocks_for(self, options: MomentOptions) -> Blocks:
+        return options.blocks()
+
     def moments(self, z: Scaled, center: bool, terms: MomentTerms) -> None:
         """Fill the shift and scale of [x y], and evaluate the terms on its covariance."""
         self.find_shift_scale(z, center)
@@ -144,9 +152,12 @@ class Kernels(ABC):
         self, z: Scaled, coefficients: Coefficients, upstream: Tensor, gradients: Gradients
     ) -> None:
         """Fill the gradients. If both blocks of the coefficients count, they may be x and y."""
+        all_scales = coefficients.scales
+        if all_scales is None:
+            all_scales = z.shift_scale[constants.kScale]
 
         def right(rows: slice, columns: slice) -> Tensor:
-            block, scales = coefficients.matrix[rows, columns], coefficients.scales[columns]
+            block, scales = coefficients.matrix[rows, columns], all_scales[columns]
             out = buffer(upstream, block.shape)
             self.run.scale_coefficients(block, scales=scales, upstream=upstream, out=out)
             return out
@@ -272,6 +283,8 @@ class Kernels(ABC):
             self.sum_info_nce(state, sides)
         if state.options.ranks is not None:
             _merge_exp_sums(state.rows, state.options.ranks)
+        if state.labels is not None:
+            self.call("add_positives", state.arrays, *state.labels, state.options.both, None, None)
         self.call("finish_info_nce", state.arrays, state.options.each, value)
 
     def _swept_gradients(
@@ -293,6 +306,10 @@ class Kernels(ABC):
     ) -> Tensor:
         weights, of_mean = (upstream, None) if state.options.each else (None, upstream)
         sums = self._swept_gradients(state, weights, gradients)
+        if state.labels is not None:
+            self.call(
+                "add_positives", state.arrays, *state.labels, state.options.both, weights, gradients
+            )
         self.call("finish_info_nce_gradients", state.arrays, weights, of_mean, sums, gradients)
         return sums
 
@@ -300,7 +317,7 @@ class Kernels(ABC):
         self, state: InfoNceState, logits: Tensor | None, upstream: Tensor, gradients: Gradients
     ) -> None:
         """The third gradient is the temperature's, which follows from those of the views."""
-        (*of_views, of_temperature, _), both = gradients, state.options.both
+        (*of_views, of_temperature), both = gradients[:3], state.options.both
         for side, view in enumerate((state.x, state.y)[: 1 + both]):
             if of_temperature is not None and of_views[side] is None:
                 of_views[side] = buffer(view, view.shape)

@@ -97,7 +97,9 @@ class _MomentTerms(Operation[MomentOptions]):
     projection_gradient: Tensor = SAVED
 
     def _blocks(self) -> Blocks:
-        return self.options.blocks() if self.projection is None else _ALL_BLOCKS
+        if self.projection is not None:
+            return _ALL_BLOCKS
+        return kernels_for(self.x.device).blocks_for(self.options)
 
     def allocate(self, differentiate: bool) -> Tensor:
         x, size = self.x, self.x.shape[1] + (0 if self.y is None else self.y.shape[1])
@@ -114,20 +116,23 @@ class _MomentTerms(Operation[MomentOptions]):
         options = self.options
         if options.penalties is not None:
             options.penalties.append(self.totals[constants.kPenalty])  # The kernel fills this view.
-        kernels, shards = kernels_for(x.device), options.shards or Shards(Ranks(), [x.shape[0]])
+        kernels = kernels_for(x.device)
+        total = x.shape[0] if options.shards is None else options.shards.total
         settings = TermSettings(
-            shards.total,
+            total,
             (x if self.projection is None else self.projection).shape[1],
             options.standardize,
             self._blocks(),
             (options.trace, options.matrix_correlation, options.decorrelation, options.spectral),
-            DependenceForm.of(options, shards.total),
+            DependenceForm.of(options, total),
+            options.loss,
         )
         terms = MomentTerms(settings, self.mask, None, self.totals, value, self.coefficients)
         if self.projection is None and options.shards is None and not options.unbiased:
             kernels.moments(z, options.center, terms)
             return
         assert y is not None
+        shards = options.shards or Shards(Ranks(), [total])
         kernels.find_shift_scale(z, options.center)
         if options.shards is not None:
             _merge_shift_scales(shift_scale, shards, value.dtype)
@@ -159,12 +164,13 @@ class _MomentTerms(Operation[MomentOptions]):
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
         x, y, shift_scale = z = Scaled(self.x, self.y, self.shift_scale)
         (*of_views, of_projection, _), kernels = gradients, kernels_for(x.device)
-        scales = shift_scale[constants.kScale]
-        if self.projection is not None:
-            scales = torch.ones_like(scales)
-        if self.options.shards is not None:
-            scales = scales * self.options.shards.ranks.count
-        coefficients = Coefficients(self.coefficients, scales, self._blocks())
+        options, scales = self.options, None
+        # Gradients that overwrite the inputs must come from one product, which these scales ensure.
+        if self.projection is not None or options.shards is not None or options.overwrite:
+            scales = shift_scale[constants.kScale]
+            scales = scales if self.projection is None else torch.ones_like(scales)
+            scales = scales if options.shards is None else scales * options.shards.ranks.count
+        coefficients = Coefficients(self.coefficients, scales, self._blocks(), options.loss > 0)
         kernels.moment_gradients(z, coefficients, upstream, of_views)
         if of_projection is not None:
             of_projection.copy_(self.projection_gradient * upstream)
@@ -199,6 +205,18 @@ def spectral_regularization(x: Tensor, y: Tensor | None = None) -> Tensor:
     if few_rows.suits(x, y):
         return few_rows.moment_terms(x, y, {"sr": 1.0})
     return sum_moment_terms(x, y, MomentOptions(spectral=1.0, standardize=True))
+
+
+def view_loss(name: str, x: Tensor, y: Tensor, first: float, second: float) -> Tensor | None:
+    """Return a published loss of a minibatch in one operation, or None for a larger input."""
+    if few_rows.suits(x, y) or not kernels_for(x.device).is_minibatch(x, y):
+        return None
+    codes = {"barlow_twins": constants.kBarlowTwins, "vicreg": constants.kVicreg}
+    loss = codes.get(name, constants.kCcaSsg)
+    options = MomentOptions(
+        matrix_correlation=first, decorrelation=second, standardize=True, loss=loss
+    )
+    return sum_moment_terms(x, y, options)
 
 
 def moment_terms(

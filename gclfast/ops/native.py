@@ -17,7 +17,7 @@ from gclfast.ops.source_hash import source_digest
 from gclfast.ops.threads import share_pool
 from gclfast.runtime.ranks import Ranks
 
-# A kernel gets a DLPack view of each tensor or array, and a tuple for each record or list.
+# A kernel takes a DLPack view of each tensor or array.
 Argument: TypeAlias = "Tensor | np.ndarray | float | Sequence[Argument] | None"
 
 
@@ -55,6 +55,7 @@ class _Constants:
 constants = _Constants()
 vars(constants).update({} if isinstance(_cpu, str) else _cpu.constants)
 _isa_codes: dict[str, int] = {} if isinstance(_cpu, str) else _cpu.supported_isas()
+_fastest_isa = max(_isa_codes.values(), default=0)
 shares_openmp = not isinstance(_cpu, str) and share_pool(_cpu)
 
 
@@ -75,6 +76,8 @@ def active_isa() -> str:
 
 
 def active_isa_code() -> int:
+    if _isa_codes and "GCLFAST_ISA" not in os.environ:
+        return _fastest_isa
     return _isa_codes[active_isa()]
 
 
@@ -147,24 +150,6 @@ def bfloat16_problem(device: torch.device) -> str | None:
     return None
 
 
-class Viewed(tuple[Any, ...]):
-    """These arguments have become views already, which several calls can share."""
-
-
-def viewed(*arguments: Argument) -> Viewed:
-    return Viewed(map(_view, arguments))
-
-
-def _view(argument: Argument) -> object:
-    if isinstance(argument, Tensor):
-        return to_dlpack(argument)
-    if type(argument) is Viewed:
-        return argument
-    if isinstance(argument, (tuple, list)):
-        return tuple(map(_view, argument))
-    return argument.__dlpack__() if type(argument) is np.ndarray else argument
-
-
 def call(
     function: Callable[..., Any],
     context: tuple[int, int, int],
@@ -174,5 +159,4 @@ def call(
 ) -> Any:
     """Call a kernel. `context` is the instruction set, the thread count and the CUDA stream."""
     share = (0, 1) if ranks is None else (ranks.index, ranks.count)
-    views = {name: _view(argument) for name, argument in named.items()} if named else named
-    return function(context + share, *map(_view, arguments), **views)
+    return function((*context, *share, to_dlpack), *arguments, **named)

@@ -182,9 +182,9 @@ class Operator(Generic[Options]):
         return self._options_type(*values)
 
     def __call__(self, inputs: Tensors, options: Options) -> Tensor:
-        differentiate = torch.is_grad_enabled() and any(
-            matrix is not None and matrix.requires_grad for matrix in inputs
-        )
+        differentiate = False
+        for matrix in inputs if torch.is_grad_enabled() else ():
+            differentiate = differentiate or (matrix is not None and matrix.requires_grad)
         if torch.compiler.is_compiling():
             return self.custom_op(*inputs, differentiate, *self._traced(options))[0]
         if is_transformed():
@@ -219,7 +219,10 @@ class Operator(Generic[Options]):
         """Run the forward pass, and return the result followed by the other saved tensors."""
         operation = self._operation(options, *inputs)
         outputs = self._outputs(operation, differentiate)
-        with without_autocast(outputs[0].device):
+        if torch._C._is_any_autocast_enabled():
+            with without_autocast(outputs[0].device):
+                operation.forward(outputs[0])
+        else:
             operation.forward(outputs[0])
         return outputs
 
@@ -231,9 +234,13 @@ class Operator(Generic[Options]):
     ) -> list[Tensor | None]:
         """Run the backward pass. `fields` are the inputs followed by the saved tensors."""
         operation = self._operation(options, *fields)
-        with torch.no_grad(), without_autocast(upstream.device):
-            gradients = operation.gradient_buffers(fields[: len(wanted)], wanted)
-            operation.backward(upstream.resolve_neg(), gradients)
+        gradients = operation.gradient_buffers(fields[: len(wanted)], wanted)
+        # Entering these contexts takes as long as a small kernel, and is seldom needed.
+        if torch.is_grad_enabled() or torch._C._is_any_autocast_enabled() or upstream.is_neg():
+            with torch.no_grad(), without_autocast(upstream.device):
+                operation.backward(upstream.resolve_neg(), gradients)
+        else:
+            operation.backward(upstream, gradients)
         return gradients
 
     def _register(self, name: str) -> torch.library.CustomOpDef:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from gclfast.ops.arguments import CLASS_CAP, DependenceForm, MomentOptions, PairOptions
 from gclfast.ops.native import constants
+from gclfast.reference.info_nce import positive_pairs
 from gclfast.runtime.arithmetic import power, ratio
 from gclfast.runtime.counter_rng import bandwidth_rows
 
@@ -115,9 +116,26 @@ def _spread(products: Tensor) -> Tensor:
     return power(squares / max(len(products) - 1, 1), 0.5)
 
 
+def _view_loss(x: Tensor, y: Tensor, options: MomentOptions) -> Tensor:
+    (n, width), first, second = x.shape, options.matrix_correlation, options.decorrelation
+    identity = torch.eye(width, dtype=x.dtype, device=x.device)
+    if options.loss == constants.kBarlowTwins:
+        gaps = standardized(x, 1e-5).T @ standardized(y, 1e-5) / (n - 1) - identity
+        return (gaps.square() * (second + (first - second) * identity)).sum()
+    if options.loss == constants.kCcaSsg:
+        a, b = standardized(x), standardized(y)
+        gaps = (a.T @ a / n - identity).square() + (b.T @ b / n - identity).square()
+        return second * gaps.sum() - first * (a * b).sum() / n
+    both = torch.stack([z.T @ z / (n - 1) for z in (x - x.mean(0), y - y.mean(0))])
+    hinges = (1 - (both.diagonal(0, 1, 2) + 1e-4).sqrt()).relu().mean()
+    return first * hinges + second * (both * (1 - identity)).square().sum() / width
+
+
 def moment_terms(
     x: Tensor, y: Tensor | None, mask: Tensor | None, options: MomentOptions
 ) -> Tensor:
+    if options.loss and y is not None:
+        return _view_loss(x, y, options)
     n, views = len(x), [z for z in (x, y) if z is not None]
     form = DependenceForm.of(options, n)
     if options.unbiased:
@@ -152,7 +170,12 @@ def _unit_rows(x: Tensor) -> Tensor:
 
 
 def info_nce(
-    x: Tensor, y: Tensor, temperature: float | Tensor, symmetric: bool, both: bool
+    x: Tensor,
+    y: Tensor,
+    temperature: float | Tensor,
+    symmetric: bool,
+    both: bool,
+    codes: Tensor | None,
 ) -> Tensor:
     """Return each row's loss."""
     a, b = _unit_rows(x), _unit_rows(y)
@@ -163,7 +186,13 @@ def info_nce(
             itself = torch.eye(len(own), dtype=torch.bool, device=x.device)
             within = ((own / temperature) @ own.T).masked_fill(itself, -torch.inf)
             logits = torch.cat([between, within], axis)
-        losses.append(-logits.log_softmax(axis).diagonal())
+        chances = logits.log_softmax(axis)
+        if codes is None:
+            losses.append(-chances.diagonal())
+            continue
+        positives = positive_pairs(codes, len(x), len(y), both)
+        positives = positives if axis else positives.T
+        losses.append(-chances.where(positives, 0).sum(axis) / positives.sum(axis))
     return (losses[0] + losses[-1]) / 2
 
 

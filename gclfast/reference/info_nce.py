@@ -8,6 +8,14 @@ from gclfast.runtime.arithmetic import product, unit_rows
 from gclfast.runtime.ranks import Ranks
 
 
+def positive_pairs(codes: Tensor, rows: int, others: int, both: bool) -> Tensor:
+    """Mark each row's positives in the other view, and with `both` then those in its own."""
+    same = codes[:rows, None] == codes
+    between = functional.pad(same, (0, others - len(codes)))
+    itself = torch.eye(rows, dtype=torch.bool, device=codes.device)
+    return torch.cat([between, same[:, :rows] & ~itself], 1) if both else between
+
+
 def info_nce(
     x: Tensor,
     y: Tensor,
@@ -16,6 +24,7 @@ def info_nce(
     both: bool = False,
     symmetric: bool = True,
     each: bool = False,
+    codes: Tensor | None = None,
     ranks: Ranks | None = None,
 ) -> Tensor:
     a, b = unit_rows(x), unit_rows(y)
@@ -26,7 +35,12 @@ def info_nce(
             itself = torch.eye(len(own), dtype=torch.bool, device=a.device)
             within = (product(own, own.T) / temperature).masked_fill(itself, -torch.inf)
             logits = torch.cat([logits, within], 1)
-        directions.append(-logits.log_softmax(1).diagonal())
+        chances = logits.log_softmax(1)
+        if codes is None:
+            directions.append(-chances.diagonal())
+        else:
+            positives = positive_pairs(codes, len(x), len(y), both)
+            directions.append(-chances.where(positives, 0).sum(1) / positives.sum(1))
     losses = torch.stack(directions).mean(0)
     return losses if each else losses.mean()
 

@@ -143,7 +143,7 @@ def median_bandwidth(x: Tensor) -> Tensor:
 def kernel_matrix(
     x: Tensor,
     kernel: str,
-    bandwidth: float | None,
+    bandwidth: float | Tensor | None,
     rescale: bool = False,
     masses: Tensor | None = None,
 ) -> Tensor:
@@ -155,7 +155,9 @@ def kernel_matrix(
     if kernel == "linear":
         z = x - typical_row(x)
         return product(z, z.T)
-    width = bandwidth or median_bandwidth(x if masses is None else x[masses > 0])
+    width = bandwidth
+    if width is None:
+        width = median_bandwidth(x if masses is None else x[masses > 0])
     exponents = -_squared_distances(x) / width
     if rescale:
         diagonal = torch.eye(len(x), dtype=torch.bool, device=x.device)
@@ -183,10 +185,10 @@ def hsic(
     each = partial(hsic, kernel=kernel, bandwidths=bandwidths, normalized=normalized)
     if groups is not None:
         return _by_group(each, x, y, groups, masses, unbiased)
-    if mixture is not None:
-        scaled = (x.double() * z.sqrt() for z in mixture[0])
-        values = [each(z, y, unbiased=unbiased) for z in (x.double(), *scaled)]
-        return torch.stack(values).mean().to(x.dtype)
+    if mixture is not None and bandwidths[0] is not None:
+        widths = [bandwidths[0], *(bandwidths[0] / mixture[0])]
+        values = [each(x, y, bandwidths=(z, bandwidths[1]), unbiased=unbiased) for z in widths]
+        return torch.stack(values).mean()
     if kernel == "linear" and not unbiased and masses is None:
         if normalized:
             return rv_coefficient(x, y)

@@ -13,8 +13,8 @@ from gclfast.backend.inputs import Pair, Samples, as_pair, as_setting, as_temper
 from gclfast.backend.labels import aligned
 from gclfast.errors import InputError, require_choice
 from gclfast.ops.gather import own_rows
-from gclfast.runtime.arithmetic import unit_rows
 from gclfast.runtime.ranks import Ranks
+from gclfast.runtime.transfer import upload
 from gclfast.statistics.batches import batch_of, eagerly
 
 if TYPE_CHECKING:
@@ -44,33 +44,6 @@ def _label_column(labels: Any, pair: Pair) -> Tensor | np.ndarray:
     return column
 
 
-def _to_positives(pair: Pair, codes: Tensor, symmetric: bool, both: bool) -> Tensor:
-    """Return by how much each row's cosine with its partner exceeds its mean with all positives.
-
-    That mean is linear in the positives, so it needs only each class's sum, and no pairs.
-    """
-    n = pair.x.shape[0]
-    a, b = (unit_rows(z) for z in (pair.x, pair.y[: codes.shape[0]]))
-    # Cosines near 1 would round their differences away, which a shift of all rows leaves alone.
-    center = b.detach().mean(0)
-    u, v = a - center, b - center
-
-    def class_sums(values: Tensor) -> Tensor:
-        own = codes[: values.shape[0]]
-        return values.new_zeros((b.shape[0], *values.shape[1:])).index_add(0, own, values)[
-            codes[:n]
-        ]
-
-    def gaps(rows: Tensor, own: Tensor, other: Tensor) -> Tensor:
-        total, count = class_sums(other), class_sums(torch.ones_like(other[:, :1]))
-        if both:
-            total = total + class_sums(own) - own
-            count = count + class_sums(torch.ones_like(own[:, :1])) - 1
-        return (rows * (other[:n] - total / count)).sum(1)
-
-    return (gaps(a, u, v) + gaps(b, v, u)) / 2 if symmetric else gaps(a, u, v)
-
-
 def _info_nce(
     pair: Pair,
     labels: Any,
@@ -84,21 +57,23 @@ def _info_nce(
 ) -> Tensor:
     chosen = choose_backend("info_nce", backend, pair.x.device)
     temperature = as_temperature("info_nce", temperature, pair.x)
-    value = chosen.info_nce(
+    codes = None
+    if labels is not None:
+        column = _label_column(labels, pair)
+        if isinstance(column, Tensor) and not column.is_floating_point():
+            codes = upload(column, pair.x.device).to(torch.int64, copy=True)
+        else:
+            codes = as_codes("info_nce", "labels", column, column.shape[0], pair.x.device)
+    return chosen.info_nce(
         pair.x,
         pair.y,
         temperature=temperature,
         both=both,
         symmetric=symmetric,
         each=each,
+        codes=codes,
         ranks=ranks,
     )
-    if labels is None:
-        return value
-    column = _label_column(labels, pair)
-    codes = as_codes("info_nce", "labels", column, column.shape[0], pair.x.device)
-    gaps = _to_positives(pair, codes, symmetric, both) / temperature
-    return value + (gaps if each else gaps.mean())
 
 
 def _info_nce_of_ranks(

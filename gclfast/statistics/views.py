@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
+from torch.nn import functional
 
 from gclfast.backend.choice import choose_backend
 from gclfast.backend.inputs import (
@@ -159,6 +160,10 @@ def barlow_twins(
     pair, chosen = _two_views("barlow_twins", x, y, backend, group, off_diagonal=off_diagonal)
     if pair.too_short("barlow_twins", _VARIANCE_ROWS):
         return pair.result(pair.zero())
+    if (
+        value := chosen.view_loss("barlow_twins", pair.x, pair.y, 1.0, float(off_diagonal))
+    ) is not None:
+        return pair.result(value)
     terms = barlow_twins_terms(chosen, pair.x, pair.y)
     return pair.result(terms["invariance"] + off_diagonal * terms["decorrelation"])
 
@@ -198,6 +203,9 @@ def vicreg(
     )
     if pair.too_short("vicreg", _VARIANCE_ROWS):
         return pair.result(pair.zero())
+    value = chosen.view_loss("vicreg", pair.x, pair.y, float(variance), float(covariance))
+    if value is not None:
+        return pair.result(value.add(functional.mse_loss(pair.x, pair.y), alpha=invariance))
     terms = vicreg_terms(chosen, pair.x, pair.y)
     loss = invariance * terms["invariance"] + variance * terms["variance"]
     return pair.result(loss + covariance * terms["decorrelation"])
@@ -219,5 +227,9 @@ def cca_ssg(
     pair, chosen = _two_views("cca_ssg", x, y, backend, None, decorrelation=decorrelation)
     if pair.too_short("cca_ssg", _VARIANCE_ROWS):
         return pair.result(pair.zero())
+    if (
+        value := chosen.view_loss("cca_ssg", pair.x, pair.y, 1.0, float(decorrelation))
+    ) is not None:
+        return pair.result(value)
     terms = cca_ssg_terms(chosen, pair.x, pair.y)
     return pair.result(terms["invariance"] + decorrelation * terms["decorrelation"])

@@ -10,6 +10,7 @@ from gclfast import train
 from gclfast.features.nodes import prepared
 from gclfast.loss.named import NAMED_LOSSES
 from gclfast.models.nodes.trainer import NodeTrainer
+from gclfast.runtime.counter_rng import derive_key
 from support.inputs import random_graph
 
 GRAPH = random_graph(70, 20)
@@ -28,7 +29,18 @@ def grace(a, b, state):
     return (one_side(u, v) + one_side(v, u)) / 2
 
 
+def lejepa(a, b, state):
+    module = NAMED_LOSSES["lejepa"](1, 1, 1, None, 8, derive_key(0, 1))
+    directions, (a, b) = module._directions(a.float()), ((z - z.mean(0)) / z.std(0) for z in (a, b))
+    regularizer = sum(gclfast.sigreg(z, directions=directions, backend="torch") for z in (a, b)) / 2
+    return ((a + b) / 2 - a).square().mean() + 0.2 * 256 / len(a) * regularizer
+
+
 EXPECTED = {
+    "siglip": lambda a, b, _: gclfast.sigmoid_contrastive(
+        a - a.mean(0), b - b.mean(0), backend="torch"
+    ),
+    "lejepa": lejepa,
     "barlow-twins": lambda a, b, _: gclfast.barlow_twins(a, b, off_diagonal=0.2, backend="torch"),
     "vicreg": lambda a, b, _: gclfast.vicreg(a, b, covariance=0.2, backend="torch"),
     "cca-ssg": lambda a, b, _: gclfast.cca_ssg(a, b, decorrelation=0.2, backend="torch"),

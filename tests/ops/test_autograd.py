@@ -96,7 +96,7 @@ def test_opcheck(name, dtype):
         "folded": (moments.MOMENT_TERMS, (x, y, weight, None), both),
         "matrix_correlation": (matrix_correlation.MATRIX_CORRELATION, (x, y), ()),
         "pairs": (pairwise.PAIR_STATISTIC, (x, y, None), PairOptions(constants.kEuclidean, 1.0)),
-        "infonce": (info_nce.INFO_NCE, (x, y, None, None), InfoNceOptions(1, 0.5)),
+        "infonce": (info_nce.INFO_NCE, (x, y, None, None, None, None), InfoNceOptions(1, 0.5)),
         "linear": (linear.LINEAR, (x, weight), ()),
         "standardize": (standardize.STANDARDIZE, (x,), (False, 1e-5)),
     }[name]
@@ -223,7 +223,7 @@ def test_backward_can_run_twice_and_the_loss_can_change_in_place(name):
         (torch.ones(3, 4).T, "y must have adjacent columns"),
         (torch.ones(1, 3).expand(4, 3), "y has rows that overlap"),
         (torch.ones(12), "y must have 2 dimensions"),
-        (None, "y must be a DLPack capsule"),
+        (None, "y is missing"),
     ],
 )
 def test_the_bindings_check_their_views(y, fault):

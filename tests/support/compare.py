@@ -100,8 +100,8 @@ def _weighed(losses):
 def _one_way(function, **options):
     """Half of the rows of x are queries."""
 
-    def statistic(x, y, backend):
-        return _weighed(function(x[: len(x) // 2 + 1], y, **options, backend=backend))
+    def statistic(x, y, backend, **more):
+        return _weighed(function(x[: len(x) // 2 + 1], y, **options, **more, backend=backend))
 
     return statistic
 
@@ -170,6 +170,8 @@ PAIRWISE = {
     "infonce-one-way": Statistic(_one_way(_ranking, temperature=0.05), equal_widths=True),
     "infonce-one-way-both": Statistic(_one_way(_ranking, temperature=0.04, negatives="both"), True),
     "supcon": Statistic(_with_classes(gclfast.info_nce, "labels", negatives="both"), True),
+    "infonce-labels": Statistic(_with_classes(gclfast.info_nce, "labels"), True),
+    "infonce-one-way-labels": Statistic(_with_classes(_one_way(_ranking), "labels"), True),
     "sigmoid": Statistic(gclfast.sigmoid_contrastive, equal_widths=True),
     "sigmoid-one-way": Statistic(_one_way(gclfast.sigmoid_contrastive, scale=3, bias=0.5), True),
     "sigreg": Statistic(_sigreg, normalized=False, outlier_digits=2),

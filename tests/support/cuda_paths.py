@@ -125,7 +125,7 @@ class PathSuite:
             InfoNceOptions(constants.kSoftmaxBothWays, 0.5),
             kernels_for(inputs[0].device),
         )
-        operation = InfoNce(options, *inputs, None, None)
+        operation = InfoNce(options, *inputs, *[None] * 4)
         operation.allocate(differentiate=False)
         state = operation.state()
 

@@ -88,6 +88,51 @@ CHECKS["ddp-chosen-rows"] = partial(
 )
 
 
+def _with_negatives(function, **options):
+    """Rows that are chosen by their sign stand in for hard negatives, so a rank may have none."""
+    return lambda a, b, t, **more: function(a, torch.cat([b, -b[b[:, 0] > 0]]), **options, **more)
+
+
+GROUP_LOSSES = {
+    "clip": lambda a, b, t, **more: gclfast.info_nce(a, b, temperature=t, **more),
+    "supcon": lambda a, b, t, **more: gclfast.info_nce(
+        a, b, negatives="both", labels=a[:, 0] > 0, **more
+    ),
+    "ranking": _with_negatives(
+        gclfast.info_nce, symmetric=False, temperature=0.03, reduction="sum"
+    ),
+    "siglip": lambda a, b, t, **more: gclfast.sigmoid_contrastive(
+        a, b, scale=1 / t, bias=-t, **more
+    ),
+    "siglip-negatives": _with_negatives(gclfast.sigmoid_contrastive),
+    "vicreg": lambda a, b, t, **more: gclfast.vicreg(a, b, **more),
+    "barlow-twins": lambda a, b, t, **more: gclfast.barlow_twins(a, b, **more),
+    "sigreg": lambda a, b, t, **more: gclfast.sigreg(a, directions=noise(20, 5).numpy(), **more),
+}
+
+
+def group_loss(device, name, n=301):
+    """The same holds for the losses that take a group, and for a temperature that is learned."""
+    x, y = (z.to(device) for z in dependent(n, 5, 5))
+    alone = _TwoLayers(20).to(device)
+    shared = nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
+    values = []
+    for model, rows, options in (
+        (alone, slice(None), {"backend": "torch"}),
+        (shared, _own(n), {"group": distributed.group.WORLD}),
+    ):
+        a, b, last = model(x[rows], y[rows])
+        values.append(GROUP_LOSSES[name](a @ last, b @ last, 0.1 + last[0, 0].square(), **options))
+        values[-1].backward()
+    assert values[1].item() == pytest.approx(values[0].item(), rel=1e-11)
+    for found, wanted in zip(shared.parameters(), alone.parameters(), strict=True):
+        _assert_near(found.grad, wanted.grad, 1e-8)
+
+
+for _name in GROUP_LOSSES:
+    CHECKS[f"group-{_name}"] = partial(group_loss, name=_name)
+
+
 def hard_float32(device, kind):
     x, y = (z.to(device) for z in hard(kind, 150, 12))
     whole, own = x.double().requires_grad_(), x[_own(150)].requires_grad_()
@@ -105,6 +150,29 @@ for _kind in ("offset", "tiny", "huge", "collapsed", "uneven-columns", "constant
 def check(function):
     CHECKS[function.__name__] = function
     return function
+
+
+@check
+def each_rank_weighs_its_own_rows(device):
+    (x, y), weights, own = (
+        (z.to(device) for z in dependent(31, 4, 4)),
+        noise(31).to(device),
+        _own(31),
+    )
+    whole, part = x.clone().requires_grad_(), x[own].clone().requires_grad_()
+    expected = gclfast.info_nce(whole, y, reduction="none", backend="torch")
+    found = gclfast.info_nce(part, y[own], reduction="none", group=distributed.group.WORLD)
+    (found @ weights[own] + expected @ weights).backward()
+    torch.testing.assert_close((found, part.grad), (expected[own], whole.grad[own]))
+
+
+@check
+def random_directions_are_shared(device):
+    torch.manual_seed(distributed.get_rank())
+    x = noise(31, 4).to(device)
+    found = gclfast.sigreg(x[_own(31)], slices=7, group=distributed.group.WORLD)
+    torch.manual_seed(0)
+    torch.testing.assert_close(found, gclfast.sigreg(x, slices=7))
 
 
 @check

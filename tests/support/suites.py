@@ -248,6 +248,15 @@ class StatisticSuite:
         for gradient, wanted in zip(gradients, exact, strict=True):
             assert (gradient - wanted).norm() <= (1e-4 if single else 1e-9) * wanted.norm()
 
+    @pytest.mark.parametrize("options", [{}, {"statistic": "hsic"}, {"projections": 2}], ids=str)
+    @pytest.mark.parametrize("classes", [False, True])
+    def test_permutation_tests(self, device, options, classes):
+        x, y = noise(70, 9), noise(70, 1, seed=1)
+        options = options | {"permutations": 40, "seed": 0, "categorical": classes}
+        test, y = partial(gclfast.independence_test, **options), (y > 0) if classes else y
+        found = test(x.to(device), y.to(device), backend="native")
+        assert found == pytest.approx(test(x, y, backend="torch"))
+
     @pytest.mark.parametrize("kind", ["plain", *HARD])
     def test_minibatch_cka(self, device, kind):
         layers = dependent(24, 50, 7, torch.float32) if kind == "plain" else hard(kind, 24, 50)

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 
 from gclfast.ops.arguments import (
+    Blocks,
     Coefficients,
     DependenceForm,
     Gradients,
     InfoNceState,
+    MomentOptions,
     MomentTerms,
     PairState,
     Scaled,
@@ -28,19 +30,22 @@ def fits_pairs(x: Tensor, y: Tensor) -> bool:
     return n <= MOST_ROWS and columns <= _MOST_COLUMNS and n * n * columns <= _MOST_WORK
 
 
-def fits_moments(z: Scaled) -> bool:
-    n, columns = z.x.shape[0], z.shift_scale.shape[1]
-    return n <= MOST_ROWS and n * columns * columns <= _MOST_WORK and z.x.dtype != torch.bfloat16
-
-
 class MinibatchKernels(Kernels):
     """This does each pass over a minibatch in one call, and leaves larger inputs to `Kernels`.
 
     Each rank does the whole of a minibatch, which costs less than adding up their shares would.
     """
 
+    def is_minibatch(self, x: Tensor, y: Tensor | None) -> bool:
+        n, columns = x.shape[0], x.shape[1] + (0 if y is None else y.shape[1])
+        return n <= MOST_ROWS and n * columns * columns <= _MOST_WORK and x.dtype != torch.bfloat16
+
+    def blocks_for(self, options: MomentOptions) -> Blocks:
+        # A view loss reads the variances, which come only with their whole blocks.
+        return options.blocks()._replace(within=True) if options.loss else options.blocks()
+
     def moments(self, z: Scaled, center: bool, terms: MomentTerms) -> None:
-        if not fits_moments(z):
+        if not self.is_minibatch(z.x, z.y):
             return super().moments(z, center, terms)
         size = z.shift_scale.shape[1]
         scratch = z.shift_scale.new_empty((constants.kColumnPartials + size, size))
@@ -58,10 +63,12 @@ class MinibatchKernels(Kernels):
         self, z: Scaled, coefficients: Coefficients, upstream: Tensor, gradients: Gradients
     ) -> None:
         in_place = gradients[0] is not None and gradients[0].data_ptr() == z.x.data_ptr()
-        if in_place or not fits_moments(z):
+        if in_place or not self.is_minibatch(z.x, z.y):
             return super().moment_gradients(z, coefficients, upstream, gradients)
+        matrix, scales, blocks, _ = coefficients
+        scales = z.shift_scale[constants.kScale] if scales is None else scales
         self.run.minibatch_moment_gradients(
-            *z, *coefficients, upstream=upstream, gradients=gradients
+            *z, matrix, scales, blocks, upstream=upstream, gradients=gradients
         )
 
     def pair_statistic(self, state: PairState, value: Tensor) -> None:
