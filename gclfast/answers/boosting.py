@@ -7,10 +7,10 @@ import numpy as np
 
 from gclfast.answers.folds import Fold
 from gclfast.answers.linear import Plan, Validated, judged
-from gclfast.answers.trees import Trees
+from gclfast.answers.trees import Trees, common_classes
 from gclfast.runtime.progress import Meter
 
-FEWEST_LABELS, MOST_CLASSES, _FEWEST_PER_CLASS = 300, 20, 20
+FEWEST_LABELS, MOST_CLASSES = 300, 20
 # The trees have one of these shares of the outputs, and must win by so many standard errors.
 _SHARES, _SURE = (0.5, 1.0), 1.0
 # It returns the trees' inputs for all labelled rows, if only the labels of these rows are known.
@@ -27,9 +27,9 @@ class Choice(NamedTuple):
 
 
 def are_worth_trying(y: np.ndarray, plan: Plan) -> bool:
-    if len(y) < FEWEST_LABELS or plan.classes > MOST_CLASSES:
-        return False
-    return not plan.classes or np.bincount(y).min() >= _FEWEST_PER_CLASS
+    if len(y) < FEWEST_LABELS or not plan.classes:
+        return len(y) >= FEWEST_LABELS
+    return 2 <= len(common_classes(y)) <= MOST_CLASSES
 
 
 def _mixed(
@@ -57,7 +57,7 @@ def choices(
     for variant, inputs in enumerate(variants):
         outputs, rounds = [], []
         for train, test in folds:
-            if plan.classes and np.bincount(y[train], minlength=plan.classes).min() < 2:
+            if plan.classes and len(common_classes(y[train])) < 2:
                 break
             trees = Trees.grown((x := inputs(train))[train], y[train], plan.classes, seed)
             outputs.append(trees.predict(x[test]))

@@ -95,8 +95,8 @@ class Embeddings:
         ids, types, values = read_embeddings(Path(folder))
         if not (path := current(Path(folder), QUERIES)).exists():
             return cls(values, bare_items(ids, types))
-        stored = read_queries(path, ids)
-        columns = None if (kept := stored.columns) is None else partial(Columns, *kept)
+        stored = read_queries(path, ids, values)
+        columns = partial(Columns, *stored.columns)
         found = cls(values, stored.items, Space(mean=stored.mean, columns=columns, **stored.space))
         if stored.learned is not None:
             found._learned = stored.learned
@@ -112,9 +112,12 @@ class Embeddings:
         unlabelled = len(given_labels(self.items)[0]) == 0
         learned = self._learned if unlabelled and space.predictor else vars(self).get("_learned")
         own = {name: getattr(space, name) for name in ("checksum", "seed", "has_components")}
-        columns = None if unlabelled and learned is None else self._columns
         chosen, bases = ({}, {}) if links is None else (links.chosen, links.used_bases())
-        write_queries(path, Stored(self.items, own, space.mean, columns, learned, chosen, bases))
+        write_queries(
+            path,
+            Stored(self.items, own, space.mean, self._columns, learned, chosen, bases),
+            self.values,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -208,7 +211,8 @@ class Embeddings:
                 np.arange(len(self)), found._replace(scores=_cosines(found)), columns
             )
         if vector is not None:
-            vector = torch.tensor(np.asarray(as_array("vector", vector), np.float32).ravel())
+            given = np.ravel(as_array("vector", vector))
+            vector = torch.tensor(given.astype(np.float32) if given.dtype.kind in "biuf" else [])
             if id is not None or len(vector) != self.values.shape[1] or not vector.isfinite().all():
                 raise InputError(
                     f"Pass either an id, or a vector of {self.values.shape[1]} numbers."

@@ -1,4 +1,4 @@
-"""Marks the items that are unlike all those which a predictor's model was trained on."""
+"""Marks the items that are unlike all those from whose labels a predictor learned."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from gclfast.runtime.arrays import sampled_rows
 
 # A measure may leave its range by the first share of it, and a distance its largest by the second.
 _MARGIN, _FARTHER, _FITTED_ROWS = 0.1, 1.5, 1 << 16
+# Few rows show only a part of the true range, so this over their number is added to both shares.
+_SLACK = 10
 
 
 class Familiar(NamedTuple):
@@ -25,8 +27,9 @@ class Familiar(NamedTuple):
         center, variances = some.mean(0), some.var(0)
         # An axis that training hardly used must not count for more than a typical one.
         scale = (variances + variances.mean() + 1e-30) ** -0.5
-        scale /= _FARTHER * np.linalg.norm((some - center) * scale, axis=1).max() or 1
-        margin = _MARGIN * (high - low) + 1e-5 * np.abs(high)
+        slack = _SLACK / len(rows)
+        scale /= (_FARTHER + slack) * np.linalg.norm((some - center) * scale, axis=1).max() or 1
+        margin = (_MARGIN + slack) * (high - low) + 1e-5 * np.abs(high)
         return cls(low - margin, high + margin, center, scale)
 
     def excludes(self, embeddings: np.ndarray, measures: np.ndarray) -> np.ndarray:

@@ -121,7 +121,7 @@ def outputs_for(
 
 
 def _unfitted(embeddings: Tensor, items: Items, columns: Columns, components: bool) -> Predictor:
-    (_, y, codes), labelled = _coded(items), _labelled_rows(items)[0]
+    (rows, y, codes), labelled = _coded(items), _labelled_rows(items)[0]
     classes, bounds, names = None, None, items.class_names
     if codes is None:
         margin = _BEYOND_RANGE * float(np.ptp(y))
@@ -133,7 +133,6 @@ def _unfitted(embeddings: Tensor, items: Items, columns: Columns, components: bo
     mean, scale = _scaling(embeddings, items, components)
     side = sides[0] if len(sides) == 1 else None
     predictor = Predictor(classes, side, types, mean, scale, mean, mean, bounds)
-    rows = np.flatnonzero(predicted_rows(predictor, items))
     return predictor._replace(
         familiar=Familiar.of(embeddings.numpy(), columns.measures, rows),
         counted=columns.frequent_counts(),

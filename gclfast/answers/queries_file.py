@@ -1,6 +1,7 @@
 """The file of a run that holds what queries need beside the embeddings: edges, labels and names."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,28 +29,33 @@ class Stored(NamedTuple):
     items: Items
     space: Json  # These are the model's checksum and seed, and whether it has components.
     mean: Tensor | None
-    columns: Columns | None
+    columns: Columns
     learned: Learned | None
     chosen: dict[int, Json]  # These two are those of `Suggestions`.
     bases: dict[int, Tensor]
 
 
-def write_queries(path: Path, stored: Stored) -> None:
+def _checksum(values: np.ndarray) -> int:
+    """A file of another run must not pass for this one's. Adding 0 drops the sign of a zero."""
+    return zlib.crc32((values[:, 0] + np.float32(0)).tobytes())
+
+
+def write_queries(path: Path, stored: Stored, values: np.ndarray) -> None:
     items, edges, columns = stored.items, stored.items.edges, stored.columns
     arrays = {name: getattr(items, name) for name in _ITEM_ARRAYS} | {"mean": stored.mean}
     arrays |= {f"basis.{group}": basis for group, basis in stored.bases.items()}
     record = {name: getattr(items, name) for name in _ITEM_VALUES}
     record |= {"version": _VERSION, "space": stored.space, "links": stored.chosen}
+    record["checksum"] = _checksum(values)
     record["names"] = None if items.names is None else items.names.tolist()
     if edges is not None:
         arrays |= {f"edges.{name}": getattr(edges, name) for name in ("ends", *EDGE_ARRAYS)}
         record["edges"] = {name: getattr(edges, name) for name in _EDGE_VALUES}
-    if columns is not None:
-        arrays["measures"] = columns.measures
-        if (counts := columns.counts) is not None:
-            arrays |= {
-                f"counts.{k}": getattr(counts, k) for k in ("data", "indices", "indptr", "shape")
-            }
+    arrays["measures"] = columns.measures
+    if (counts := columns.counts) is not None:
+        arrays |= {
+            f"counts.{k}": getattr(counts, k) for k in ("data", "indices", "indptr", "shape")
+        }
     if stored.learned is not None:
         record["quality"] = stored.learned.quality
         for name, predictor in zip(Learned._fields, stored.learned[:2], strict=False):
@@ -60,13 +66,13 @@ def write_queries(path: Path, stored: Stored) -> None:
     np.savez(path, **kept)
 
 
-def read_queries(path: Path, ids: np.ndarray) -> Stored:
+def read_queries(path: Path, ids: np.ndarray, values: np.ndarray) -> Stored:
     with parsed_as("as a run's queries", path), np.load(path, allow_pickle=False) as archive:
         arrays = dict(archive)
         record = json.loads(arrays["record"].tobytes())
         if record["version"] > _VERSION:
             raise InputError(f"{path} was written by a newer gclfast. Upgrade gclfast.")
-        if len(arrays["sizes"]) != len(ids):
+        if record["checksum"] != _checksum(values):
             raise InputError(f"{path} belongs to other embeddings than those beside it.")
 
         def under(prefix: str) -> Json:
@@ -76,13 +82,11 @@ def read_queries(path: Path, ids: np.ndarray) -> Stored:
             tensors = {key: torch.from_numpy(z) for key, z in under(f"{name}:").items()}
             return Predictor.taken_from(tensors, record[name])
 
-        edges = columns = learned = None
+        edges = learned = None
         if "edges" in record:
             edges = Edges(len(ids), **under("edges."), **record["edges"])
-        if "measures" in arrays:
-            parts = [*under("counts.").values()]
-            counts = sparse.csr_array(tuple(parts[:3]), tuple(parts[3])) if parts else None
-            columns = Columns(arrays["measures"], counts)
+        parts = [*under("counts.").values()]
+        counts = sparse.csr_array(tuple(parts[:3]), tuple(parts[3])) if parts else None
         if "quality" in record:
             learned = Learned(predictor("predictor"), predictor("portable"), record["quality"])
         own: Json = {k: arrays.get(k) for k in _ITEM_ARRAYS} | {k: record[k] for k in _ITEM_VALUES}
@@ -97,7 +101,7 @@ def read_queries(path: Path, ids: np.ndarray) -> Stored:
             items,
             record["space"],
             torch.from_numpy(arrays["mean"]) if "mean" in arrays else None,
-            columns,
+            Columns(arrays["measures"], counts),
             learned,
             {int(group): found for group, found in record["links"].items()},
             {int(group): torch.from_numpy(basis) for group, basis in under("basis.").items()},

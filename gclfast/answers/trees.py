@@ -9,6 +9,12 @@ from gclfast.runtime.arrays import sampled_rows
 _MOST_ROUNDS, _MOST_ROWS, _BLOCK_VALUES = 400, 100_000, 1 << 21
 _SETTINGS = {"learning_rate": 0.06, "max_leaf_nodes": 20, "l2_regularization": 3.0}
 _SETTINGS |= {"max_features": 0.3, "max_bins": 63, "validation_fraction": 0.15}
+# The trees learn only the classes with this many labels, and give the others this logit.
+_FEWEST_PER_CLASS, _RARE_LOGIT = 15, -8.0
+
+
+def common_classes(y: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(y) >= _FEWEST_PER_CLASS)
 
 
 class Trees(NamedTuple):
@@ -32,14 +38,16 @@ class Trees(NamedTuple):
 
         kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
         stop = {"max_iter": rounds or _MOST_ROUNDS, "early_stopping": rounds is None}
-        rows = sampled_rows(len(x), _MOST_ROWS)
+        rows, common = np.arange(len(x))[sampled_rows(len(x), _MOST_ROWS)], np.zeros(1, int)
+        if classes:
+            rows = rows[np.isin(y[rows], common := common_classes(y[rows]))]
         # scikit-learn cannot bin a column without any value.
         used = np.flatnonzero(~np.isnan(x[rows]).all(0))
         model = kind(random_state=seed % 2**32, n_iter_no_change=15, **stop, **_SETTINGS)
         model.fit(x[rows][:, used], y[rows])
         # It has no public view of these trees. Of two classes, only the second has any.
         trees = [tree.nodes for each_round in model._predictors for tree in each_round]
-        outputs = np.eye(classes or 1)[-model.n_trees_per_iteration_ :]
+        outputs = np.eye(classes or 1)[common][-model.n_trees_per_iteration_ :]
         roots, nodes = np.cumsum([0, *map(len, trees)])[:-1], np.concatenate(trees)
         children = (
             np.stack([nodes["left"], nodes["right"]], 1) + roots.repeat([*map(len, trees)])[:, None]
@@ -53,12 +61,13 @@ class Trees(NamedTuple):
             nodes["value"].copy(),
             roots,
             np.tile(outputs, (model.n_iter_, 1)),
-            model._baseline_prediction[0] @ outputs,
+            model._baseline_prediction[0] @ outputs
+            + _RARE_LOGIT * ~np.isin(range(classes or 1), common),
         )
 
     @property
     def rounds(self) -> int:
-        return int(np.count_nonzero(self.outputs[:, -1]))
+        return int(np.count_nonzero(self.outputs, axis=0).max())
 
     def times(self, factor: float) -> "Trees":
         return self._replace(outputs=factor * self.outputs, start=factor * self.start)

@@ -8,7 +8,7 @@ import torch
 import gclfast
 from gclfast import InputError
 from gclfast.answers.links.pairs import Pairs
-from gclfast.answers.links.terms import Terms, largest
+from gclfast.answers.links.terms import LOWEST_DEGREE, Terms, largest
 
 USERS, FILMS, TASTES = 300, 120, 4
 
@@ -132,3 +132,27 @@ def test_the_largest_values_are_those_of_topk(rows, count):
         largest(scores, count), scores.T.topk(min(count, rows)), strict=True
     ):
         assert torch.equal(found, expected)
+
+
+def test_a_model_that_has_learned_the_hidden_edges_does_not_flatter_the_score():
+    random = np.random.default_rng(0)
+    graph = gclfast.Graph.from_arrays(
+        random.integers(500, size=(2, 2000)), random.random((500, 600)) < 0.1
+    )
+    model = gclfast.NodeEmbedder(preset="paper", width=64, epochs=30, learning_rate=0.01).fit(graph)
+    assert model.embed(graph).suggest_links().attrs["recall_at_20"] < 2.5 * 100 * 20 / 490
+
+
+def test_a_rating_of_0_is_known_and_equal_times_are_no_times():
+    table = viewings().assign(when=7)
+    table["weight"] = np.arange(len(table)) % 6
+    links = embedded(table, time_column="when").suggest_links(30)
+    assert links.merge(table, left_on=["source", "target"], right_on=["user", "film"]).empty
+    assert links.attrs["hidden"] == "random"
+
+
+def test_a_low_degree_does_not_turn_a_weight_round():
+    graph = gclfast.read_graph(viewings())
+    terms = Terms(Pairs.of(graph.edges, False), np.flatnonzero(graph.sides == 1), True, None)
+    weights = {"popularity": -5.0, "popularity by degree": 1.0, LOWEST_DEGREE: 10.0}
+    assert (terms.scores(terms.of_new_node(terms.targets[:2]), weights) > 0).all()

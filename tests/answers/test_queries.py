@@ -61,6 +61,7 @@ def test_a_list_or_a_vector_is_one_query(command):
     for wrong in (
         {"vector": query[:2]},
         {"vector": query * np.nan},
+        {"vector": "001"},
         {"vector": query, "id": "000"},
     ):
         with pytest.raises(InputError, match="a vector of"):
@@ -82,6 +83,11 @@ def test_a_missing_or_damaged_folder_is_named(command):
     with pytest.raises(InputError, match="nowhere has no embeddings"):
         Embeddings.load("nowhere")
     trained(command)
+    os.rename("run/queries.npz", "other.npz")
+    trained(command, "--seed", 1)
+    os.replace("other.npz", "run/queries.npz")
+    with pytest.raises(InputError, match="belongs to other embeddings"):
+        Embeddings.load("run")
     os.truncate("run/queries.npz", 500)
     with pytest.raises(InputError, match=r"queries\.npz"):
         Embeddings.load("run")
@@ -94,3 +100,4 @@ def test_a_node_with_neither_edges_nor_features_is_like_no_other():
     every = found.similar(k=50)
     assert found.similar(41).empty and len(every) == 40 * 39
     assert not every[["id", "other"]].isin(["40", "41", "42"]).any(axis=None)
+    assert found.suggest_links(id=41).empty

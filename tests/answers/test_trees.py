@@ -66,8 +66,9 @@ def test_trees_learn_what_no_line_divides_and_are_saved_without_pickle():
 
 def test_the_linear_model_stays_where_it_is_as_good():
     values = np.random.default_rng(1).normal(size=(NODES, 16)).astype(np.float32)
-    graph = graph_with((values.sum(1) > 0).astype(int)[:600])
-    assert gclfast.Embeddings(values, Items.of(graph)).predict_labels().attrs["method"] == "linear"
+    found = gclfast.Embeddings(values, Items.of(graph_with(None)))
+    labels = pd.Series(values.sum(1) > 0, found.ids)[:600]
+    assert found.predict_labels(labels).attrs["method"] == "linear"
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -130,3 +131,22 @@ def test_real_valued_labels_of_nodes_are_scored():
     noise = np.random.default_rng(1).normal(size=NODES)
     for targets, low, high in ((COLUMNS.a + noise / 10, 70, 98), (noise, -5, 2)):
         assert low < gclfast.evaluate(model, graph_with(targets))["regression"]["r2"]["mean"] < high
+
+
+def test_unlabelled_rows_unlike_the_labelled_ones_are_marked():
+    changed = COLUMNS.copy()
+    changed.loc[1400:, "c"] += 5
+    found = embedded(graph_with(CHECKERED[:200], changed)).predict_labels()
+    assert sorted(found.index[found.unfamiliar].astype(int)) == [*range(1400, NODES)]
+
+
+def test_a_mistyped_label_leaves_the_trees_at_work():
+    found = embedded(graph_with(np.r_[7, CHECKERED[1:900]])).predict_labels()
+    assert share_right(found, CHECKERED) > 0.95
+
+
+def test_a_folder_without_labels_can_learn_some():
+    model = gclfast.NodeEmbedder(width=16, epochs=0)
+    gclfast.run(model, graph_with(None), []).save("run")
+    found = gclfast.Embeddings.load("run").predict_labels(pd.Series(CHECKERED[:900]))
+    assert share_right(found, CHECKERED) > 0.95

@@ -20,9 +20,12 @@ def _keys(ends: np.ndarray, nodes: int, directed: bool) -> np.ndarray:
 
 def _values(weights: np.ndarray, are_counts: bool) -> np.ndarray:
     """A typical weight gives 1. Counts get a logarithm, and ratings a square for contrast."""
-    sizes = np.abs(weights) / np.median(np.abs(weights))
+    sizes = np.abs(weights)
+    sizes = sizes / (np.median(sizes[sizes > 0]) if sizes.any() else 1)
     heavy = are_counts or sizes.max() > _HEAVY
-    return (np.sign(weights) * (np.log2(1 + sizes) if heavy else sizes**2)).astype(np.float32)
+    values = np.sign(weights) * (np.log2(1 + sizes) if heavy else sizes**2)
+    # A pair of the weight 0 is still known, and a sparse matrix would drop it.
+    return np.where(weights == 0, -1e-6, values).astype(np.float32)
 
 
 class Pairs(NamedTuple):
@@ -43,7 +46,9 @@ class Pairs(NamedTuple):
         )
         known = given[~np.isnan(given) & (given != 0)]
         given = np.where(np.isnan(given), np.median(np.abs(known)) if len(known) else 1, given)
-        rows = np.flatnonzero((edges.ends[0] != edges.ends[1]) & (given != 0))
+        # Beside one other value, 0 means no edge. Beside several, it is the lowest rating.
+        is_rated = len(known) > 0 and np.ptp(known) > 0
+        rows = np.flatnonzero((edges.ends[0] != edges.ends[1]) & ((given != 0) | is_rated))
         if len(rows) == 0:
             return cls(nodes, directed, edges.ends[:, :0], np.empty(0, np.float32), None, None)
         rows = rows[np.argsort(keys := _keys(edges.ends[:, rows], nodes, directed), kind="stable")]
@@ -53,11 +58,11 @@ class Pairs(NamedTuple):
         # Repeats of a rating, and the two directions of one edge, do not add up.
         weights = weights if edges.adds_repeats and edges.has_repeats else weights / counts
         first = last = None
-        if edges.times is not None:
-            times = np.nan_to_num(edges.times[rows], nan=-np.inf)
+        times = None if edges.times is None else np.nan_to_num(edges.times[rows], nan=-np.inf)
+        if times is not None and times.min() < times.max():
             ranks = np.searchsorted(np.sort(times), times, "right") / len(times)
             first, last = np.minimum.reduceat(ranks, starts), np.maximum.reduceat(ranks, starts)
-        values = _values(np.where(weights == 0, -1e-6 * np.abs(given).max(), weights), are_counts)
+        values = _values(weights, are_counts)
         return cls(nodes, directed, edges.ends[:, rows[starts]], values, first, last)
 
     def matrix(self, values: np.ndarray) -> SparseMatrix:

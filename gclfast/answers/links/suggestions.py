@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gclfast.answers.links.pairs import Pairs
-from gclfast.answers.links.terms import USUAL_WEIGHTS, Terms, Weights
-from gclfast.answers.links.tuning import tuned
+from gclfast.answers.links.terms import FEW_NEIGHBORS, USUAL_WEIGHTS, Terms, Weights
+from gclfast.answers.links.tuning import tuned, tuned_for_new_nodes
 from gclfast.answers.search import Ranked, Search
 from gclfast.data.edges import Edges
 from gclfast.data.groups import NodeGroups
@@ -54,6 +54,7 @@ class Suggestions:
         assert items.edges is not None
         self._edges, self._search, self._seed = items.edges, search, seed
         self._reembed, self._verbose = reembed, verbose
+        self._blank, self._type_names = items.blank, items.type_names
         self._groups = groups_or_one(items.groups(), len(items.ids))
         self._pairs = Pairs.of(items.edges, items.links_have_direction())
         self._is_exact = is_affordable(self._pairs, self._groups)
@@ -68,6 +69,12 @@ class Suggestions:
         values = None if self._reembed is None else self._reembed(hidden.absent_from(self._edges))
         return visible, hidden, None if values is None else unit_rows_(torch.from_numpy(values))
 
+    def _without_blanks(self, rows: Tensor | None) -> Tensor | None:
+        """Nodes with neither edges nor features all have one vector, which says nothing."""
+        if rows is None or self._blank is None or not self._blank.any():
+            return rows
+        return rows * torch.from_numpy(~self._blank)[:, None]
+
     def _scorer(self, group: int) -> tuple[Terms, Weights]:
         if group not in self.chosen:
             self.chosen[group] = {"weights": dict(USUAL_WEIGHTS)}
@@ -75,12 +82,14 @@ class Suggestions:
                 with progress("choosing the links' score", shown=self._verbose):
                     visible, hidden, rows = self._trial
                     nodes = np.flatnonzero(self._groups.codes == group)
-                    found = tuned(
-                        terms_for(visible, self._groups, group, rows), hidden, nodes, self._seed
-                    )
-                self.chosen[group] = {"weights": dict(found.weights), **found.quality}
+                    terms = terms_for(visible, self._groups, group, self._without_blanks(rows))
+                    found = tuned(terms, hidden, nodes, self._seed)
+                    for_new = tuned_for_new_nodes(terms, hidden, nodes, self._seed)
+                self.chosen[group] = {"weights": found.weights, "new_node_weights": for_new}
+                self.chosen[group] |= found.quality
         if group not in self._terms:
-            self._terms[group] = terms_for(self._pairs, self._groups, group, self._search.rows)
+            rows = self._without_blanks(self._search.rows)
+            self._terms[group] = terms_for(self._pairs, self._groups, group, rows)
             if group in self.bases:
                 vars(self._terms[group])["basis"] = self.bases[group]
         return self._terms[group], self.chosen[group]["weights"]
@@ -90,6 +99,12 @@ class Suggestions:
 
     def for_nodes(self, nodes: np.ndarray, count: int) -> tuple[Ranked, Json]:
         """Return the best links of these nodes, and what is known of their quality."""
+        found, quality = self._for_any_nodes(nodes, count)
+        if self._blank is not None:
+            found.scores.numpy()[self._blank[nodes]] = -np.inf
+        return found, quality
+
+    def _for_any_nodes(self, nodes: np.ndarray, count: int) -> tuple[Ranked, Json]:
         if not self._is_exact:
             search = self._search
             found = (
@@ -115,9 +130,12 @@ class Suggestions:
         return found, self._quality(groups)
 
     def _quality(self, groups: list[int]) -> Json:
-        """Of several types, the one with the most tested nodes stands for all."""
-        found = [self.chosen[group] for group in groups]
-        best = max(found, key=lambda each: each.get("tested_nodes", 0), default={})
+        """Of several types, the one with the most tested nodes is named, and stands for all."""
+        group = max(groups, key=lambda k: self.chosen[k].get("tested_nodes", 0), default=None)
+        best = {} if group is None else self.chosen[group]
+        if self._type_names and group is not None:
+            by_type = {self._type_names[k]: self.chosen[k] for k in groups}
+            best = best | {"type": self._type_names[group], "by_type": by_type}
         return best | {"hidden": "latest" if self._pairs.last is not None else "random"}
 
     def for_new_node(self, neighbors: np.ndarray, count: int) -> Ranked:
@@ -129,6 +147,8 @@ class Suggestions:
                 "No one kind of node links to all of these. Name nodes of one side or type."
             )
         sizes = np.bincount(groups.codes, minlength=len(groups.linkable))
-        terms, weights = self._scorer(int((sizes * fits).argmax()))
+        terms, weights = self._scorer(group := int((sizes * fits).argmax()))
+        if len(neighbors) <= 2 * FEW_NEIGHBORS:
+            weights = self.chosen[group].get("new_node_weights", weights)
         scores, places = terms.best(terms.of_new_node(neighbors), weights, count)
         return Ranked(torch.from_numpy(terms.targets)[places], scores)

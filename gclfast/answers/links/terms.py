@@ -26,9 +26,11 @@ from gclfast.runtime.typing import SparseMatrix
 Weights = Mapping[str, float]
 # A link back to a node's own in-neighbour is suggested only if the hidden edges ask for that.
 USUAL_WEIGHTS: Weights = {"paths": 1.0, "cosine": COSINE_WEIGHT, "unreturned": -100.0}
+LOWEST_DEGREE = "lowest degree"
 RANKS, _SPARE_RANK, _ITERATIONS = (8, 32, 64, 128, 256, 384), 16, 4
 # An edge's recency halves over these shares of all the edges.
 _HALF_LIVES = {"recency": 0.05, "latest": 0.01}
+FEW_NEIGHBORS = 8
 _CPU, _BLOCK_VALUES = torch.device("cpu"), 1 << 22
 
 
@@ -103,19 +105,33 @@ class Terms:
         vectors = None if self._rows is None else self._rows[nodes]
         return Queries(self._own[nodes], self._back[nodes], self._recent[nodes], vectors, nodes)
 
-    def in_blocks(self, nodes: np.ndarray) -> Iterator[Queries]:
+    def degrees(self, nodes: np.ndarray) -> np.ndarray:
+        return abs(self._own[nodes][:, self.targets]).sum(1)
+
+    def in_blocks(self, nodes: np.ndarray, as_new: bool = False) -> Iterator[Queries]:
         """Yield the nodes a few at a time, so that the memory stays bounded."""
         size = int(np.clip(_BLOCK_VALUES // self._pairs.node_count, 16, 256)) // 16 * 16
         with BufferPool().active():
             for first in range(0, len(nodes), size):
-                yield self.of_nodes(nodes[first : first + size])
+                yield (self._as_new if as_new else self.of_nodes)(nodes[first : first + size])
+
+    def _of_neighbors(self, neighbors: list[np.ndarray], nodes: np.ndarray) -> Queries:
+        starts = np.cumsum([0, *map(len, neighbors)])
+        entries = np.ones(starts[-1], np.float32), np.concatenate(neighbors), starts
+        own, vectors = sparse.csr_array(entries, (len(nodes), self._pairs.node_count)), None
+        if self._rows is not None:
+            vectors = torch.nn.functional.normalize(torch.from_numpy(own @ self._rows.numpy()))
+        return Queries(own, _nothing(own), own, vectors, nodes)
 
     def of_new_node(self, neighbors: np.ndarray) -> Queries:
-        entries = np.ones(len(neighbors), np.float32), neighbors, [0, len(neighbors)]
-        own, vectors = sparse.csr_array(entries, (1, self._pairs.node_count)), None
-        if self._rows is not None:
-            vectors = torch.nn.functional.normalize(self._rows[neighbors].sum(0, keepdim=True))
-        return Queries(own, _nothing(own), own, vectors, np.array([-1]))
+        return self._of_neighbors([neighbors], np.array([-1]))
+
+    def _as_new(self, nodes: np.ndarray) -> Queries:
+        """Show only a few of each node's neighbours, as a new node would."""
+        liked = self._own[nodes] > 0
+        rows = zip(nodes, np.split(liked.indices, liked.indptr[1:-1]), strict=True)
+        some = [np.random.default_rng(k).permutation(z)[: 1 + k % FEW_NEIGHBORS] for k, z in rows]
+        return self._of_neighbors(some, nodes)
 
     @cached_property
     def _steps(self) -> tuple[SparseMap, SparseMap]:
@@ -172,9 +188,12 @@ class Terms:
         used = {name: weights.get(name, 0.0) for name in self.names}
         own = queries.own[:, self.targets]
         degrees = torch.from_numpy(abs(own).sum(1).astype(np.float32))
+        # The weights say nothing of lower degrees than they were learned on, so those are scaled.
+        lowest = weights.get(LOWEST_DEGREE, 0.0)
+        shares = (degrees / lowest).clamp(1e-3, 1) if lowest else 1
 
         def by_query(name: str) -> Tensor:
-            return used[name] + used[f"{name} by degree"] * degrees
+            return (used[name] + used[f"{name} by degree"] * degrees.clamp(min=lowest)) * shares
 
         statistics = np.sqrt(np.stack([*self._by_target.values()], 1), dtype=np.float32)
         total = product(
@@ -209,7 +228,8 @@ class Terms:
 
     def without_known_(self, scores: Tensor, queries: Queries) -> Tensor:
         """Give -inf to a query itself, and to the nodes that it has linked already."""
-        values, (columns, rows) = scores.numpy(), queries.own[:, self.targets].nonzero()
+        known = queries.own if queries.nodes[0] < 0 else self._own[queries.nodes]
+        values, (columns, rows) = scores.numpy(), known[:, self.targets].nonzero()
         values[rows, columns] = -np.inf
         own = np.flatnonzero(np.isin(queries.nodes, self.targets))
         values[np.searchsorted(self.targets, queries.nodes[own]), own] = -np.inf

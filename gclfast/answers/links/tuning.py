@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from gclfast.answers.links.pairs import Pairs
-from gclfast.answers.links.terms import USUAL_WEIGHTS, Queries, Terms, Weights, largest
+from gclfast.answers.links.terms import (
+    LOWEST_DEGREE,
+    USUAL_WEIGHTS,
+    Queries,
+    Terms,
+    Weights,
+    largest,
+)
 from gclfast.runtime.typing import Json, SparseMatrix
 
 RANKED = 20
@@ -16,7 +23,7 @@ _MOST_QUERIES, _FEWEST_QUERIES, _PER_TERM, _CANDIDATES = 3600, 60, 60, 160
 # second number, over the third.
 _SLOPE, _LAST_RANK, _FADING, _ITERATIONS = 8.0, 25.0, 8.0, 30
 # The learned weights must gain so many standard errors, since few hidden edges fit any by chance.
-_SURE = 1.5
+_SURE, _CHECKED_QUERIES = 1.0, 600
 _DISCOUNTS = 1 / torch.log2(torch.arange(RANKED, dtype=torch.float32, device="cpu") + 2)
 
 
@@ -92,10 +99,12 @@ def _learned(names: list[str], values: Tensor, hits: Tensor, wanted: Tensor) -> 
     return {name: float(f"{z:.3g}") for name, z in zip(names, weights, strict=True)}
 
 
-def _measured(terms: Terms, weights: Weights, nodes: np.ndarray, hidden: SparseMatrix) -> Tensor:
+def _measured(
+    terms: Terms, weights: Weights, nodes: np.ndarray, hidden: SparseMatrix, as_new: bool = False
+) -> Tensor:
     """Return each node's recall and NDCG, in two rows."""
     found = []
-    for queries in terms.in_blocks(nodes):
+    for queries in terms.in_blocks(nodes, as_new):
         hits = _hits(hidden, queries.nodes, terms.best(queries, weights, RANKED)[1])
         wanted = torch.from_numpy(np.diff(hidden.indptr)[queries.nodes]).long()
         found.append(torch.stack([hits.sum(1) / wanted, _ndcg(hits, wanted)]))
@@ -107,32 +116,54 @@ def _as_json(found: Tensor) -> Json:
     return {f"recall_at_{RANKED}": recall, f"ndcg_at_{RANKED}": ndcg}
 
 
-def tuned(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Tuning:
-    """Two thirds of the `nodes` choose the weights, and the rest score them.
+def _chosen(terms: Terms, wanted: SparseMatrix, nodes: np.ndarray, as_new: bool = False) -> Weights:
+    """Return learned weights if they win on nodes that they were not fitted to, or the usual."""
+    usual = {k: z for k, z in USUAL_WEIGHTS.items() if k in terms.names or k == "cosine"}
+    if len(nodes) < _FEWEST_QUERIES:
+        return usual
 
-    `terms` must know nothing of the `hidden` pairs. One that was rated low is no link to find.
-    """
+    def learned_on(some: np.ndarray) -> Weights:
+        parts = [_candidates(terms, queries, wanted) for queries in terms.in_blocks(some, as_new)]
+        values, hits = torch.cat([z[0] for z in parts], 1), torch.cat([z[1] for z in parts])
+        counts = torch.from_numpy(np.diff(wanted.indptr)[some]).long()
+        found = dict(_learned(terms.names, values, hits, counts))
+        found.setdefault("cosine", usual["cosine"] * max(found["paths"], 0))
+        lowest = 1 if as_new else np.quantile(terms.degrees(some), 0.05)
+        return found | {LOWEST_DEGREE: float(lowest)}
+
+    checked, fitted = np.split(nodes, [min(len(nodes) // 2, _CHECKED_QUERIES)])
+    learned = learned_on(fitted)
+    if not _is_gain(*(_measured(terms, z, checked, wanted, as_new)[1] for z in (learned, usual))):
+        return usual
+    return learned if len(checked) == _CHECKED_QUERIES else learned_on(nodes)
+
+
+def _trial(
+    terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int
+) -> tuple[SparseMatrix, np.ndarray]:
+    """Return the links to find, and some nodes that have any. A low rating is no such link."""
     wanted = hidden.matrix(hidden.values >= min(1, np.median(hidden.values.clip(0)) or 1))
     wanted = wanted[:, terms.targets] > 0
     nodes = nodes[np.diff(wanted.indptr)[nodes] > 0]
-    nodes = np.random.default_rng(seed).permutation(nodes)[:_MOST_QUERIES]
-    weights = {
-        name: z for name, z in USUAL_WEIGHTS.items() if name in terms.names or name == "cosine"
-    }
-    if len(nodes) == 0:
-        return Tuning(weights, {}, nodes)
-    tested = nodes
-    if len(nodes) >= _FEWEST_QUERIES:
-        tested, nodes = np.split(nodes, [len(nodes) // 3])
-        parts = [_candidates(terms, queries, wanted) for queries in terms.in_blocks(nodes)]
-        values, hits = torch.cat([z[0] for z in parts], 1), torch.cat([z[1] for z in parts])
-        counts = torch.from_numpy(np.diff(wanted.indptr)[nodes]).long()
-        learned = dict(_learned(terms.names, values, hits, counts))
-        learned.setdefault("cosine", weights["cosine"] * max(learned["paths"], 0))
-        # They were learned among likely candidates, so they must also win among all targets.
-        some = nodes[: _MOST_QUERIES // 6]
-        if _is_gain(*(_measured(terms, z, some, wanted)[1] for z in (learned, weights))):
-            weights = learned
+    return wanted, np.random.default_rng(seed).permutation(nodes)[:_MOST_QUERIES]
+
+
+def tuned(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Tuning:
+    """Two thirds of the `nodes` choose the weights, and the rest score them.
+
+    `terms` must know nothing of the `hidden` pairs.
+    """
+    wanted, nodes = _trial(terms, hidden, nodes, seed)
+    count = len(nodes) // 3 if len(nodes) >= 1.5 * _FEWEST_QUERIES else len(nodes)
+    tested, weights = nodes[:count], _chosen(terms, wanted, nodes[count:])
+    if count == 0:
+        return Tuning(weights, {}, tested)
     quality = _as_json(_measured(terms, weights, tested, wanted))
     popular = _as_json(_measured(terms, {"popularity": 1.0}, tested, wanted))
-    return Tuning(weights, quality | {"popularity": popular, "tested_nodes": len(tested)}, tested)
+    return Tuning(weights, quality | {"popularity": popular, "tested_nodes": count}, tested)
+
+
+def tuned_for_new_nodes(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Weights:
+    """Choose the weights for a query that has only a few neighbours, and no embedding."""
+    wanted, nodes = _trial(terms, hidden, nodes, seed)
+    return _chosen(terms, wanted, nodes[: 2 * _CHECKED_QUERIES], as_new=True)

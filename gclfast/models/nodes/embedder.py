@@ -194,13 +194,13 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
 
     def columns(self, data: Graph) -> Columns:
         """Return all features if they are few, and otherwise those of a table's narrow columns."""
-        if self.schema.graph_digest is not None:
-            return Columns(np.empty((data.node_count, 0), np.float32))
-        chosen = np.arange(self.schema.feature_count)
+        chosen = np.arange(self.schema.feature_count if self.schema.graph_digest is None else 0)
         if len(chosen) > _MOST_MEASURES:
             tables = self.schema.tables or [self.schema]
             widths = [w for z in tables for w in [k.width for k in z.kinds] or [z.feature_count]]
             chosen = chosen[np.repeat(widths, widths) <= _NARROW][:_MOST_MEASURES]
+        if len(chosen) == 0:
+            return Columns(np.empty((data.node_count, 0), np.float32))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The embedding of this data has given them.
             return Columns(
@@ -211,20 +211,16 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         return partial(self._with_edges, data)
 
     def _with_edges(self, data: Graph, edges: Edges) -> np.ndarray | None:
-        """What a model has built from the edges shows them all, so an untrained one stands in."""
-        data, model = replace(data, edges=edges), self
+        """This model has learned from all the edges, so an untrained one stands in."""
+        data = replace(data, edges=edges)
         # A small graph may be enough to embed, and not to fit.
         with suppress(InputError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if self.schema.graph_digest is not None or self.schema.signal_count:
-                own = self._part_names
-                model = (
-                    NodeEmbedder(epochs=0, device=self.config.device)
-                    if own
-                    else self.untrained_twin()
-                )
-                model.fit(data)
-            return model._embedded(data).cpu().numpy()
+            if self._part_names:
+                twin = NodeEmbedder(epochs=0, device=self.config.device)
+            else:
+                twin = self.untrained_twin()
+            return twin.fit_transform(data).cpu().numpy()
         return None
 
     def describe(self, data: Graph, embeddings: np.ndarray) -> Description:

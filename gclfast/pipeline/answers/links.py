@@ -37,9 +37,9 @@ class LinksAnswer(Answer):
             for z in (facts, facts["popularity"])
         )
         hidden = "the latest" if facts["hidden"] == "latest" else "hidden"
-        return (
-            f"on {hidden} edges of {facts['tested_nodes']:,} nodes, {own}; popularity has {popular}"
-        )
+        kind = f" of the type {facts['type']}" if "type" in facts else ""
+        tested = f"{facts['tested_nodes']:,} nodes{kind}"
+        return f"on {hidden} edges of {tested}, {own}; popularity has {popular}"
 
     def headline(self, facts: Json, noun: str) -> Headline | None:
         if "popularity" not in facts:
@@ -47,6 +47,7 @@ class LinksAnswer(Answer):
         hidden = "latest" if facts["hidden"] == "latest" else "real"
         return Headline(
             f"{facts['recall_at_20']:.0f}%",
-            f"of a node's {hidden} links, hidden as a test, were among its first 20 suggestions",
+            f"of each {facts.get('type', noun)}'s {hidden} links, hidden as a test, were among its "
+            "first 20 suggestions",
             f"Suggesting the most popular nodes finds {facts['popularity']['recall_at_20']:.0f}%.",
         )
