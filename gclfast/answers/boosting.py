@@ -1,4 +1,4 @@
-"""Decides by cross-validation whether boosted trees join the linear model, or take its place."""
+"""Decides by cross-validation whether trees join the linear model, or take its place."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,6 +15,7 @@ FEWEST_LABELS, MOST_CLASSES = 300, 20
 _SHARES, _SURE = (0.5, 1.0), 1.0
 # It returns the trees' inputs for all labelled rows, if only the labels of these rows are known.
 Inputs = Callable[[np.ndarray], np.ndarray]
+Grower = Callable[..., Trees]
 
 
 class Choice(NamedTuple):
@@ -48,7 +49,7 @@ def choices(
     y: np.ndarray,
     folds: list[Fold],
     variants: list[Inputs],
-    seed: int,
+    grow: Grower,
     meter: Meter,
 ) -> list[Choice]:
     """Return the linear model first. Trees that lose on the first fold get no further ones."""
@@ -59,7 +60,7 @@ def choices(
         for train, test in folds:
             if plan.classes and len(common_classes(y[train])) < 2:
                 break
-            trees = Trees.grown((x := inputs(train))[train], y[train], plan.classes, seed)
+            trees = grow((x := inputs(train))[train], y[train])
             outputs.append(trees.predict(x[test]))
             rounds.append(trees.rounds)
             meter.done += 1

@@ -1,6 +1,7 @@
 """Learns a predictor from the given labels, and estimates its quality on held-out ones."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -189,19 +190,21 @@ def learn(
     variants = (
         _variants(blank, embeddings, items, columns) if boosting.are_worth_trying(y, plan) else []
     )
+    kind = Trees.forest if columns.counts is not None and plan.classes else Trees.grown
+    grow = partial(kind, classes=plan.classes, seed=seed)
     with progress("labels", len(folds) * (1 + len(variants)), "fit", shown=verbose) as meter:
         found = linear.validated(x, y, plan, folds, meter)
         weight, bias = (
             found.factor * torch.from_numpy(z) for z in next(linear.fits(x, y, found.plan))
         )
-        choices = boosting.choices(found, y, folds, variants, seed, meter)
+        choices = boosting.choices(found, y, folds, variants, grow, meter)
         meter.done = meter.total
 
     def fitted(choice: boosting.Choice) -> Predictor:
         share, trees = choice.factor * (1 - choice.share), None
         if choice.variant is not None:
             inputs = variants[choice.variant](np.arange(len(y)))
-            trees = Trees.grown(inputs, y, plan.classes, seed, choice.rounds)
+            trees = grow(inputs, y, rounds=choice.rounds)
             trees = trees.times(choice.factor * choice.share)
         parts: Json = {"weight": share * weight, "bias": share * bias, "trees": trees}
         return blank._replace(**parts, reads_labels=choice.variant == 1)

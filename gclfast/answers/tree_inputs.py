@@ -1,4 +1,4 @@
-"""The columns that boosted trees read, beside the first ones of the embedding."""
+"""The columns that trees read, beside the first ones of the embedding."""
 
 from typing import NamedTuple
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gclfast.data.checksums import array_checksum
 from gclfast.data.graph import Graph
 from gclfast.errors import InputError
 from gclfast.runtime.alerts import warn_caller
@@ -64,23 +65,33 @@ def _agreement(rows: np.ndarray, ends: np.ndarray) -> float:
     return float((a * b).sum(1).mean() - a.mean(0) @ b.mean(0))
 
 
+def _pattern_of(graph: Graph) -> str:
+    return array_checksum(
+        *(z.astype("<i8") for z in (graph.adjacency.indptr, graph.adjacency.indices))
+    )
+
+
 class KnownNodes(NamedTuple):
     """Such features mean nothing apart from their graph, so a model stores them with the ids."""
 
     keys: list[str]
     rows: np.ndarray
     agreement: float
+    pattern: str  # This is a checksum of which nodes are linked.
 
     @classmethod
     def of(cls, graph: Graph, rows: np.ndarray) -> "KnownNodes":
         ends = np.stack(graph.adjacency.nonzero())
-        return cls(graph_keys(graph), rows, _agreement(rows, ends) if ends.size else 0.0)
+        agreement = _agreement(rows, ends) if ends.size else 0.0
+        return cls(graph_keys(graph), rows, agreement, _pattern_of(graph))
 
     def rows_for(self, graph: Graph, adjacency: SparseMatrix, optional: bool) -> np.ndarray:
         """A known node keeps its row, and a new one gets the mean of its neighbours' rows.
 
         Another graph is refused, unless the rows are `optional`, as they are beside features.
         """
+        if graph.ids is None and _pattern_of(graph) == self.pattern:
+            return self.rows  # The training graph's own matrix has lost its ids, and needs none.
         if (keys := graph_keys(graph)) == self.keys:
             rows, known = self.rows, np.ones(len(keys), bool)
         else:
@@ -118,16 +129,23 @@ class KnownNodes(NamedTuple):
         return None
 
     def tensors(self) -> dict[str, Tensor]:
-        text = np.frombuffer(json.dumps(self.keys).encode(), np.uint8)
+        ids, pattern = (
+            torch.from_numpy(np.frombuffer(json.dumps(z).encode(), np.uint8).copy())
+            for z in (self.keys, self.pattern)
+        )
         return {
-            "nodes.ids": torch.from_numpy(text.copy()),
+            "nodes.ids": ids,
             "nodes.features": torch.from_numpy(self.rows),
             "nodes.agreement": torch.from_numpy(np.array([self.agreement])),
+            "nodes.pattern": pattern,
         }
 
     @classmethod
     def taken_from(cls, tensors: dict[str, Tensor]) -> "KnownNodes | None":
         if "nodes.ids" not in tensors:
             return None
-        ids, rows, agreement = (tensors.pop(f"nodes.{k}") for k in ("ids", "features", "agreement"))
-        return cls(json.loads(ids.numpy().tobytes()), rows.numpy(), float(agreement))
+        ids, pattern = (
+            json.loads(tensors.pop(f"nodes.{k}").numpy().tobytes()) for k in ("ids", "pattern")
+        )
+        rows, agreement = tensors.pop("nodes.features"), tensors.pop("nodes.agreement")
+        return cls(ids, rows.numpy(), float(agreement), pattern)

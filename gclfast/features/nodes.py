@@ -191,9 +191,6 @@ class Features(TableFeatures):
         )
         if known is None:
             signals = self._from_edges(graph, links, seed, spectral)
-        elif graph.ids is None and self.graph_digest == adjacency_checksum(links.adjacency):
-            # The training graph's own matrix has lost its ids, and needs none.
-            signals = partial(checked_features, known.rows)
         else:
             optional = self.graph_digest is None
             signals = cache(

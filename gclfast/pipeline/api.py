@@ -129,7 +129,7 @@ def evaluate(
         >>> 0 < scores["classes"]["accuracy"]["mean"] <= 100
         True
         >>> list(scores["links"]["baselines"])
-        ['untrained', 'smoothed', 'adamic_adar']
+        ['untrained', 'smoothed', 'adamic_adar', 'popularity']
     """
     if _names("tasks", tasks) == []:
         raise InputError("tasks must be a list of names, or left out.")

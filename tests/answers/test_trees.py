@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -48,6 +49,16 @@ def test_the_arrays_predict_what_scikit_learn_does(classes):
     found = trees.Trees.grown(np.where(x == x, x, COLUMNS * [np.nan, 1, 1]), y, classes, 0, 20)
     found = found.predict(x)
     np.testing.assert_allclose(found if classes == 3 else found[:, -1], expected, atol=1e-5)
+
+
+def test_the_arrays_of_a_forest_give_scikit_learns_probabilities():
+    x = np.random.default_rng(0).poisson(0.4, (NODES, 12)).astype(np.float32)
+    y = np.r_[1, 2 * (x[1:, 0] > x[1:, 1])]
+    model = ensemble.RandomForestClassifier(random_state=0, **trees._FOREST)
+    expected = model.fit(sparse.csc_array(x[1:]), y[1:]).predict_proba(x)
+    found = trees.Trees.forest(x, y, 3, 0).predict(x)
+    np.testing.assert_allclose(np.exp(found[:, ::2]) - trees._LEAST_SHARE, expected, atol=1e-5)
+    assert (found[:, 1] < found[:, ::2].min(1)).all()
 
 
 def test_trees_learn_what_no_line_divides_and_are_saved_without_pickle():

@@ -19,7 +19,7 @@ MATRIX = "%%MatrixMarket matrix coordinate pattern {}\n2 2 1\n2 1\n"
 
 
 def read(source):
-    edges = read_edges(source, TextFormat(), ReadOptions(), [])
+    (edges,) = read_edges([source], TextFormat(), ReadOptions(), [], True)
     ids = edges.ids.to_pylist()
     return edges.directed, sorted(ids[u] + ids[v] for u, v in edges.pairs.T)
 

@@ -17,7 +17,8 @@ from support.inputs import random_graph
 from support.samples import as_text, assert_same_graph, community_files, put
 
 pytestmark = pytest.mark.filterwarnings("ignore:The loss rose", "error::UserWarning")
-GRAPH = random_graph(9, 3, density=1)
+DRAWN = random_graph(9, 3, density=1)
+GRAPH = Graph.from_scipy(DRAWN.adjacency, DRAWN.features)
 ADJACENCY, EDGES = GRAPH.adjacency, np.array(GRAPH.adjacency.nonzero())
 FRAME = pd.DataFrame(GRAPH.features, columns=["age", "net income", "size"])
 REORDERED = FRAME[["size", "age", "net income"]]

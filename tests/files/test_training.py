@@ -34,7 +34,7 @@ def test_three_files_give_the_whole_folder(command):
     metrics = command("train", *community_files(), *QUICK, "--out", "run")
     assert sorted(os.listdir("run")) == [
         *(".gclfast-manifest.json", "embeddings.csv", "embeddings.npz", "metrics.json"),
-        *("model.json", "model.safetensors", "report.html"),
+        *("model.json", "model.safetensors", "queries.npz", "report.html"),
     ]
     assert (metrics["dataset"], metrics["nodes"], metrics["features"]) == ("edges.csv", 30, 3)
     assert set(metrics["baselines"]) == {"raw_features", "smoothed", "untrained"}

@@ -136,7 +136,7 @@ def test_a_sweep_scores_what_separate_runs_would(tmp_path, readout):
 
 def test_the_ablation_of_best_leaves_out_one_part_in_each_row(tmp_path):
     run("ablation", tmp_path, "--preset", "best", "--runs", "1")
-    assert len(rows_of(tmp_path / "best-ablation.csv")) == 6
+    assert len(rows_of(tmp_path / "best-ablation.csv")) == 7
     whole, *others = (
         json.loads(line)[0] for line in (tmp_path / "test-trials.jsonl").read_text().split("\n")[1:]
     )

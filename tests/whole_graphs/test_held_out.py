@@ -14,9 +14,10 @@ from gclfast import InputError
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Split
 from gclfast.data.items import Items
+from gclfast.scores import ridge
 from gclfast.scores.folds import labelled_folds
 from gclfast.scores.task import Scoring
-from gclfast.scores.whole_graphs import TASKS, finetuning, ridge, svm
+from gclfast.scores.whole_graphs import TASKS, finetuning, svm
 from support.collections import rings
 
 HERE = Path(__file__).parent

@@ -21,10 +21,11 @@ import gclfast
 from gclfast.data.graph import Split
 from gclfast.errors import InputError
 from gclfast.features.collection import Encoding
+from gclfast.scores import ridge
 from gclfast.scores.folds import labelled_folds
 from gclfast.scores.task import Scoring
 from gclfast.scores.whole_graphs import finetuning as finetune
-from gclfast.scores.whole_graphs import ridge, svm
+from gclfast.scores.whole_graphs import svm
 from gclfast.scores.whole_graphs.classes import GraphClasses
 from gclfast.scores.whole_graphs.ranking import split_scores
 from support.collections import rings
