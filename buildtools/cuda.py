@@ -5,13 +5,15 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from buildtools import host
 from buildtools.plan import BuildPlan
 
-DEFAULT_ARCHITECTURES = ("75", "80", "86", "89", "90", "100", "120")
+# An A100 and an H100 each get machine code, since a driver older than nvcc cannot compile its PTX.
+WITHOUT_A_GPU = ("80", "90")
 _NAMED_ARCHITECTURES = {
     "volta": "7.0+PTX",
     "turing": "7.5+PTX",
@@ -27,10 +29,24 @@ class Toolkit(NamedTuple):
     architectures: dict[str, bool]  # Such as "90", and whether to embed its PTX too.
 
 
-def chosen_architectures(requested: str, known: set[str]) -> dict[str, bool]:
-    """Read a TORCH_CUDA_ARCH_LIST. An empty one gives the defaults, with PTX for the newest."""
+def present_architectures() -> list[str]:
+    """Return those of this machine's GPUs, which nvidia-smi reports without starting CUDA."""
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    try:
+        lines = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return ["".join(parts) for parts in re.findall(r"^(\d+)\.(\d)\s*$", lines, re.MULTILINE)]
+
+
+def chosen_architectures(
+    requested: str, known: set[str], present: Sequence[str] = ()
+) -> dict[str, bool]:
+    """Read a TORCH_CUDA_ARCH_LIST. An empty one gives the GPUs present, and the newest's PTX."""
     if not requested.strip():
-        usable = [name for name in DEFAULT_ARCHITECTURES if name in known]
+        # A GPU that nvcc does not know gets the newest earlier architecture, and runs its PTX.
+        earlier = ([name for name in known if int(name) <= int(gpu)] for gpu in present)
+        usable = sorted({max(z, key=int) for z in earlier if z} or WITHOUT_A_GPU, key=int)
         return {name: name == usable[-1] for name in usable}
     words = re.split(r"[;,\s]+", requested.strip("; ,"))
     chosen: dict[str, bool] = {}
@@ -72,9 +88,8 @@ def _working_toolkit() -> Toolkit | str:
     known = re.findall(
         r"compute_(\d+)", subprocess.check_output([program, "--list-gpu-arch"], text=True)
     )
-    return Toolkit(
-        nvcc, chosen_architectures(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), set(known))
-    )
+    requested = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+    return Toolkit(nvcc, chosen_architectures(requested, set(known), present_architectures()))
 
 
 def find_toolkit() -> Toolkit | str:

@@ -170,7 +170,9 @@ void launch_epilogue(const Context& context, const Job<T>& job) {
   with_kernel<T, GpuMath<T>>(job.kernel, [&](auto tag) {
     using Kernel = typename decltype(tag)::Type;
     using Products = FromProducts<T, Kernel::kOfDistance>;
-    if (job.y.products.data) return each_tile<Step<Kernel, Products>>(context, job);
+    // The loop over several bandwidths needs more registers.
+    constexpr int kBlocks = std::is_same_v<Kernel, GaussianKernel<T, GpuMath<T>>> ? 2 : 3;
+    if (job.y.products.data) return each_tile<Step<Kernel, Products>, kBlocks>(context, job);
     if constexpr (Kernel::kOfDistance) {
       if (job.x.products.data) return each_tile<Step<Kernel, FromDifferences<T>>, 2>(context, job);
     }

@@ -41,6 +41,7 @@ class Context(FunctionCtx, Generic[Kept]):
     kept: Kept
     saved_tensors: tuple[Tensor, ...]
     needs_input_grad: tuple[bool, ...]
+    next_functions: tuple[tuple[torch.autograd.graph.Node | None, int], ...]
 
 
 class FirstOrderFunction(torch.autograd.Function):
@@ -311,6 +312,14 @@ class Operator(Generic[Options]):
 _Call = tuple[Operator[Options], Options, bool]
 
 
+def _is_asked_for(node: torch.autograd.graph.Node | None) -> bool:
+    """`autograd.grad` may want only some inputs' gradients, which `needs_input_grad` ignores."""
+    try:
+        return node is not None and torch._C._will_engine_execute_node(node)
+    except RuntimeError:  # torch refuses the question for a leaf that was asked for.
+        return True
+
+
 class _EagerCall(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Context[_Call[Options]], call: _Call[Options], *inputs: Tensor) -> Tensor:
@@ -324,6 +333,7 @@ class _EagerCall(torch.autograd.Function):
         operator, options, _ = ctx.kept
         wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
         if torch.is_grad_enabled() or is_transformed():
-            inputs = saved[: len(wanted)]
+            inputs, nodes = saved[: len(wanted)], iter(ctx.next_functions)
+            wanted = tuple(z is not None and _is_asked_for(next(nodes)[0]) for z in inputs)
             return None, *operator.differentiable_gradients(inputs, options, upstream[0], wanted)
         return None, *operator.gradients(saved, options, upstream[0], wanted)

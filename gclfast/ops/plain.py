@@ -24,8 +24,9 @@ def _squared_distances(x: Tensor, classes: bool) -> Tensor:
     if x.shape[1] == 1:
         squares = (x - x.T).square()
         return squares.clamp_max(CLASS_CAP) if classes else squares
-    z = x - x.mean(0)
-    norms, ones = z.square().sum(1, keepdim=True), torch.ones_like(z[:, :1])
+    # Norms that are lower by the product's rounding error keep equal rows from a positive square.
+    z, lowered = x - x.mean(0), 1 - (2 + x.shape[1] ** 0.5 / 2) * torch.finfo(x.dtype).eps
+    norms, ones = lowered * z.square().sum(1, keepdim=True), torch.ones_like(z[:, :1])
     return torch.cat([-2 * z, norms, ones], 1) @ torch.cat([z, ones, norms], 1).T
 
 
@@ -56,13 +57,12 @@ def _kernel(
             return exponents.exp()
         others = (exponents * mixture.to(x.dtype).view(-1, 1, 1)).exp().sum(0)
         return (exponents.exp() + others) / (1 + mixture.numel())
-    # Below this, a square is the rounding of equal rows, and has no derivative.
-    noise = 0 if x.shape[1] == 1 else 8 * torch.finfo(x.dtype).eps * x.detach().var(0).sum()
-    equal = squares.detach() <= noise
-    equal = equal | torch.eye(len(x), dtype=torch.bool, device=x.device)
-    squares = squares.masked_fill(equal, 1)
-    values = squares.sqrt() if options.exponent == 1 else squares ** (options.exponent / 2)
-    return values.masked_fill(equal, 0)
+    # The root has no derivative at 0, and the threshold passes none on from there.
+    tiny = torch.finfo(x.dtype).tiny ** 0.75
+    squares = functional.threshold(squares, tiny, tiny)
+    if options.exponent == 1:
+        return squares.sqrt()
+    return squares ** (options.exponent / 2) * (squares > tiny)
 
 
 def centered_kernel(
@@ -120,7 +120,8 @@ def _view_loss(x: Tensor, y: Tensor, options: MomentOptions) -> Tensor:
     (n, width), first, second = x.shape, options.matrix_correlation, options.decorrelation
     identity = torch.eye(width, dtype=x.dtype, device=x.device)
     if options.loss == constants.kBarlowTwins:
-        gaps = standardized(x, 1e-5).T @ standardized(y, 1e-5) / (n - 1) - identity
+        a, b = (functional.batch_norm(z, None, None, training=True) for z in (x, y))
+        gaps = a.T @ b / n - identity
         return (gaps.square() * (second + (first - second) * identity)).sum()
     if options.loss == constants.kCcaSsg:
         a, b = standardized(x), standardized(y)
