@@ -10,6 +10,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from gclfast.backend.choice import choose_backend
 from gclfast.errors import InputError
 from gclfast.ops.csr import Csr
+from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.linear import linear
 from gclfast.ops.operator import is_transformed
 from gclfast.ops.sparse import Propagation
@@ -129,8 +130,13 @@ class GCNConv(torch_geometric.nn.GCNConv):
         if not self._suits_kernels(x, edge_index, edge_weight):
             return super().forward(x, edge_index, edge_weight)
         built, weight = self._adjacency(x, edge_index, edge_weight), self.lin.weight.T
+        # Bags of words are mostly zeros, which takes less time to find than to multiply.
+        words = None if x.requires_grad else kernels_for(x.device).compressed(x)
+        if words is not None:
+            out = Propagation.apply(weight, words, words.transposed)
+            out = Propagation.apply(out, built.matrix, built.transpose)
         # The narrower side is propagated. An input without a gradient saves the way back.
-        if x.shape[1] < weight.shape[1] * (1 if x.requires_grad else 2):
+        elif x.shape[1] < weight.shape[1] * (1 if x.requires_grad else 2):
             out = linear(Propagation.apply(x, built.matrix, built.transpose), weight)
         else:
             out = Propagation.apply(linear(x, weight), built.matrix, built.transpose)

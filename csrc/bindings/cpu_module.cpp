@@ -4,6 +4,7 @@
 #include "bindings/sparse.h"
 #include "common/moments_jobs.h"
 #include "cpu/isa.h"
+#include "cpu/rows_jobs.h"
 #include "cpu/runtime.h"
 #include "cpu/sorted_jobs.h"
 #include "cpu/transpose_jobs.h"
@@ -162,6 +163,50 @@ void transpose(handle context, handle x, handle origin, handle out) {
   });
 }
 
+// `out` is (starts, ends, columns, values). Returns whether the entries had room.
+bool compress(handle context, handle x, int64_t per_row, sequence out) {
+  Call call("compress", context);
+  int64_t overflow = 0;
+  call.with_real_type(x, [&](auto real) {
+    using T = decltype(real);
+    const auto rows = call.matrix<const T>("x", x);
+    const int64_t n = rows.rows, capacity = n * per_row + rows.columns;
+    call.launch(Compress<T>{
+        rows,
+        per_row,
+        call.vector<int64_t>("starts", out[0], n),
+        {call.vector<int64_t>("ends", out[1], n), call.vector<int32_t>("columns", out[2], capacity),
+         call.vector<T>("values", out[3], capacity)},
+        &overflow});
+  });
+  return !overflow;
+}
+
+void keep_best(handle context, handle scores, bool by_columns, bool distinct, handle rows,
+               handle names, handle best, handle others) {
+  Call call("keep_best", context);
+  const auto found = call.matrix<const float>("scores", scores);
+  const auto kept = call.matrix<float>("best", best);
+  const int64_t lines = by_columns ? found.columns : found.rows;
+  const int64_t* places = call.vector<const int64_t>("rows", rows, lines);
+  for (int64_t i = 0; i < lines; ++i) {
+    call.require(0 <= places[i] && places[i] < kept.rows, "a row is out of range");
+  }
+  call.launch(
+      KeepBest{by_columns, distinct, found, places,
+               call.vector<const int64_t>("names", names, found.rows + found.columns - lines), kept,
+               call.matrix<int64_t>("others", others, kept.rows, kept.columns)});
+}
+
+// The caller vouches for the indices.
+void pair_products(handle context, handle x, handle rows, handle others, handle out) {
+  Call call("pair_products", context);
+  const auto partners = call.matrix<const int64_t>("others", others);
+  call.launch(PairProducts{call.matrix<const float>("x", x),
+                           call.vector<const int64_t>("rows", rows, partners.rows), partners,
+                           call.matrix<float>("out", out, partners.rows, partners.columns)});
+}
+
 double peak_loop(handle context, bool in_double, int64_t steps) {
   Call call("peak_loop", context);
   double operations = 0;
@@ -202,6 +247,9 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   GCLFAST_BIND(sum_info_nce, "state", "sides");
   GCLFAST_BIND(info_nce_gradients, "state", "sides", "weights", "sums", "gradients");
   GCLFAST_BIND(transpose, "x", "origin", "out");
+  GCLFAST_BIND(compress, "x", "per_row", "out");
+  GCLFAST_BIND(keep_best, "scores", "by_columns", "distinct", "rows", "names", "best", "others");
+  GCLFAST_BIND(pair_products, "x", "rows", "others", "out");
   GCLFAST_BIND(gram, "x", "y", "shift_scale", "within", "between", "out");
   GCLFAST_BIND(product, "x", "y", "shift_scale", "right", "out", "rest");
   GCLFAST_BIND(cross_product, "left", "right", "out");

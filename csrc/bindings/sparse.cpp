@@ -13,7 +13,7 @@ Thinned<T> thinned_view(Call& call, const py::sequence& arrays, const Sparse<T>&
 }
 
 void sparse_product(handle context, py::sequence left, handle right, handle bias, handle active,
-                    handle partials, handle out) {
+                    handle partials, handle out, handle restart, double teleport) {
   Call call("sparse_product", context);
   const auto multiply = [&](auto in, auto result) {
     using In = decltype(in);
@@ -30,6 +30,8 @@ void sparse_product(handle context, py::sequence left, handle right, handle bias
         call.optional_matrix<int32_t>("active", active, n, ceil_div(d, 32)),
         call.optional_matrix<T>("partials", partials, matrix.capacity / kSparseChunk, d),
         call.matrix<Out>("out", out, n, d),
+        call.optional_matrix<const T>("restart", restart, n, d),
+        T(teleport),
     });
   };
   call.with_storage_type(right, [&](auto in) {
@@ -43,9 +45,10 @@ void drop_edges(handle context, py::sequence adjacency, uint64_t key, uint64_t t
   call.with_real_type(adjacency[3], [&](auto real) {
     using T = decltype(real);
     const Sparse<T> matrix = sparse_view<T>(call, adjacency);
-    call.launch(DropEdges<T>{matrix, key, threshold,
-                             call.vector<double>("inverse_roots", inverse_roots, matrix.rows),
-                             thinned_view(call, out, matrix)});
+    call.launch(
+        DropEdges<T>{matrix, key, threshold,
+                     call.vector<double>("inverse_roots", inverse_roots, sparse_width(adjacency)),
+                     thinned_view(call, out, matrix)});
   });
 }
 
@@ -71,7 +74,8 @@ void keep_columns(handle context, py::sequence source, handle keep, py::sequence
 
 void bind_sparse(py::module_& module) {
   module.attr("sparse_chunk") = kSparseChunk;
-  GCLFAST_BIND(sparse_product, "left", "right", "bias", "active", "partials", "out");
+  GCLFAST_BIND(sparse_product, "left", "right", "bias", "active", "partials", "out", "restart",
+               "teleport");
   GCLFAST_BIND(drop_edges, "adjacency", "key", "threshold", "inverse_roots", "out");
   GCLFAST_BIND(choose_columns, "key", "hidden", "keep");
   GCLFAST_BIND(keep_columns, "source", "keep", "out");

@@ -25,6 +25,11 @@ GCLFAST_INLINE T gated(T sum, uint32_t active, int bit) {
   return active >> bit & 1 ? sum : T(0);
 }
 
+template <class T>
+GCLFAST_INLINE T restarted(T sum, T restart, T teleport) {
+  return sum + teleport * (restart - sum);
+}
+
 // Copies the entries of one row that `keep(column)` accepts, in order, and returns their sum.
 template <class Team, class T, class Keep>
 GCLFAST_DEVICE double thin_row(Team team, const Sparse<T>& matrix, int64_t row, Keep keep,

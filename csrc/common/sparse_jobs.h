@@ -32,6 +32,7 @@ struct Thinned {
 // Computes out = left right, followed by one of these epilogues:
 //   with `bias`:            out = relu(out + bias), and `active` receives out != 0
 //   with `active` alone:    out = 0 wherever `active` is 0, which is that ReLU's backward pass
+//   with `restart`:         out = (1 - teleport) out + teleport restart, a step of PageRank
 // `active` has one bit for each value: bit j % 32 of word j / 32 for column j.
 // `partials` is scratch for CUDA, with a row for every kSparseChunk entries of capacity.
 constexpr int64_t kSparseChunk = 256;
@@ -46,6 +47,8 @@ struct SparseProduct {
   Matrix<int32_t> active;
   Matrix<T> partials;
   Matrix<Out> out;
+  Matrix<const T> restart;
+  T teleport;
 };
 
 // Computes out = left' right. The CPU alone has it: a GPU multiplies by a stored transpose, without

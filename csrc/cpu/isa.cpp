@@ -8,6 +8,7 @@
 #include "common/sparse_jobs.h"
 #include "common/wave_jobs.h"
 #include "cpu/normalization_jobs.h"
+#include "cpu/rows_jobs.h"
 #include "cpu/sorted_jobs.h"
 #include "cpu/svm_jobs.h"
 #include "cpu/transpose_jobs.h"
@@ -107,6 +108,9 @@ GCLFAST_DISPATCH(TransposedProduct);
 GCLFAST_DISPATCH(DropEdges);
 template void run(const Context&, const ChooseColumns&);
 GCLFAST_DISPATCH(KeepColumns);
+GCLFAST_DISPATCH(Compress);
+template void run(const Context&, const KeepBest&);
+template void run(const Context&, const PairProducts&);
 GCLFAST_DISPATCH(Normalize);
 GCLFAST_DISPATCH(NormalizeGradient);
 GCLFAST_DISPATCH(ReluGradients);

@@ -10,6 +10,8 @@ namespace gclfast::GCLFAST_ISA {
 
 // Inputs up to this width take direct differences; wider ones take inner products.
 constexpr int64_t kNarrowWidth = 8;
+// This many pairs tell whether a tile lies within a cluster.
+constexpr int64_t kProbes = 4;
 
 // Without `OfDistance`, the measure of a pair is its inner product.
 template <class T, bool OfDistance>
@@ -20,9 +22,13 @@ class SideTile {
         tile_(tile),
         scale_(T(side.parameters[kSideScale])),
         narrow_(OfDistance && side.x.columns <= kNarrowWidth),
+        center_(OfDistance && !narrow_ ? local_center() : side.center),
         pairs_(scratch, edge, tile, seen_rows(), seen_rows()),
         norms_(tile, side.rows[kNorm]),
         column_sums_(tile) {
+    for (int64_t j = 0; j < tile.width && center_ != side.center; ++j) {
+      norms_.values[j] = near_square(side.x[tile.left + j], center_);
+    }
     if (narrow_) {
       pairs_.transpose_left(0, side.x.columns);
       memset(narrow_gradient_, 0, side.x.columns * sizeof(narrow_gradient_[0]));
@@ -68,8 +74,20 @@ class SideTile {
   }
 
  private:
+  // Within a tight cluster every pair would be near. Measured from one of its rows, hardly any is.
+  const T* local_center() const {
+    const int64_t i = tile_.top + tile_.height / 2;
+    int near = 0;
+    for (int64_t k = 0; k < kProbes; ++k) {
+      const int64_t j = tile_.left + (2 * k + 1) * tile_.width / (2 * kProbes);
+      const T norms = T(side_.rows[kNorm][i] + side_.rows[kNorm][j]);
+      near += shortfall(norms, near_square(side_.x[i], side_.x[j]) / 2) > 0;
+    }
+    return near >= kProbes - 1 ? side_.x[i] : side_.center;
+  }
+
   Rows<T> seen_rows() const {
-    return narrow_ ? Rows<T>{side_.x, nullptr, 1} : Rows<T>{side_.x, side_.center, scale_};
+    return narrow_ ? Rows<T>{side_.x, nullptr, 1} : Rows<T>{side_.x, center_, scale_};
   }
 
   GCLFAST_INLINE T* direct_row(int64_t i) {
@@ -106,7 +124,8 @@ class SideTile {
 
   GCLFAST_INLINE void expand_row(int64_t i) {
     T* row = pairs_[i];
-    const T norm = side_.rows[kNorm][tile_.top + i];
+    const T norm = center_ == side_.center ? T(side_.rows[kNorm][tile_.top + i])
+                                           : near_square(side_.x[tile_.top + i], center_);
     const int64_t width = tile_.width;
     // A row's distance to itself would otherwise send the whole row down the slow path.
     if (tile_.diagonal()) row[i] = 0;
@@ -174,9 +193,9 @@ class SideTile {
   const Tile tile_;
   const T scale_;
   const bool narrow_;
+  const T* const center_;
   PairTile<T> pairs_;
-  const ColumnValues<T> norms_;
-  ColumnValues<T> column_sums_;
+  ColumnValues<T> norms_, column_sums_;
   T row_sums_[kLargestTile];
   int near_[kLargestTile], near_count_ = 0;
   alignas(64) T narrow_gradient_[kNarrowWidth][kLargestTile];

@@ -118,6 +118,10 @@ class SliceProduct {
         GCLFAST_SIMD()
         for (int k = 0; k < 32; ++k) sums[j + k] = gated(sums[j + k], bits, k);
       }
+    } else if (job_.restart.data) {
+      const T *restart = job_.restart[row] + column_, teleport = job_.teleport;
+      GCLFAST_SIMD()
+      for (int64_t j = 0; j < width; ++j) sums[j] = restarted(sums[j], restart[j], teleport);
     }
     write_row(job_.out[row] + column_, sums, width, streaming_);
   }

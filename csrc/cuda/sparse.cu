@@ -87,6 +87,9 @@ struct MultiplyRow {
       slice.for_each_column([&](int64_t j, auto& sum) {
         sum = gated(sum, job.active[row][j / kWarpSize], Warp::rank());
       });
+    } else if (job.restart.data) {
+      slice.for_each_column(
+          [&](int64_t j, auto& sum) { sum = restarted(sum, job.restart[row][j], job.teleport); });
     }
     slice.for_each_column([&](int64_t j, auto sum) { job.out[row][j] = Out(sum); });
   }

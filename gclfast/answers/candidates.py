@@ -1,4 +1,4 @@
-"""Answers for all rows of a large graph, from a few likely candidates for each."""
+"""Answers for all rows at once: the nearest rows, and links from a few likely candidates."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.answers.index import Index, cosines_with
+from gclfast.answers.index import HINTS, Index, cosines_with
 from gclfast.answers.paths import COSINE_WEIGHT, Paths, by_degree
 from gclfast.data.groups import NodeGroups
 from gclfast.data.items import Items
+from gclfast.ops.arguments import Best
 from gclfast.runtime.progress import progress
 from gclfast.runtime.typing import SparseMatrix
 
 # Paths through a larger hub are left out. They are very many, and each weighs very little.
 _LARGEST_HUB = {"two steps": 5000, "three steps": 300}
-_HINTS, _SPARE_BY_PATHS, _BLOCK_PATHS, _BLOCK_ROWS = 24, 40, 1 << 22, 8192
+_SPARE_BY_PATHS, _BLOCK_PATHS, _BLOCK_ROWS = 40, 1 << 22, 8192
 
 
 def _blocks(counts: np.ndarray) -> Iterator[np.ndarray]:
@@ -39,43 +40,50 @@ def _largest(matrix: SparseMatrix, count: int) -> tuple[Tensor, Tensor]:
 
 class Candidates:
     def __init__(
-        self, rows: Tensor, items: Items, groups: NodeGroups | None, verbose: bool
+        self,
+        rows: Tensor,
+        items: Items,
+        groups: NodeGroups | None,
+        verbose: bool,
+        device: torch.device,
     ) -> None:
         self._rows, self._items, self._verbose = rows, items, verbose
         self._groups = groups or NodeGroups(np.zeros(len(rows), np.int8), np.ones((1, 1), bool))
+        self._device, self.is_exact = device, True  # This holds for all searches so far.
         self._found: dict[tuple[int, bool], tuple[Tensor, Tensor]] = {}
 
     def _neighbors(self, queries: Tensor) -> Tensor:
         """Return some neighbours of each node. They are often like it in ways that no list is."""
-        adjacency, nodes = self._items.adjacency, queries.numpy()
+        adjacency, nodes = self._items.adjacency, queries.cpu().numpy()
         assert adjacency is not None
-        places = adjacency.indptr[nodes, None] + np.arange(_HINTS)
+        places = adjacency.indptr[nodes, None] + np.arange(HINTS)
         inside, found = places < adjacency.indptr[nodes + 1, None], np.full(places.shape, -1)
         found[inside] = adjacency.indices[places[inside]]
-        return torch.from_numpy(found)
+        return torch.from_numpy(found).to(queries.device)
 
     def nearest(self, count: int, across: bool = False) -> tuple[Tensor, Tensor]:
         """Return the cosines and the rows of each row's nearest: in its group, or `across`."""
         if (count, across) not in self._found:
-            rows, items = self._rows, self._items
+            rows, items = self._rows.to(self._device), self._items
             groups = self._groups
             hints = (
                 self._neighbors
                 if items.adjacency is not None and len(groups.linkable) == 1
                 else None
             )
-            scores = rows.new_full((len(rows), count), -torch.inf)
-            others = torch.full_like(scores, -1, dtype=torch.int64)
+            best = Best.empty(rows, len(rows), count, distinct=True)
             with progress("searching", len(rows), items.noun, shown=self._verbose) as meter:
                 for group in np.unique(groups.codes):
                     masks = groups.codes == group, groups.candidates(group, across)
                     if items.blank is not None and not across:
                         masks = masks[0] & ~items.blank, masks[1] & ~items.blank
-                    queries, members = (torch.from_numpy(np.flatnonzero(z)) for z in masks)
+                    queries, members = (
+                        torch.from_numpy(np.flatnonzero(z)).to(rows.device) for z in masks
+                    )
                     if len(members) and len(queries):
-                        found = Index(rows, members, hints).nearest(queries, count, meter)
-                        scores[queries], others[queries] = found
-            self._found[count, across] = scores, others
+                        (index := Index(rows, queries, members, hints)).fill(best, meter)
+                        self.is_exact &= index.is_exact
+            self._found[count, across] = best.scores.cpu(), best.others.cpu()
         return self._found[count, across]
 
     def links(self, count: int) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from gclfast.answers.index import cosines_with
 from gclfast.answers.search import Search
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.items import Items
@@ -46,17 +47,8 @@ def _nearest_graph(search: Search) -> SparseMatrix:
 
 def _reweighted(adjacency: SparseMatrix, rows: Tensor) -> SparseMatrix:
     upper = sparse.triu(adjacency, format="coo")
-    cosines = rows.new_empty(upper.nnz)
-    # Fresh temporaries between small results would fragment the heap by gigabytes.
-    first, second = rows.new_empty(2, min(_BLOCK_ROWS, upper.nnz), rows.shape[1])
-    blocks = (
-        z.split(_BLOCK_ROWS) for z in (*map(torch.from_numpy, (upper.row, upper.col)), cosines)
-    )
-    for sources, targets, place in zip(*blocks, strict=True):
-        a = torch.index_select(rows, 0, sources, out=first[: len(place)])
-        torch.sum(
-            a.mul_(torch.index_select(rows, 0, targets, out=second[: len(place)])), 1, out=place
-        )
+    sources, targets = (torch.from_numpy(z).long() for z in (upper.row, upper.col))
+    cosines = cosines_with(rows, sources, targets[:, None])[:, 0]
     upper.data = upper.data * np.exp(_SHARPNESS * (cosines.numpy() - 1))
     return sparse.csr_array(upper + upper.T)
 

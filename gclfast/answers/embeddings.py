@@ -41,6 +41,7 @@ class Space(NamedTuple):
     has_components: bool = False  # The columns are principal components.
     columns: Callable[[], Columns] | None = None
     reembed: Reembed | None = None
+    device: str = "cpu"  # The search for all rows runs there.
 
 
 class Embeddings:
@@ -139,7 +140,13 @@ class Embeddings:
 
     @cached_property
     def search(self) -> Search:
-        return Search(torch.from_numpy(self.values), self.items, self._verbose, self._space.mean)
+        return Search(
+            torch.from_numpy(self.values),
+            self.items,
+            self._verbose,
+            self._space.mean,
+            self._space.device,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return a copy, indexed by id, with any `type` and the columns z0, z1 and so on."""
@@ -312,7 +319,7 @@ class Embeddings:
         *,
         label_kind: str | None = None,
     ) -> pd.DataFrame:
-        """Label the unlabelled rows, by a linear model or boosted trees, whichever does better.
+        """Label the unlabelled rows, by a linear model or decision trees, whichever does better.
 
         The test rows of a given split are held out, and are predicted too.
 

@@ -1,29 +1,29 @@
-"""Finds each row's nearest rows approximately, in a faiss index, and then scores them exactly."""
+"""Finds the nearest rows of many rows at once, by blocked products: of all, or within clusters."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
+from torch.nn import functional
 
+from gclfast.ops.arguments import Best
+from gclfast.ops.buffers import buffer
+from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.linear import product
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.progress import Meter
 
-# Up to this many rows need no lists.
-_FLAT_ROWS, _TRAINING_ROWS_PER_LIST, _ADDED_ROWS = 20_000, 40, 65_536
-# The lists to visit rise until a sample finds this share of its nearest rows.
-_PROBES, _TUNED_ROWS, _AIM = (
-    (8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96, 128, 192, 256, 384),
-    1000,
-    0.92,
-)
-# The codes rank only roughly, so spare candidates are scored. Their number grows by these factors
-# if the most lists are not enough.
-_SPARE_CANDIDATES, _SPARE_FACTORS = 30, (2, 4, 8)
-_CANDIDATES_AT_ONCE = 1 << 20
+# All pairs of this many rows are visited. A larger search visits at least as many pairs, so that
+# neither its time nor its recall jumps.
+EXACT_ROWS = 30_000
+# Each query visits so many clusters that a sample finds this share of its nearest rows.
+_AIM, _TUNED_ROWS, HINTS = 0.935, 1000, 24
+_ROWS_PER_CENTER, _ROUNDS, _BLOCK_ROWS, _VISITS_AT_ONCE = 32, 6, 2048, 1 << 25
+# It gives some likely candidates for these queries, in a row for each that is padded with -1.
+Hints = Callable[[Tensor], Tensor]
 
 
 def products(queries: Tensor, rows: Tensor) -> Tensor:
@@ -33,94 +33,114 @@ def products(queries: Tensor, rows: Tensor) -> Tensor:
 
 def cosines_with(rows: Tensor, queries: Tensor, others: Tensor) -> Tensor:
     """Return each query's cosine with its own row of `others`, where -1 gives -inf."""
-    import faiss
-
-    # This reads each row in its place, which takes half the time of gathering them in torch.
-    result = rows.new_empty(others.shape)
-    arrays = [z.contiguous().numpy() for z in (result, rows[queries], rows, others.clamp_min(0))]
-    by_index = vars(faiss)["fvec_inner_products_by_idx"]  # Its type stubs lack this one.
-    by_index(*map(faiss.swig_ptr, arrays), rows.shape[1], *others.shape)
-    return result.masked_fill_(others < 0, -torch.inf)
-
-
-def _built(rows: Tensor, members: Tensor) -> Any:
-    """Return inverted lists of the members, with 4 bits for each two channels."""
-    import faiss
-
-    faiss.omp_set_num_threads(torch.get_num_threads())
-    width, lists, pairs = rows.shape[1], 2 * math.isqrt(len(members)), -(-rows.shape[1] // 2)
-    # The rotation spreads the variance evenly over the codes.
-    kind = "Flat" if len(members) <= _FLAT_ROWS else f"RR{2 * pairs},IVF{lists},PQ{pairs}x4fsr"
-    index = faiss.index_factory(width, kind, faiss.METRIC_INNER_PRODUCT)
-    if not index.is_trained:
-        faiss.extract_index_ivf(index).cp.spherical = True
-        some = sampled_rows(len(members), _TRAINING_ROWS_PER_LIST * lists)
-        index.train(rows[members[some]].numpy())
-    for block in members.split(_ADDED_ROWS):
-        index.add(rows[block].numpy())
-    return index
+    return kernels_for(rows.device).pair_products(rows, queries, others)
 
 
 class Index:
-    """It holds the `members` among the unit `rows`.
+    """Searches the `members` among the unit `rows`, on their device, for each of the `queries`."""
 
-    `hints` gives further candidates for some queries, in a row for each that is padded with -1.
-    """
+    def __init__(self, rows: Tensor, queries: Tensor, members: Tensor, hints: Hints | None) -> None:
+        self._rows, self._queries, self._members, self._hints = rows, queries, members, hints
+        self._kernels, self._mutual = kernels_for(rows.device), torch.equal(queries, members)
+        # Fresh memory for each block would cost as much as its product.
+        self._block = buffer(rows, (_BLOCK_ROWS, rows.shape[1]))
+        self._scores = buffer(rows, (_BLOCK_ROWS * _BLOCK_ROWS,))
+        self._least_share = EXACT_ROWS**2 / (len(queries) * len(members)) / (1 + self._mutual)
+        self.is_exact = len(queries) * len(members) <= EXACT_ROWS**2
 
-    def __init__(
-        self, rows: Tensor, members: Tensor, hints: Callable[[Tensor], Tensor] | None
-    ) -> None:
-        self._hints, self._spare = hints, _SPARE_CANDIDATES
-        self._rows, self._members, self._index = rows, members, _built(rows, members)
+    def _products(self, queries: Tensor, columns: Tensor) -> Tensor:
+        block = torch.index_select(self._rows, 0, queries, out=self._block[: len(queries)])
+        out = self._scores[: len(queries) * columns.shape[1]].view(len(queries), -1)
+        return product(block, columns, out)
 
-    def _found(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        places = self._index.search(self._rows[queries].numpy(), count + self._spare)[1]
-        others = self._members[places]
-        others[torch.from_numpy(places < 0) | (others == queries[:, None])] = -1
-        if self._hints is not None:
-            others = torch.cat([others, self._hints(queries)], 1).sort(1).values
-            others[:, 1:][others[:, 1:] == others[:, :-1]] = -1
-        scores, order = cosines_with(self._rows, queries, others).topk(count)
-        return scores, others.gather(1, order)
+    def _compare(self, queries: Tensor, members: Tensor, best: Best, mutual: bool) -> None:
+        """Offer the members to the queries, and if that is `mutual` also the other way round."""
+        for some in members.split(_BLOCK_ROWS):
+            columns = self._rows[some].T.contiguous()
+            for block in queries.split(_BLOCK_ROWS):
+                self._kernels.keep_best(scores := self._products(block, columns), block, some, best)
+                if mutual:
+                    self._kernels.keep_best(scores.T, some, block, best)
 
-    def _tune(self, queries: Tensor, count: int) -> None:
-        import faiss
+    def _clusters(self, queries: Tensor, centers: Tensor, count: int = 1) -> Tensor:
+        """Return the nearest centres of each query."""
+        best = Best.empty(centers, len(queries), count)
+        places, names = (torch.arange(len(z), device=z.device) for z in (queries, centers))
+        columns = centers.T.contiguous()
+        for block, own in zip(*(z.split(_BLOCK_ROWS) for z in (queries, places)), strict=True):
+            self._kernels.keep_best(self._products(block, columns), own, names, best)
+        return best.others.clamp_min_(0)
 
-        if (lists := faiss.try_extract_index_ivf(self._index)) is None:
-            return
+    def _centers(self) -> Tensor:
+        """Run spherical k-means on a sample."""
+        count = min(2 * math.isqrt(len(self._members)), len(self._members), _BLOCK_ROWS)
+        some = self._members[sampled_rows(len(self._members), _ROWS_PER_CENTER * count)]
+        centers, sample = self._rows[some[sampled_rows(len(some), count)]], self._rows[some].cpu()
+        for _ in range(_ROUNDS):
+            # A centre that no row has chosen stays in its place. A GPU would add in any order.
+            sums = (1e-3 * centers.cpu()).index_add_(
+                0, self._clusters(some, centers)[:, 0].cpu(), sample
+            )
+            centers = functional.normalize(sums).to(centers.device)
+        return centers
+
+    def _visits(self, centers: Tensor, best: Best) -> int:
+        """Return how many clusters each query needs, beside what it has found already."""
         # This is another sample than the one on which the recall is then measured.
-        some = queries[np.random.default_rng(1).permutation(len(queries))[:_TUNED_ROWS]]
-        best = self._rows.new_empty(len(some), 0)
-        for block in self._members.split(_FLAT_ROWS):
-            scores = products(self._rows[some], self._rows[block])
-            scores.masked_fill_(some[:, None] == block, -torch.inf)
-            best = torch.cat([best, scores], 1)
-            best = best.topk(min(count, best.shape[1])).values
+        order = np.random.default_rng(1).permutation(len(self._queries))
+        some, rows = self._queries[order[:_TUNED_ROWS]], self._rows
+        hinted = best.others[some]
+        self._compare(some, self._members, best, mutual=False)
 
-        def reaches_aim() -> bool:
-            found = self._found(some, count)[0][:, : best.shape[1]]
-            return bool((found >= best[:, -1:] - 1e-5).float().mean() >= _AIM)
+        def ranks(queries: Tensor, others: Tensor) -> Tensor:
+            own, theirs = (rows[z] @ centers.T for z in (queries, others))
+            return (own > own.gather(1, theirs.argmax(1, keepdim=True))).sum(1)
 
-        spare = self._spare = max(_SPARE_CANDIDATES, count)
-        # With more probes than lists, faiss returns wrong rows.
-        for lists.nprobe in sorted({min(probes, lists.nlist) for probes in _PROBES}):
-            if reaches_aim():
-                return
-        for factor in _SPARE_FACTORS:
-            self._spare = factor * spare
-            if reaches_aim():
-                return
+        needed = torch.stack([ranks(some, others) for others in best.others[some].T], 1)
+        if self._mutual:
+            needed = needed.minimum(torch.stack([ranks(z, some) for z in best.others[some].T], 1))
+        is_hinted = (best.others[some, :, None] == hinted[:, None, :HINTS]).any(2)
+        visits = 1 + np.quantile((needed * ~is_hinted).cpu().numpy(), _AIM)
+        return min(math.ceil(max(visits, self._least_share * len(centers))), len(centers))
 
-    def nearest(self, queries: Tensor, count: int, meter: Meter) -> tuple[Tensor, Tensor]:
-        """Return the cosines and the rows of each query's nearest members, other than itself."""
-        self._tune(queries, count)
-        scores, others = (
-            self._rows.new_empty(len(queries), count),
-            queries.new_empty(len(queries), count),
-        )
-        step = max(_CANDIDATES_AT_ONCE // (count + self._spare), 1)
-        for first in range(0, len(queries), step):
-            block = slice(first, first + step)
-            scores[block], others[block] = self._found(queries[block], count)
-            meter.done += len(queries[block])
-        return scores, others
+    def _take_hints(self, best: Best) -> None:
+        for block in self._queries.split(32 * _BLOCK_ROWS) if self._hints else ():
+            assert self._hints is not None
+            others = self._hints(block)
+            scores = cosines_with(self._rows, block, others)
+            scores, places = scores.topk(count := min(best.scores.shape[1], others.shape[1]))
+            best.scores[block, :count], best.others[block, :count] = (
+                scores,
+                others.gather(1, places),
+            )
+
+    def _by_cluster(self, queries: Tensor, clusters: Tensor, count: int) -> tuple[Tensor, ...]:
+        starts = np.arange(len(queries) + 1) * clusters.shape[1]
+        entries = np.ones(clusters.numel(), bool), clusters.int().cpu().numpy().ravel(), starts
+        lists = sparse.csr_array(entries, (len(queries), count)).tocsc()
+        lists.sum_duplicates()
+        places = torch.from_numpy(lists.indices).to(queries.device)
+        return queries[places].split(np.diff(lists.indptr).tolist())
+
+    def fill(self, best: Best, meter: Meter) -> None:
+        """Fill the queries' rows of `best`, which has one for each of all rows."""
+        queries, members, done = self._queries, self._members, meter.done
+        if self.is_exact:
+            for first in range(0, len(members), _BLOCK_ROWS):
+                some = members[first : first + _BLOCK_ROWS]
+                self._compare(some if self._mutual else queries, some, best, mutual=False)
+                if self._mutual and first:
+                    self._compare(members[:first], some, best, mutual=True)
+                meter.done = done + len(queries) * (first + len(some)) // len(members)
+            return
+        self._take_hints(best)
+        centers = self._centers()
+        visits, count = self._visits(centers, best), len(centers)
+        lists = self._by_cluster(members, self._clusters(members, centers), count)
+        for part in queries.split(max(_VISITS_AT_ONCE // visits, 1)):
+            visitors = self._by_cluster(part, self._clusters(part, centers, visits), count)
+            for place, (own, some) in enumerate(zip(lists, visitors, strict=True), 1):
+                if len(own) and len(some):
+                    self._compare(some, own, best, self._mutual)
+                meter.done = done + len(part) * place // count
+            done += len(part)

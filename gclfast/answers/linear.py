@@ -1,14 +1,13 @@
 """Fits a logistic or a ridge regression, and chooses its penalty by cross-validation."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gclfast.answers.folds import Fold, shuffled_folds, stratified_folds
+from gclfast.answers.logistic import logistic_path
 from gclfast.answers.quality import roc_auc
 from gclfast.runtime.progress import Meter, progress
 from gclfast.runtime.typing import Matrix
@@ -67,42 +66,26 @@ def _ridges(x: np.ndarray, y: np.ndarray, penalties: Sequence[float]) -> Iterato
         yield model.coef_[:, None], np.array([model.intercept_])
 
 
-def _class_weights(y: np.ndarray) -> dict[int, float]:
+def _masses(y: np.ndarray) -> np.ndarray:
     """Give each rare class the weight of the smallest common one, so that it is still predicted."""
-    classes, sizes = np.unique(y, return_counts=True)
+    sizes = np.bincount(y)
     common = sizes[sizes >= _FOLDS]
     wanted = min(common.min() if len(common) else sizes.max(), _MOST_RARE_WEIGHT)
-    return dict(zip(classes.tolist(), np.maximum(wanted / sizes, 1), strict=True))
+    return np.maximum(wanted / sizes, 1)[y]
 
 
 def fits(x: Matrix, y: np.ndarray, plan: Plan) -> Iterator[Weights]:
     """Yield the weight and the bias for each penalty."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
     count, penalties, _ = plan
     if count == 0:
         yield from _ridges(x, y, penalties)
         return
-    present, width = np.unique(y), x.shape[1]
-    model = LogisticRegression(max_iter=300, warm_start=True)
-    if plan.has_rare:
-        model.set_params(fit_intercept=False, class_weight=_class_weights(y))
-        constant = np.full((len(y), 1), _BIAS_INPUT, x.dtype)
-        x = sparse.hstack([x, constant], "csr") if sparse.issparse(x) else np.hstack([x, constant])
-    for penalty in penalties:
-        weight, bias = np.zeros((width, count)), np.full(count, _ABSENT)
-        bias[present] = 0
-        if len(present) > 1:
-            with warnings.catch_warnings():
-                # The cross-validation scores the fit as it is.
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                warnings.filterwarnings("ignore", "The number of unique classes")
-                model.set_params(C=1 / penalty).fit(x, y)
-            # Of two classes, only the second has weights.
-            fitted = present[-len(model.coef_) :]
-            weight[:, fitted] = model.coef_.T[:width]
-            bias[fitted] = _BIAS_INPUT * model.coef_[:, -1] if plan.has_rare else model.intercept_
+    present, codes = np.unique(y, return_inverse=True)
+    rare = (_masses(codes), _BIAS_INPUT) if plan.has_rare else (np.ones(len(y)), None)
+    path = logistic_path(x, codes, penalties, *rare)
+    for _ in penalties:
+        weight, bias = np.zeros((x.shape[1], count)), np.full(count, _ABSENT)
+        weight[:, present], bias[present] = next(path) if len(present) > 1 else (0, 0)
         yield weight, bias
 
 
@@ -118,7 +101,9 @@ def _held_out(x: Matrix, y: np.ndarray, plan: Plan, folds: list[Fold], meter: Me
     outputs = []
     for train, test in folds:
         found = fits(x[train], y[train], plan)
-        outputs.append(np.stack([x[test] @ weight + bias for weight, bias in found]))
+        weights, biases = zip(*found, strict=True)
+        together = x[test] @ np.hstack(weights) + np.hstack(biases)
+        outputs.append(np.stack(np.split(together, len(weights), 1)))
         meter.done += 1
     rows = np.concatenate([test for _, test in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gclfast.answers.candidates import Candidates
-from gclfast.answers.index import products
+from gclfast.answers.index import EXACT_ROWS, products
 from gclfast.answers.paths import COSINE_WEIGHT, Paths
 from gclfast.data.items import Items
 from gclfast.runtime.alerts import warn_caller
@@ -16,8 +16,6 @@ from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.progress import progress
 
-# All pairs of this many rows are visited. Beyond that, only likely candidates are scored.
-EXACT_ROWS = 100_000
 _BLOCK_VALUES, _CHECKED_ROWS, _WANTED_RECALL = 1 << 24, 500, 0.9
 _FEWEST_QUERIES = 50  # A product with fewer rows would wait for the memory.
 
@@ -34,7 +32,7 @@ class Ranked(NamedTuple):
 
 def search_bytes(rows: int, width: int, count: int) -> int:
     """Estimate the memory for the unit rows, any index, and a frame of `count` for each row."""
-    index = width + 2000 if rows > EXACT_ROWS else 0
+    index = 600 if rows > EXACT_ROWS else 0
     return rows * (4 * width + index + 80 * min(count, rows))
 
 
@@ -42,9 +40,15 @@ class Search:
     """Similar nodes are of a node's own side or type, and links go where edges already do."""
 
     def __init__(
-        self, embeddings: Tensor, items: Items, verbose: bool = False, mean: Tensor | None = None
+        self,
+        embeddings: Tensor,
+        items: Items,
+        verbose: bool = False,
+        mean: Tensor | None = None,
+        device: str = "cpu",
     ) -> None:
-        """The rows are centred on `mean`, or else on their own."""
+        """The rows are centred on `mean`, or else on their own. Large products run on `device`."""
+        self.device = torch.device(device)
         self._mean = embeddings.mean(0) if mean is None else mean
         self.rows = unit_rows_(embeddings.clone(), self._mean)
         self._items, self._verbose = items, verbose
@@ -57,7 +61,7 @@ class Search:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        return Candidates(self.rows, self._items, self._groups, self._verbose)
+        return Candidates(self.rows, self._items, self._groups, self._verbose, self.device)
 
     def _scores(self, queries: np.ndarray, links: bool) -> Tensor:
         """Return each query's score with every row, or -inf where that is no answer."""
@@ -104,7 +108,8 @@ class Search:
         found, random = [], np.random.default_rng(0)
         step = max(_BLOCK_VALUES // len(self.rows), _FEWEST_QUERIES)
         for first in range(0, len(queries), step):
-            scores = self._scores(queries[first : first + step], links=False).numpy()[:, among]
+            scores = self._scores(queries[first : first + step], links=False).numpy()
+            scores = scores if len(among) == len(self.rows) else scores[:, among]
             draws = random.random(scores.shape, np.float32) * np.isfinite(scores)
             found.append(among[np.stack([scores.argmax(1), draws.argmax(1)])])
         return np.hstack(found)
@@ -123,9 +128,12 @@ class Search:
         """Answer for many rows, which are all of them by default."""
         total, title = len(self.rows), "links" if links else "similar"
         queries = np.arange(total) if queries is None else queries
-        if total <= EXACT_ROWS:
+        if links and total <= EXACT_ROWS:
             return self.exact(queries, count, links, title)
-        scores, others = (self._candidates.links if links else self._candidates.nearest)(count)
+        find = self._candidates.links if links else self._candidates.nearest
+        scores, others = find(min(count, total))
+        if not links and self._candidates.is_exact:
+            return Ranked(others[queries], scores[queries])
         # Each side has its own index, and a sample of all rows would hardly see a small side.
         sides = np.zeros(len(queries)) if self._groups is None else self._groups.codes[queries]
         recall = min(

@@ -12,13 +12,27 @@ from gclfast.files.tables.context import Context
 from gclfast.files.tables.numbers import NumberParser
 from gclfast.files.tables.sources import table_from
 from gclfast.runtime.atomic import current
+from gclfast.runtime.results import part_name
+
+
+def _parts(folder: Path) -> list[Path]:
+    """Return the files that the ranks of a run have written, in their order."""
+    first = next(folder.glob(part_name(0, "[0-9]" * 5)), None)
+    if first is None:
+        raise InputError(f"{folder} has no embeddings. Pass the folder that a run wrote.")
+    count = int(first.stem[-5:])
+    files = [current(folder, part_name(index, count)) for index in range(count)]
+    for file in (file for file in files if not file.exists()):
+        raise InputError(f"{file} is missing, and the embeddings need all {count} parts.")
+    return files
 
 
 def read_embeddings(path: Path) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     """Return the ids, any types and the vectors, from a folder or one of its files."""
     files = (current(path, f"embeddings.{suffix}") for suffix in ("npz", "parquet", "csv"))
     if (file := path if path.is_file() else next(filter(Path.exists, files), None)) is None:
-        raise InputError(f"{path} has no embeddings. Pass the folder that a run wrote.")
+        ids, types, values = zip(*map(read_embeddings, _parts(path)), strict=True)
+        return np.hstack(ids), None if types[0] is None else np.hstack(types), np.vstack(values)
     if file.suffix == ".npz":
         with parsed_as("as embeddings", file), np.load(file, allow_pickle=False) as archive:
             return archive["ids"].astype(object), archive.get("types"), archive["embeddings"]

@@ -34,6 +34,9 @@ class Adjacency(Protocol):
     def propagate(self, values: Tensor) -> Tensor:
         """Return A @ values."""
 
+    def walk(self, values: Tensor, restart: Tensor, teleport: float) -> Tensor:
+        """Return (1 - teleport) A @ values + teleport restart, without a gradient."""
+
     def propagate_twice_(self, values: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
         """Return A @ relu(A @ values + bias). This may write to `out`, or else to `values`."""
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 
@@ -22,11 +23,12 @@ from gclfast.models.whole_graphs import presets as graph_presets
 from gclfast.models.whole_graphs.embedder import GraphEmbedder
 from gclfast.pipeline.exports import require_room
 from gclfast.pipeline.job import Job
+from gclfast.pipeline.parts import shared_folder
 from gclfast.pipeline.result import Result, result_files
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import LocalWork, Ranks
-from gclfast.runtime.results import DESCRIPTION, REPORT, WEIGHTS
+from gclfast.runtime.results import DESCRIPTION, REPORT, WEIGHTS, part_name
 from gclfast.runtime.typing import Json
 
 
@@ -56,6 +58,7 @@ def _job(flags: TrainFlags, ranks: Ranks) -> LocalWork[Job]:
     output = flags.output if ranks.leads else None
     if output is not None:
         files = result_files(model, request, output.formats)
+        files += [part_name(index, ranks.count) for index in range(ranks.count)]
         output.folder.require_room([*files, DESCRIPTION, WEIGHTS, REPORT])
     with progress("reading"):
         data = flags.source.load()
@@ -68,6 +71,9 @@ def _job(flags: TrainFlags, ranks: Ranks) -> LocalWork[Job]:
         "--checkpoint-every": flags.checkpoint_every,
         "tasks": [*job.scorer.tasks],
         "use of --out": flags.output is not None,
+        "--formats": flags.output and flags.output.formats,
+        "--answers": [*request.answers],
+        "use of --align-to": request.align_to is not None,
     }
     return LocalWork(job, common)
 
@@ -93,8 +99,10 @@ def _train(words: Sequence[str] | None, ranks: Ranks) -> None:
         checkpoints = Checkpoints(
             output.folder, origin, digest, flags.checkpoint_every, flags.resume
         )
-    with checkpointed(checkpoints, job.model.config.seed):
+    in_parts = output.folder.path if output is not None and output.formats == ["parquet"] else None
+    with checkpointed(checkpoints, job.model.config.seed), ExitStack() as stack:
         job.train(checkpoints)
+        job.collect(stack.enter_context(shared_folder(in_parts, ranks)))
         peak = max(ranks.objects(peak_memory_mb()))
         disband(ranks)
         if not ranks.leads:

@@ -18,7 +18,7 @@ from gclfast.data.words import name_key
 from gclfast.errors import InputError, option
 from gclfast.features import structure, units
 from gclfast.features.known_nodes import KnownNodes
-from gclfast.features.prepared import Extras, PreparedGraph
+from gclfast.features.prepared import WIDEST, Extras, PreparedGraph
 from gclfast.features.preprocessing import Preprocessing
 from gclfast.features.relations import (
     OTHERS,
@@ -33,7 +33,7 @@ from gclfast.features.weights import damping_power
 from gclfast.runtime.typing import Matrix, SparseMatrix
 from gclfast.runtime.wording import listed
 
-_WIDEST_RANGE = 1e30
+_WIDEST_RANGE, _MOST_VALUES, _NARROWEST = 1e30, 1 << 30, 64
 # A run fits one graph's features several times, so the result is kept as long as its edges live.
 _FITTED: "WeakKeyDictionary[Edges, dict[object, Features]]" = WeakKeyDictionary()
 
@@ -54,6 +54,7 @@ class Features(TableFeatures):
         signal_count: The number of columns that are built from the edges beside the features,
             in a graph with types or sides.
         relies_on_edges: Whether the relations say more than the features do.
+        widest: The most columns of what is built for all nodes, which halves on huge graphs.
     """
 
     tables: tuple[TableFeatures, ...] = ()
@@ -66,6 +67,7 @@ class Features(TableFeatures):
     types: tuple[str, ...] = ()
     signal_count: int = 0
     relies_on_edges: bool = False
+    widest: int = WIDEST
 
     @classmethod
     def fit(
@@ -94,6 +96,8 @@ class Features(TableFeatures):
                 fitted = fitted._fit_tables(graph, steps, any_unit)
             else:
                 fitted = fitted.fit_table(graph.table, graph.schema is not None, steps, any_unit)
+            fitting = 1 << (_MOST_VALUES // max(graph.node_count, 1)).bit_length() >> 1
+            fitted = replace(fitted, widest=min(max(fitting, _NARROWEST), WIDEST))
             kept[key] = fitted._fit_signals(graph, steps)
         return kept[key]
 
@@ -152,7 +156,9 @@ class Features(TableFeatures):
     @property
     def extras(self) -> Extras:
         channels = channel_count(self.relations)
-        return Extras(len(self.types) or 1, channels, self.signal_count, self.relies_on_edges)
+        return Extras(
+            len(self.types) or 1, channels, self.signal_count, self.relies_on_edges, self.widest
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -198,7 +204,7 @@ class Features(TableFeatures):
             )
         if self.graph_digest is not None:
             is_wide = spectral and not self._has_typed_signals
-            return common(structure.SPECTRAL_COLUMNS if is_wide else count, False, signals)
+            return common(self.widest if is_wide else count, False, signals)
         matrix, weighed = (
             self._matrix(graph),
             np.hstack([z.is_weighed for z in self.tables or [self]]),
@@ -219,7 +225,7 @@ class Features(TableFeatures):
         if self._has_typed_signals or self.signal_count:
             build = partial(structure.typed_signals, links.relations or [links.adjacency], seed)
         elif spectral:
-            build = partial(structure.spectral_features, links.adjacency, seed)
+            build = partial(structure.spectral_features, links.adjacency, seed, self.widest)
         return lambda: structure.kept(graph.edges, (digest(), build.func, build.args[1:]), build)
 
     def _types(self, graph: Graph) -> np.ndarray | None:

@@ -12,6 +12,8 @@ from scipy import sparse
 from gclfast.data.checksums import graph_checksum
 from gclfast.runtime.typing import Matrix, SparseMatrix
 
+WIDEST = 512
+
 
 class Extras(NamedTuple):
     """What an encoder must know of its graphs, beside their number of features."""
@@ -21,6 +23,7 @@ class Extras(NamedTuple):
     signals: int = 0  # So many columns are built from the edges, beside the features.
     # Some edge has features at neither end. The signals are then inputs, and the relations views.
     relies_on_edges: bool = False
+    widest: int = WIDEST  # No matrix that is built for all nodes has more columns.
 
     @property
     def input_signals(self) -> int:

@@ -14,7 +14,7 @@ from gclfast.backend.native import NativeBackend
 from gclfast.data.edges import Edges
 from gclfast.data.matrices import checked_features
 from gclfast.features.known_nodes import spread_
-from gclfast.features.prepared import neighbor_means, total, without_leaves
+from gclfast.features.prepared import WIDEST, neighbor_means, total, without_leaves
 from gclfast.ops.buffers import BufferPool, by_slices_
 from gclfast.ops.cpu import HOST
 from gclfast.runtime.autocast import without_autocast
@@ -25,7 +25,7 @@ _SIGNALS, _SNAPSHOTS = 32, (4, 8, 16, 32)
 # On a large graph each step is bound by memory bandwidth, so fewer steps are taken.
 _LARGE_EDGES, _LARGE_SNAPSHOTS = 2_000_000, (4, 8, 12, 16)
 _VANISHED = 1e-9
-SPECTRAL_COLUMNS, _SPECTRAL_STEPS, _RIDGE = 512, (4, 4, 4, 4), 1e-6
+_SPECTRAL_STEPS, _RIDGE = (4, 4, 4, 4), 1e-6
 # The signals of a graph with types add up these steps of a walk, each with its weight.
 TYPED_COLUMNS, _TYPED_STEPS, _LOOP = 256, {4: 0.3, 16: 1.0, 32: 1.0, 64: 1.0}, 0.1
 _FEWEST_FEATURES, _REACHED_SHARE, _LEAST_COSINE = 64, 0.9, 0.05
@@ -91,9 +91,10 @@ def kept(edges: Edges, key: tuple[object, ...], build: Callable[[], np.ndarray])
     return _KEPT[edges][key]
 
 
-def _whitening(gram: Tensor) -> Tensor:
+def whitening(gram: Tensor) -> Tensor:
+    """Return the triangular factor that makes columns with these products nearly orthonormal."""
     gram, ridge = gram.double(), _RIDGE
-    identity = torch.eye(len(gram), dtype=gram.dtype, device="cpu")
+    identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     # One signal outlives diffusion on a nearly complete graph, and rounding outweighs the ridge.
     while ridge < 1 and torch.linalg.cholesky_ex(gram + ridge * gram.trace() * identity).info:
         ridge *= 10
@@ -101,7 +102,7 @@ def _whitening(gram: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor, identity, upper=True).float().contiguous()
 
 
-def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
+def spectral_features(adjacency: SparseMatrix, seed: int, columns: int = WIDEST) -> np.ndarray:
     """Return a wide basis of the graph's smoothest signals, in rows of length 1.
 
     Diffusion damps the rough signals, and whitening stops the smoothest from drowning the rest.
@@ -109,7 +110,7 @@ def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
     """
     backend = NativeBackend(torch.device("cpu"))
     diffusion = backend.adjacency(adjacency).normalized()
-    signals = random_signs(adjacency.shape[0], SPECTRAL_COLUMNS, seed)
+    signals = random_signs(adjacency.shape[0], columns, seed)
 
     def diffused(steps: int, values: Tensor) -> Tensor:
         for _ in range(steps):
@@ -119,7 +120,7 @@ def spectral_features(adjacency: SparseMatrix, seed: int) -> np.ndarray:
     with without_autocast(backend.device), torch.no_grad():
         for steps in _SPECTRAL_STEPS[:-1]:
             by_slices_(partial(diffused, steps), signals)
-            signals = backend.linear_(signals, _whitening(HOST.cross_product(signals, signals)))
+            signals = backend.linear_(signals, whitening(HOST.cross_product(signals, signals)))
         by_slices_(
             partial(diffused, _SPECTRAL_STEPS[-1]), functional.normalize(signals, out=signals)
         )

@@ -256,7 +256,9 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
         # A later fit must not change what these embeddings answer.
         frozen = copy.copy(self)
         space = space._replace(
-            columns=functools.partial(frozen.columns, data), reembed=frozen.reembedding(data)
+            columns=functools.partial(frozen.columns, data),
+            reembed=frozen.reembedding(data),
+            device=str(self.backend.device if self.backend.native else "cpu"),
         )
         return Embeddings(values, Items.of(data), space, verbose)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from gclfast.ops.native import Argument, constants
@@ -182,3 +183,16 @@ class Coefficients(NamedTuple):
     scales: Tensor | None  # By default, they are those of [x y].
     blocks: Blocks  # The others are undefined, and count as 0.
     diagonal: bool = False  # The diagonal counts even without its blocks.
+
+
+class Best(NamedTuple):
+    """Each row's highest scores so far descend, beside the names of what they are scores of."""
+
+    scores: Tensor
+    others: Tensor
+    distinct: bool  # The names are numbers of rows, which take neither their own nor one twice.
+
+    @classmethod
+    def empty(cls, like: Tensor, rows: int, count: int, distinct: bool = False) -> "Best":
+        scores = like.new_full((rows, count), -torch.inf)
+        return cls(scores, torch.full_like(scores, -1, dtype=torch.int64), distinct)

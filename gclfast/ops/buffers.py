@@ -16,7 +16,7 @@ from torch import Tensor
 
 from gclfast.ops.native import cpu_module
 
-_LARGE_BYTES, SLICE_COLUMNS = 2 << 20, 64
+_LARGE_BYTES, SLICE_COLUMNS, _SLICE_VALUES = 2 << 20, 64, 1 << 25
 _REAL_TENSORS = Tensor, torch.nn.Parameter
 
 
@@ -76,10 +76,15 @@ def buffer(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None)
     return _fresh(shape, dtype) if pool is None else pool.take(shape, dtype)
 
 
+def slice_columns(rows: int, ranks: int = 1) -> int:
+    """Return how many columns to change at a time. Fewer than 16 would waste a cache line."""
+    return max(min(SLICE_COLUMNS // ranks, _SLICE_VALUES // rows // 16 * 16), 16)
+
+
 def by_slices_(change: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     """Change a few columns at a time in place, which bounds the temporaries."""
     with BufferPool().active():
-        for columns in rows.split(SLICE_COLUMNS, 1):
+        for columns in rows.split(slice_columns(len(rows)), 1):
             columns.copy_(change(buffer(columns, columns.shape).copy_(columns)))
     return rows
 

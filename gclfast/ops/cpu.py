@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gclfast.ops import native
 from gclfast.ops.arguments import (
+    Best,
     Blocks,
     Coefficients,
     DependenceForm,
@@ -21,7 +22,8 @@ from gclfast.ops.arguments import (
     Side,
 )
 from gclfast.ops.buffers import buffer, real_type, row_major
-from gclfast.ops.csr import Csr, Transpose
+from gclfast.ops.clusters import by_clusters, may_be_ordered
+from gclfast.ops.csr import Csr, Epilogue, Transpose
 from gclfast.ops.kernels import Kernels
 from gclfast.ops.native import Argument, constants
 from gclfast.runtime.counter_rng import BANDWIDTH_ROWS, bandwidth_rows
@@ -31,8 +33,16 @@ from gclfast.runtime.ranks import Ranks
 _FOLD_ROWS_PER_CHANNEL = 6
 _MOST_COLUMNS_IN_CACHE = 16384
 _SORTED_SAMPLES = 1 << 18
+# Longer lists of the best are faster to select from than to insert into.
+_MOST_INSERTED = 256
+# A matrix is multiplied as a sparse one if at most one in so many values is not 0.
+_SPARSE_FROM, _FEWEST_COMPRESSED = 6, 1 << 16
 # A minibatch has at most so many rows and columns.
 _MOST_ROWS, _MOST_COLUMNS = 1024, 512
+
+
+def _is_one_call(state: PairState) -> bool:
+    return state.masses is None and state.options.ranks is None and not may_be_ordered(state)
 
 
 class CpuKernels(Kernels):
@@ -117,7 +127,7 @@ class CpuKernels(Kernels):
         measures_first = options.kernel == constants.kGaussian and (
             options.unbiased or 0 in bandwidths
         )
-        if measures_first or state.masses is not None or options.ranks is not None:
+        if measures_first or not _is_one_call(state):
             return super().pair_statistic(state, value)
         form = DependenceForm.of(options, state.x.x.shape[0])
         kernel = options.exponent, bandwidths, options.y_cap, state.mixture
@@ -125,7 +135,7 @@ class CpuKernels(Kernels):
         self.call("whole_pairs", *state.operands(), *kernel, *estimator, state.weights, value)
 
     def pair_gradients(self, state: PairState, upstream: Tensor, gradients: Gradients) -> None:
-        if state.masses is not None or state.options.ranks is not None:
+        if not _is_one_call(state):
             return super().pair_gradients(state, upstream, gradients)
         self.call("whole_pair_gradients", *state.operands(), state.weights, upstream, gradients)
 
@@ -152,13 +162,15 @@ class CpuKernels(Kernels):
 
     def sum_pairs(self, state: PairState) -> Tensor:
         sums = state.weights.new_zeros((constants.kPairSums, state.x.x.shape[0]))
+        state, order = by_clusters(state)
         self.run.sum_pairs(
             *state.operands(), sums=sums, masses=state.masses, ranks=state.options.ranks
         )
-        return sums
+        return sums if order is None else torch.empty_like(sums).index_copy_(1, order, sums)
 
     def add_pair_gradients(self, state: PairState, gradients: Gradients) -> None:
-        (dx, dy), ranks = gradients, state.options.ranks
+        (state, order), ranks = by_clusters(state), state.options.ranks
+        dx, dy = (z if z is None or order is None else z[order] for z in gradients)
         self.run.pair_gradients(
             *state.operands(),
             weights=state.weights,
@@ -167,6 +179,9 @@ class CpuKernels(Kernels):
             masses=state.masses,
             ranks=ranks,
         )
+        for gradient, found in zip(gradients, (dx, dy), strict=True):
+            if gradient is not None and found is not None and order is not None:
+                gradient.index_copy_(0, order, found)
 
     def sorted_at_once(self, samples: int) -> int:
         return max(_SORTED_SAMPLES // samples, torch.get_num_threads())
@@ -203,16 +218,37 @@ class CpuKernels(Kernels):
         ranks = state.options.ranks
         self.call("info_nce_gradients", state.arrays, sides, weights, sums, gradients, ranks=ranks)
 
-    def sparse_product(
-        self, left: Csr, right: Tensor, bias: Tensor | None, active: Tensor | None, out: Tensor
-    ) -> None:
-        self.run.sparse_product(left, right, bias=bias, active=active, partials=None, out=out)
+    def sparse_product(self, left: Csr, right: Tensor, epilogue: Epilogue, out: Tensor) -> None:
+        self.run.sparse_product(left, right, partials=None, out=out, **epilogue._asdict())
+
+    def compressed(self, x: Tensor) -> Csr | None:
+        (n, width), per_row = x.shape, x.shape[1] // _SPARSE_FROM
+        if x.numel() < _FEWEST_COMPRESSED or not per_row:
+            return None
+        starts, ends = x.new_empty((2, n), dtype=torch.int64)
+        entries = (buffer(x, (n * per_row + width,), kind) for kind in (torch.int32, x.dtype))
+        arrays = starts, ends, next(entries), next(entries)
+        has_room = self.run.compress(row_major(x), per_row=per_row, out=arrays)
+        return Csr(*arrays, width) if has_room else None
+
+    def keep_best(self, scores: Tensor, rows: Tensor, names: Tensor, best: Best) -> None:
+        if best.scores.shape[1] > _MOST_INSERTED:
+            return super().keep_best(scores, rows, names, best)
+        by_columns = scores.stride(1) != 1
+        lines = row_major(scores.T if by_columns else scores)
+        self.run.keep_best(lines, by_columns, best.distinct, rows, names, best.scores, best.others)
+
+    def pair_products(self, x: Tensor, rows: Tensor, others: Tensor) -> Tensor:
+        out = x.new_empty(others.shape)
+        if others.numel():
+            self.run.pair_products(x, rows=rows.contiguous(), others=row_major(others), out=out)
+        return out
 
     def transposed_product(
         self, left: Csr, transpose: Transpose, right: Tensor, out: Tensor
     ) -> None:
         if self.stores_transpose(left.width):
-            self.sparse_product(transpose(), right, None, None, out)
+            self.sparse_product(transpose(), right, Epilogue(), out)
         else:
             self.run.transposed_product(left, right, out=out)
 

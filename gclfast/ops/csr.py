@@ -31,11 +31,21 @@ class Csr(NamedTuple):
         return cls(offsets[:-1], offsets[1:], columns, values, matrix.shape[1])
 
     @classmethod
-    def of_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> "Csr":
-        """Return a square matrix, on the entries' device. The caller vouches for the indices."""
+    def of_entries(
+        cls, rows: Tensor, columns: Tensor, values: Tensor, size: int, width: int | None = None
+    ) -> "Csr":
+        """Return a matrix of `size` rows, on the entries' device. The indices are trusted."""
         ascending, order = rows.sort(stable=True)
         offsets = torch.searchsorted(ascending, torch.arange(size + 1, device=rows.device))
-        return cls(offsets[:-1], offsets[1:], columns[order].int(), values[order], size)
+        return cls(offsets[:-1], offsets[1:], columns[order].int(), values[order], width or size)
+
+    def at(self, rows: Tensor) -> "Csr":
+        """Return these stored rows, without copying entries. For a product they must ascend."""
+        return self._replace(starts=self.starts[rows], ends=self.ends[rows], order=None)
+
+    def transposed(self) -> "Csr":
+        rows, columns, values = self.entries()
+        return Csr.of_entries(columns, rows, values, self.width, len(self.starts))
 
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return each entry's row, column and value."""
@@ -53,6 +63,15 @@ class Csr(NamedTuple):
     def empty_like(self) -> "Csr":
         ends, columns, values = (buffer(z, z.shape) for z in (self.ends, self.columns, self.values))
         return self._replace(ends=ends, columns=columns, values=values)
+
+
+class Epilogue(NamedTuple):
+    """What follows a sparse product; see csrc/common/sparse_jobs.h."""
+
+    bias: Tensor | None = None
+    active: Tensor | None = None
+    restart: Tensor | None = None
+    teleport: float = 0.0
 
 
 # This makes a matrix's transpose. It is called only on a device that has a use for one.

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from gclfast.ops.arguments import (
+    Best,
     Blocks,
     Coefficients,
     DependenceForm,
@@ -27,7 +28,7 @@ from gclfast.ops.arguments import (
     Side,
 )
 from gclfast.ops.buffers import buffer
-from gclfast.ops.csr import Csr, Transpose
+from gclfast.ops.csr import Csr, Epilogue, Transpose
 from gclfast.ops.native import Argument, constants
 from gclfast.runtime.ranks import Ranks
 
@@ -106,6 +107,29 @@ class Kernels(ABC):
     def transpose(self, x: Tensor, origin: Tensor | None, out: Tensor) -> None:
         """Fill `out` with the transpose of x, less the row `origin` if there is one."""
         out.copy_((x if origin is None else x - origin).T)
+
+    # Searching.
+
+    def keep_best(self, scores: Tensor, rows: Tensor, names: Tensor, best: Best) -> None:
+        """Merge each row of scores into its own one of the best; see csrc/cpu/rows_jobs.h."""
+        others = best.others[rows]
+        if best.distinct:
+            ascending, order = names.sort()
+            known = torch.cat([others, rows[:, None]], 1)
+            places = torch.searchsorted(ascending, known).clamp_max_(len(names) - 1)
+            bounds = torch.where(ascending[places] == known, -torch.inf, torch.inf)
+            scores = scores.scatter_reduce(1, order[places], bounds, "amin")
+        count = others.shape[1]
+        best.scores[rows], places = torch.cat([best.scores[rows], scores], 1).topk(count)
+        kept, new = others.gather(1, places.clamp_max(count - 1)), places - count
+        best.others[rows] = torch.where(new < 0, kept, names[new.clamp_min(0)])
+
+    def pair_products(self, x: Tensor, rows: Tensor, others: Tensor) -> Tensor:
+        """Return each row's product with its own row of `others`, where -1 gives -inf."""
+        step = max(self.tile_values // max(others.shape[1] * x.shape[1], 1), 1)
+        blocks = zip(rows.split(step), others.split(step), strict=True)
+        found = torch.cat([(x[partners] * x[own, None]).sum(2) for own, partners in blocks])
+        return found.masked_fill_(others < 0, -torch.inf)
 
     # Moments.
 
@@ -346,10 +370,12 @@ class Kernels(ABC):
     # Sparse matrices.
 
     @abstractmethod
-    def sparse_product(
-        self, left: Csr, right: Tensor, bias: Tensor | None, active: Tensor | None, out: Tensor
-    ) -> None:
-        """Fill `out` with left @ right, followed by an epilogue of sparse_jobs.h."""
+    def sparse_product(self, left: Csr, right: Tensor, epilogue: Epilogue, out: Tensor) -> None:
+        """Fill `out` with left @ right, followed by the epilogue."""
+
+    def compressed(self, x: Tensor) -> Csr | None:
+        """Return a matrix that is mostly 0 as a sparse one, if that is faster on this device."""
+        return None
 
     @abstractmethod
     def transposed_product(
@@ -364,7 +390,7 @@ class Kernels(ABC):
     def drop_edges(self, adjacency: Csr, key: int, rate: float) -> Csr:
         """Drop the edges that `key` draws, and return D^-1/2 A D^-1/2 of those that remain."""
         result = adjacency.empty_like()
-        roots = buffer(adjacency.values, adjacency.starts.shape, torch.float64)
+        roots = buffer(adjacency.values, (adjacency.width,), torch.float64)
         threshold = int(rate * 2**53)
         self.run.drop_edges(
             adjacency, key=key, threshold=threshold, inverse_roots=roots, out=result

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from gclfast.ops.buffers import buffer, row_major
-from gclfast.ops.csr import Csr, Transpose
+from gclfast.ops.csr import Csr, Epilogue, Transpose
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.operator import Context, FirstOrderFunction, Tensors, final_gradients
 from gclfast.runtime.typing import SparseMatrix
 
 _HUB_DEGREE = 2048
+_Pair = Context[tuple[Csr, Csr | Transpose]]
 ProductContext = Context[tuple[Csr, Transpose | None, torch.dtype]]
 
 
@@ -26,7 +27,7 @@ def times(
     """Return left @ right, followed by an epilogue of csrc/common/sparse_jobs.h."""
     if out is None:
         out = buffer(right, (len(left.starts), right.shape[1]))
-    kernels_for(right.device).sparse_product(left, row_major(right), bias, active, out)
+    kernels_for(right.device).sparse_product(left, row_major(right), Epilogue(bias, active), out)
     return out
 
 
@@ -70,18 +71,21 @@ class SparseProduct(FirstOrderFunction):
 
 
 class Propagation(torch.autograd.Function):
-    """A product with a matrix whose transpose is at hand has derivatives of any order."""
+    """Given a matrix's transpose, or a maker of it, a product has derivatives of any order."""
 
     @staticmethod
-    def forward(
-        ctx: Context[tuple[Csr, Csr]], values: Tensor, matrix: Csr, transpose: Csr
-    ) -> Tensor:
-        ctx.kept = transpose, matrix
+    def forward(ctx: _Pair, values: Tensor, matrix: Csr, transpose: Csr | Transpose) -> Tensor:
+        ctx.kept = matrix, transpose
         return times(matrix, values)
 
     @staticmethod
-    def backward(ctx: Context[tuple[Csr, Csr]], *upstream: Tensor) -> Tensors:
-        return Propagation.apply(upstream[0], *ctx.kept), None, None
+    def backward(ctx: _Pair, *upstream: Tensor) -> Tensors:
+        matrix, transpose = ctx.kept
+        if isinstance(transpose, Csr):
+            return Propagation.apply(upstream[0], transpose, matrix), None, None
+        if torch.is_grad_enabled():
+            return Propagation.apply(upstream[0], transpose(), matrix), None, None
+        return transposed_times(matrix, upstream[0], transpose), None, None
 
 
 class _PropagateTwice(FirstOrderFunction):
@@ -147,6 +151,10 @@ class SparseFeatures:
 
         return SparseFeatures(matrix, transpose, self._storage)
 
+    def at(self, rows: Tensor) -> "SparseFeatures":
+        matrix = self._matrix.at(rows)
+        return SparseFeatures(matrix, cache(matrix.transposed), self._storage)
+
     def project(self, weight: Tensor) -> Tensor:
         return SparseProduct.apply(
             weight, self._matrix, self._transpose, self._storage or weight.dtype
@@ -156,6 +164,15 @@ class SparseFeatures:
         rows, columns, values = self._matrix.entries()
         result = buffer(values, (len(self._matrix.starts), self._matrix.width)).zero_()
         return result.index_put_((rows, columns), values)
+
+
+def distinct(indices: Tensor, size: int) -> Tensor:
+    """Return those of the numbers below `size` that occur, ascending."""
+    return (
+        indices.new_zeros(size, dtype=torch.bool)
+        .index_fill_(0, indices.long(), True)
+        .nonzero()[:, 0]
+    )
 
 
 def _local_order(matrix: SparseMatrix) -> np.ndarray:
@@ -191,6 +208,20 @@ class Adjacency:
     def normalized(self, key: int = 0, drop_rate: float = 0.0) -> "Adjacency":
         kernels = kernels_for(self._matrix.values.device)
         return Adjacency(kernels.drop_edges(self._matrix, key, drop_rate))
+
+    def normalized_rows(self, rows: Tensor, key: int, drop_rate: float) -> Csr:
+        """Return these rows of `normalized`, for which only their neighbours' edges are drawn."""
+        whole, near = self._matrix, distinct(self._matrix.at(rows).entries()[1], self._matrix.width)
+        assert whole.order is None
+        kernels = kernels_for(rows.device)
+        drawn = kernels.drop_edges(whole.at(near)._replace(order=near.int()), key, drop_rate)
+        entries = drawn.at(torch.searchsorted(near, rows)).entries()
+        return Csr.of_entries(*entries, len(rows), whole.width)
+
+    def walk(self, values: Tensor, restart: Tensor, teleport: float) -> Tensor:
+        out, epilogue = buffer(values, values.shape), Epilogue(restart=restart, teleport=teleport)
+        kernels_for(values.device).sparse_product(self._matrix, values, epilogue, out)
+        return out
 
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         return self._matrix.entries()

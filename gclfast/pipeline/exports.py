@@ -84,7 +84,7 @@ def write_embeddings(
     if "csv" in formats:
         write_csv(folder / "embeddings.csv", _batches(ids, "z", embeddings, types))
     if "parquet" in formats:
-        _write_parquet(folder / "embeddings.parquet", _batches(ids, "z", embeddings, types))
+        write_parquet_embeddings(folder / "embeddings.parquet", ids, embeddings, types)
 
 
 def _write_ids(archive: zipfile.ZipFile, ids: np.ndarray) -> None:
@@ -159,10 +159,12 @@ def write_skipped(path: Path, skipped: Sequence[tuple[str, ...]]) -> None:
     write_csv(path, [pyarrow.table(columns, names=["place", "id", "smiles", "reason"])])
 
 
-def _write_parquet(path: Path, batches: Iterator["pyarrow.Table"]) -> None:
+def write_parquet_embeddings(
+    path: Path, ids: np.ndarray, embeddings: np.ndarray, types: np.ndarray | None
+) -> None:
     from pyarrow import parquet
 
-    first = next(batches)
+    first = next(batches := _batches(ids, "z", embeddings, types))
     # Dictionaries and compression gain nothing on floats that all differ.
     options = {"use_dictionary": False, "compression": {"id": "snappy"}}
     with open(path, "wb") as file, parquet.ParquetWriter(file, first.schema, **options) as writer:

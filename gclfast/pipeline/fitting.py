@@ -6,11 +6,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from torch import Tensor
+
 from gclfast.errors import option
 from gclfast.models.checkpoints import Checkpoints
 from gclfast.models.embedder import AnyEmbedder, Trainer
 from gclfast.models.epochs import advance
 from gclfast.models.history import Epoch, Progress
+from gclfast.models.nodes.embedder import NodeEmbedder
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import on_all_ranks
 
@@ -59,9 +62,13 @@ def _progress_so_far(model: AnyEmbedder, checkpoints: Checkpoints) -> Progress |
 
 
 def watched_fit(
-    model: AnyEmbedder, data: object, checkpoints: Checkpoints | None, purpose: str = ""
-) -> None:
-    """Fit a model. Only rank 0 touches the checkpoints."""
+    model: AnyEmbedder,
+    data: object,
+    checkpoints: Checkpoints | None,
+    purpose: str = "",
+    embeds: bool = False,
+) -> Tensor | None:
+    """Return what `fit_own_rows` does if it `embeds`. Only rank 0 touches the checkpoints."""
     config, ranks, reached = model.config, model.ranks, None
     if checkpoints is not None:
         reached = ranks.from_leader(lambda: _progress_so_far(model, checkpoints))
@@ -82,4 +89,7 @@ def watched_fit(
             if stop:
                 raise on_all_ranks(KeyboardInterrupt())
 
+        if embeds and isinstance(model, NodeEmbedder):
+            return model.fit_own_rows(model.as_data(data), callback=after_epoch, resume=reached)
         model.fit(data, callback=after_epoch, resume=reached)
+        return None

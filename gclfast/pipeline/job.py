@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
@@ -18,18 +19,22 @@ from gclfast.models.nodes.embedder import NodeEmbedder
 from gclfast.models.spectrum import spectrum_of
 from gclfast.pipeline.fitting import watched_fit
 from gclfast.pipeline.outcome import Training
+from gclfast.pipeline.parts import WrittenParts, write_parts
 from gclfast.pipeline.request import Request
 from gclfast.pipeline.result import Result
 from gclfast.pipeline.scoring import Scorer, Section
 from gclfast.runtime.alerts import listing_warnings
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
+from gclfast.runtime.ranks import Shards, even_shares
 from gclfast.runtime.typing import Json, Matrix
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from gclfast.answers.embeddings import Embeddings
+
+_MOST_KEPT_VALUES = 1 << 27
 
 
 def _common_metrics(name: str, data: Graph | Collection, model: AnyEmbedder) -> Json:
@@ -113,6 +118,8 @@ class Job:
         if request.align_to is not None and isinstance(model, NodeEmbedder):
             self._anchors = model.anchors(request.align_to, model.as_data(data))
         self._models: list[AnyEmbedder] = []
+        self._own_rows: torch.Tensor | None = None  # The first model's fit has left these.
+        self._parts: WrittenParts | None = None
         self._task_models: dict[str, list[AnyEmbedder]] = {}
 
     @cached_property
@@ -131,8 +138,14 @@ class Job:
 
     def train_on_all(self, checkpoints: Checkpoints | None = None, warns: bool = False) -> None:
         self._models = [self._copy(seed, warns) for seed in self._seeds]
+        # A large embedding would take its memory while the other models train and are scored.
+        is_small = self.data.node_count * self.model.config.width <= _MOST_KEPT_VALUES
+        is_last = not self.scorer.tasks and self._request.runs == 1
+        keeps_rows = is_small or is_last or self.model.ranks.count > 1
         for model in self._models:
-            watched_fit(model, self.data, checkpoints)
+            embeds = keeps_rows and model is self._models[0]
+            if (rows := watched_fit(model, self.data, checkpoints, embeds=embeds)) is not None:
+                self._own_rows = rows
 
     def train_for_tasks(self, warns: bool = False) -> None:
         """Train the models of the tasks that hide some of the data. They have no checkpoints."""
@@ -143,13 +156,32 @@ class Job:
                 watched_fit(model, task.visible(self.data), None, f" for {name}")
                 self._task_models.setdefault(name, []).append(model)
 
+    def collect(self, parts_folder: Path | None) -> None:
+        """Bring the ranks' rows together, as files in a folder that all see, or else on rank 0.
+
+        Scores and answers need them on rank 0 in any case. All ranks must call this.
+        """
+        ranks, rows = self.model.ranks, self._own_rows
+        if rows is None or ranks.group is None:
+            return
+        shards = Shards(ranks, even_shares(self.data.node_count, ranks.count))
+        if parts_folder is not None and self._anchors is None:
+            self._parts = write_parts(parts_folder, self.items, rows, shards)
+        is_needed = self._parts is None or self.scorer.tasks or self._request.answers
+        self._own_rows = ranks.at_leader(rows, shards.lengths) if is_needed else None
+
     def score(self) -> tuple[dict[str, Section], "Matrix | None"]:
-        return self.scorer.score(self._models, self._task_models)
+        rows = None if self._own_rows is None else self._own_rows.cpu().numpy()
+        self._own_rows = None
+        return self.scorer.score(self._models, self._task_models, rows)
 
     def finish(self, name: str, peak_elsewhere_mb: float = 0) -> Result:
         """Score and answer in this process alone. Another rank may have had a higher peak."""
         model, data = self._models[0], self.data
-        sections, values = self.score()
+        (sections, values), parts = self.score(), self._parts
+        is_sample = values is None and parts is not None
+        if values is None and parts is not None:
+            values = parts.sample
         if values is None:
             with progress("embedding"):
                 values = model.transform(data).cpu().numpy()
@@ -165,7 +197,8 @@ class Job:
                 f"aligned by {count:,} nodes, whose mean cosine with their earlier vectors is "
                 f"{cosine:.3f}"
             )
-        embedded = cache(partial(model.as_embeddings, values, data, verbose=True))
+        known = parts.first_column if parts is not None and is_sample else values
+        embedded = cache(partial(model.as_embeddings, known, data, verbose=True))
         with listing_warnings() as about_answers:
             answers, quality = _answered(model, embedded, self._request)
 
@@ -192,4 +225,14 @@ class Job:
         )
         model.checks_memory = model.warns = True  # The user may go on with it.
         factors = model.factor_table(data, values)
-        return Result(model, self.items, values, factors, answers, metrics, training, embedded)
+        return Result(
+            model,
+            self.items,
+            values,
+            factors,
+            answers,
+            metrics,
+            training,
+            embedded,
+            parts.files if parts else (),
+        )

@@ -1,7 +1,8 @@
 """Holds all that a run has found. The summary, the report and the folder only show it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -35,3 +36,5 @@ class Outcome:
     metrics: Json
     training: Training | None  # It is None where a saved model was only applied.
     embedded: "Callable[[], Embeddings]"  # It loads pandas, and returns the same object each time.
+    # Ranks have written these files. `values` may then be a sample, and `embedded` one column.
+    parts: Sequence[Path] = ()

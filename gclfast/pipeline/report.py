@@ -172,13 +172,13 @@ def report_page(outcome: Outcome, training: Training) -> str:
     metrics, embeddings, items = outcome.metrics, outcome.values, outcome.items
     answers, seed = outcome.answers, outcome.model.config.seed
     found, spectrum = outcome.embedded(), spectrum_of(embeddings)
+    has_all = embeddings is found.values
     groups, communities = Groups.of_labels(items), None
     if "communities" in answers:
         communities = Groups.of_communities(answers["communities"]["community"].to_numpy())
-    elif groups is None:
+    elif groups is None and has_all:
         communities = Groups.of_communities(found.communities().to_numpy())
     groups = groups or communities
-    assert groups is not None
     correlation = spectrum.correlation[:_HEAT_MAP_CHANNELS, :_HEAT_MAP_CHANNELS]
     page = _template().render(
         name=data_name(metrics),
@@ -191,8 +191,8 @@ def report_page(outcome: Outcome, training: Training) -> str:
         controls=CONTROLS,
         items=items,
         groups=groups,
-        map=_map(embeddings, items, groups),
-        neighbors=_neighbors(found.search, _examples(items, groups)),
+        map=has_all and groups and _map(embeddings, items, groups),
+        neighbors=has_all and groups and _neighbors(found.search, _examples(items, groups)),
         certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
         labels=_of_labels(answers["labels"], found, groups) if "labels" in answers else None,

@@ -97,7 +97,10 @@ class Result(Outcome):
         with folder.replacing(own_checkpoints) as scratch, progress("writing"):
             ids, typed = self.items.ids, self.items.types is not None
             types = self.items.types_of(slice(None)) if typed else None
-            exports.write_embeddings(scratch, ids, self.values, self.factors, formats, types)
+            for part in self.parts:
+                part.rename(scratch / part.name)
+            if not self.parts:
+                exports.write_embeddings(scratch, ids, self.values, self.factors, formats, types)
             for name, frame in self.answers.items():
                 for file in exports.answer_files(ANSWERS[name].file, formats):
                     exports.write_frame(scratch / file, frame)

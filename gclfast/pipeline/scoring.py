@@ -50,7 +50,8 @@ def _results(found: dict[str, list[list[Score]]]) -> list[Comparison]:
 def _input(name: str, model: AnyEmbedder, data: Any) -> tuple[Matrix, AnyEmbedder | None]:
     """Return the rows of a control or of the trained model, and the model that made them."""
     if name == "untrained":
-        model = model.untrained_twin().fit(data)
+        model = model.untrained_twin()
+        return model.fit_transform(data).cpu().numpy(), model
     elif name != "trained":
         return model.control(name, data), None
     return model.transform(data).cpu().numpy(), model
@@ -67,7 +68,14 @@ class Scorer:
         self.tasks = {k: task for k, task in self._wanted.items() if scores and not causes[k]}
         self.unscored_because = [cause for cause in causes.values() if scores and cause]
 
-    def _score_run(self, names: list[str], model: AnyEmbedder, found: _Found, meter: Meter) -> Any:
+    def _score_run(
+        self,
+        names: list[str],
+        model: AnyEmbedder,
+        found: _Found,
+        meter: Meter,
+        known: "Matrix | None" = None,
+    ) -> Any:
         """Score tasks that see the same data, one input at a time. Return the model's rows."""
         tasks = {name: self.tasks[name] for name in names}
         for task in tasks.values():
@@ -75,7 +83,8 @@ class Scorer:
         data = tasks[names[0]].visible(self._data)
         controls = dict.fromkeys(control for task in tasks.values() for control in task.controls)
         for control in (*controls, "trained"):
-            rows, source = _input(control, model, data)
+            is_known = control == "trained" and known is not None
+            rows, source = (known, model) if is_known else _input(control, model, data)
             for name, task in tasks.items():
                 if control in (*task.controls, "trained"):
                     found[name][control].insert(0, task.score(rows, source))
@@ -88,15 +97,19 @@ class Scorer:
         return rows
 
     def score(
-        self, models: list[AnyEmbedder], own_models: dict[str, list[AnyEmbedder]]
+        self,
+        models: list[AnyEmbedder],
+        own_models: dict[str, list[AnyEmbedder]],
+        known: "Matrix | None",
     ) -> tuple[dict[str, Section], "Matrix | None"]:
         """Return each wanted task's section, and the first model's rows if a task read them.
 
         A task that hides some of the data scores its `own_models` in place of the `models`.
+        Those rows may be `known` already.
         """
         found: _Found = {name: defaultdict(list) for name in self.tasks}
         steps = self._runs * sum(len(task.controls) + 1 for task in self.tasks.values())
-        sharing, rows = [name for name in self.tasks if name not in own_models], None
+        sharing, rows = [name for name in self.tasks if name not in own_models], known
         with progress("scoring", steps, "score") as meter:
             for name, own in own_models.items():
                 for model in reversed(own):
@@ -104,7 +117,9 @@ class Scorer:
             # The first run comes last, so that only its embeddings need to be kept.
             for model in reversed(models) if sharing else ():
                 del rows
-                rows = self._score_run(sharing, model, found, meter)
+                rows = self._score_run(
+                    sharing, model, found, meter, known if model is models[0] else None
+                )
         return {k: self._section(task, found.get(k)) for k, task in self._wanted.items()}, rows
 
     def _section(self, task: Task, found: dict[str, list[list[Score]]] | None) -> Section:

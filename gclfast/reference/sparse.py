@@ -64,5 +64,8 @@ class Adjacency:
     def propagate(self, values: Tensor) -> Tensor:
         return torch.sparse.mm(self._matrix, values)
 
+    def walk(self, values: Tensor, restart: Tensor, teleport: float) -> Tensor:
+        return self.propagate(values).lerp_(restart, teleport)
+
     def propagate_twice_(self, values: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
         return self.propagate(torch.relu(self.propagate(values) + bias))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 BANDWIDTH_ROWS = 1024
 GOLDEN = 0x9E3779B97F4A7C15
-_MASK = 2**64 - 1
+_MASK, _BLOCK_DRAWS = 2**64 - 1, 1 << 16
 _STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 
 
@@ -43,7 +43,13 @@ def draws(key: int, indices: Tensor) -> Tensor:
 
 def sample(key: int, population: int, count: int, device: torch.device) -> Tensor:
     """Draw `count` distinct indices below `population`."""
-    return draws(key, torch.arange(population, device=device)).argsort(stable=True)[:count]
+    indices = torch.arange(population, device=device)
+    if device.type != "cpu" or 4 * count > population:
+        return draws(key, indices).argsort(stable=True)[:count]
+    # The lowest draws are found in linear time, from blocks that stay in the cache.
+    values = torch.cat([draws(key, block) for block in indices.split(_BLOCK_DRAWS)])
+    lowest = torch.from_numpy(values.numpy().argpartition(count)[:count]).sort().values
+    return lowest[values[lowest].argsort(stable=True)]
 
 
 def bandwidth_rows(population: int, device: torch.device) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, distributed
 from gclfast.errors import GclfastError, InputError, RankError
 
 Result = TypeVar("Result")
+_GATHERED_VALUES = 1 << 24
 
 
 def even_shares(total: int, count: int) -> list[int]:
@@ -116,6 +117,24 @@ class Ranks:
         padded[: len(values)] = values
         parts = zip(self.stacked(padded), lengths, strict=True)
         return torch.cat([part[:length] for part, length in parts])
+
+    def at_leader(self, values: Tensor, lengths: Sequence[int]) -> Tensor | None:
+        """Return every rank's rows on rank 0 alone, in the host's memory."""
+        whole = torch.empty(
+            (sum(lengths) * self.leads, *values.shape[1:]), dtype=values.dtype, device="cpu"
+        )
+        step = max(_GATHERED_VALUES // (self.count * values[0].numel()), 1)
+        for first in range(0, max(lengths), step):
+            sent, nothing = values[first : first + step].flatten(), [0] * self.count
+            places = [
+                part[first : first + step]
+                for part in whole.split([n * self.leads for n in lengths])
+            ]
+            received = sent.new_empty(sum(sizes := [place.numel() for place in places]))
+            self.exchange(sent, [len(sent), *nothing[1:]], received, sizes)
+            for place, part in zip(places, received.split(sizes), strict=True):
+                place.copy_(part.view(place.shape))
+        return whole if self.leads else None
 
     def exchange(
         self, sent: Tensor, sent_sizes: list[int], received: Tensor, received_sizes: list[int]

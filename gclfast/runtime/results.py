@@ -36,6 +36,12 @@ def checkpoint_name(seed: object) -> str:
     return f"checkpoint-seed{seed}.safetensors"
 
 
+def part_name(index: int | str, count: int | str) -> str:
+    """Name one rank's rows of the embeddings. With `*` for both numbers, this is a pattern."""
+    index, count = (z if isinstance(z, str) else f"{z:05d}" for z in (index, count))
+    return f"embeddings-{index}-of-{count}.parquet"
+
+
 def _json_object(path: Path) -> Json:
     with suppress(OSError, ValueError, RecursionError):
         if isinstance(content := json.loads(path.read_bytes()), dict):

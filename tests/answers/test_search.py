@@ -91,7 +91,7 @@ def test_the_approximate_search_agrees_with_the_exact_one(graph, width, monkeypa
     monkeypatch.setattr(suggestions, "MOST_PAIRS", 0)
     exact = embedded(graph, width).similar(k=8), embedded(graph, width).suggest_links(k=8)
     monkeypatch.setattr(search, "EXACT_ROWS", 100)
-    monkeypatch.setattr(index, "_FLAT_ROWS", 1000)
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
     monkeypatch.setattr(candidates, "_BLOCK_PATHS", 50_000)
     monkeypatch.setattr(candidates, "_LARGEST_HUB", {"two steps": 5000, "three steps": 5000})
     result = embedded(graph, width)
@@ -111,8 +111,8 @@ def test_the_approximate_search_agrees_with_the_exact_one(graph, width, monkeypa
 
 def test_a_poor_recall_gives_a_warning(monkeypatch):
     monkeypatch.setattr(search, "EXACT_ROWS", 100)
-    monkeypatch.setattr(index, "_FLAT_ROWS", 1000)
-    monkeypatch.setattr(index, "_PROBES", (1,))
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "_AIM", 0)
     with pytest.warns(UserWarning, match="is approximate"):
         assert embedded(random_graph(3000, 2), 32).similar().attrs["search_recall"] < 0.5
 
@@ -120,12 +120,13 @@ def test_a_poor_recall_gives_a_warning(monkeypatch):
 @pytest.fixture
 def small_lists(monkeypatch):
     monkeypatch.setattr(search, "EXACT_ROWS", 100)
-    monkeypatch.setattr(index, "_FLAT_ROWS", 1000)
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
 
 
-def test_a_search_that_visits_all_lists_finds_the_nearest(small_lists, monkeypatch):
-    monkeypatch.setattr(index, "_PROBES", (384,))  # These rows have 108 lists.
-    assert embedded(random_graph(3000, 2), 32).similar().attrs["search_recall"] > 0.9
+def test_the_recall_does_not_jump_beyond_the_exact_search(small_lists, monkeypatch):
+    monkeypatch.setattr(index, "EXACT_ROWS", 2999)
+    monkeypatch.setattr(index, "_AIM", 0)
+    assert embedded(random_graph(3000, 2), 32).similar().attrs["search_recall"] > 0.97
 
 
 def test_the_search_is_tuned_for_the_k_that_was_asked_for(small_lists):

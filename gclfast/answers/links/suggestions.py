@@ -23,6 +23,8 @@ from gclfast.runtime.typing import Json
 Reembed = Callable[[Edges], np.ndarray | None]
 # Beyond so many pairs, or queries times edges, only likely candidates get the usual score.
 MOST_PAIRS, _MOST_STEPS, _FEWEST_PAIRS = 1e10, 2e12, 20
+# Among nodes of one kind the usual score is nearly as good, so it takes over at this share of that.
+_OF_ONE_KIND = 0.2
 
 
 def groups_or_one(groups: NodeGroups | None, count: int) -> NodeGroups:
@@ -37,7 +39,8 @@ def terms_for(pairs: Pairs, groups: NodeGroups, group: int, rows: Tensor | None)
 def is_affordable(pairs: Pairs, groups: NodeGroups) -> bool:
     sizes = np.bincount(groups.codes, minlength=len(groups.linkable)).astype(np.float64)
     most = (sizes * (groups.linkable @ sizes)).max()
-    return most <= MOST_PAIRS and sizes.max() * len(pairs.values) <= _MOST_STEPS
+    limit = MOST_PAIRS * (_OF_ONE_KIND if len(sizes) == 1 else 1)
+    return most <= limit and sizes.max() * len(pairs.values) <= _MOST_STEPS
 
 
 class Suggestions:

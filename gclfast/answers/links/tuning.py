@@ -15,6 +15,7 @@ from gclfast.answers.links.terms import (
     Weights,
     largest,
 )
+from gclfast.answers.logistic import minimized
 from gclfast.runtime.typing import Json, SparseMatrix
 
 RANKED = 20
@@ -66,8 +67,6 @@ def _candidates(terms: Terms, queries: Queries, hidden: SparseMatrix) -> tuple[T
 @torch.enable_grad()
 def _learned(names: list[str], values: Tensor, hits: Tensor, wanted: Tensor) -> Weights:
     """Maximise a smooth NDCG (Qin, Liu and Li 2010), starting from the usual weights."""
-    from scipy.optimize import minimize
-
     values, hits, wanted = (z.clone() for z in (values, hits, wanted))
     allowed = values.isfinite().all(0)
     counts, values = allowed.sum(1, keepdim=True).clamp(min=1), values.where(allowed, 0)
@@ -90,11 +89,8 @@ def _learned(names: list[str], values: Tensor, hits: Tensor, wanted: Tensor) -> 
         return value.item(), torch.autograd.grad(value, weights)[0].double().numpy()
 
     start = np.array([max(USUAL_WEIGHTS.get(name, 0), 0) for name in names]) * units.numpy()
-    options = {"maxiter": _ITERATIONS}
-    found = minimize(
-        loss, start / np.linalg.norm(start), jac=True, method="L-BFGS-B", options=options
-    )
-    weights = found.x / np.linalg.norm(found.x) / units.numpy()
+    found = minimized(loss, start / np.linalg.norm(start), maxiter=_ITERATIONS)
+    weights = found / np.linalg.norm(found) / units.numpy()
     # Rounding keeps the last digits of a product from changing the suggestions.
     return {name: float(f"{z:.3g}") for name, z in zip(names, weights, strict=True)}
 

@@ -1,15 +1,20 @@
 """Finds principal axes, for the features and for the blend."""
 
 from collections.abc import Callable
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.backend.operands import FeatureMatrix
-from gclfast.features.structure import random_signs
+from gclfast.backend.operands import DenseFeatures, FeatureMatrix
+from gclfast.backend.protocol import Backend
+from gclfast.features.structure import random_signs, whitening
+from gclfast.runtime.arithmetic import rescaled
+from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.gradients import backward_from
 
-COMPONENTS, _ITERATIONS = 256, 3
+COMPONENTS, _ITERATIONS, _FITTED_ROWS = 256, 3, 1 << 15
 
 
 def leading_axes(
@@ -23,8 +28,11 @@ def leading_axes(
         axes = torch.eye(size, dtype=torch.float32, device=device)
     else:
         axes = random_signs(size, count, seed).to(device)
-        for _ in range(_ITERATIONS):
-            axes = torch.linalg.qr(times(axes))[0].contiguous()
+        # Only the last step needs exactly orthonormal axes, which take five times as long.
+        for _ in range(_ITERATIONS - 1):
+            if (grown := rescaled(times(axes))).any():
+                axes = grown @ whitening(grown.T @ grown)
+        axes = torch.linalg.qr(times(axes))[0].contiguous()
     rotation = torch.linalg.eigh((axes.T @ times(axes)).double())[1]
     axes = axes @ rotation.flip(1).float()
     # An axis has no sign of its own, and rounding would choose one.
@@ -32,8 +40,26 @@ def leading_axes(
     return torch.where(direction @ axes < 0, -axes, axes)
 
 
-def feature_axes(features: FeatureMatrix, columns: int, seed: int, device: torch.device) -> Tensor:
-    """Return the features' principal axes, without making sparse features dense."""
+def axes_of_rows(rows: Tensor, count: int, seed: int, backend: Backend) -> Tensor:
+    """Return up to `count` principal axes of centred rows."""
+    covariance = backend.covariance(rows).float()
+    return leading_axes(
+        partial(backend.linear, covariance), len(covariance), count, seed, rows.device
+    )
+
+
+def feature_axes(
+    features_of: Callable[[np.ndarray], FeatureMatrix],
+    nodes: int,
+    columns: int,
+    count: int,
+    seed: int,
+    backend: Backend,
+) -> Tensor:
+    """Return the principal axes of a sample's features, without making sparse ones dense."""
+    features = features_of(sampled_rows(nodes, _FITTED_ROWS))
+    if isinstance(features, DenseFeatures) and columns <= _ITERATIONS * COMPONENTS:
+        return axes_of_rows(features.values - features.values.mean(0), count, seed, backend)
 
     @torch.enable_grad()
     def times(axes: Tensor) -> Tensor:
@@ -43,4 +69,4 @@ def feature_axes(features: FeatureMatrix, columns: int, seed: int, device: torch
         assert axes.grad is not None
         return axes.grad
 
-    return leading_axes(times, columns, COMPONENTS, seed, device)
+    return leading_axes(times, columns, count, seed, backend.device)

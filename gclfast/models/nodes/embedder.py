@@ -52,7 +52,7 @@ from gclfast.models.state import MisfitError
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.progress import progress
-from gclfast.runtime.ranks import LocalWork, Ranks, on_all_ranks, require_group
+from gclfast.runtime.ranks import LocalWork, Ranks, even_shares, on_all_ranks, require_group
 from gclfast.runtime.typing import Json, Matrix
 
 if TYPE_CHECKING:
@@ -318,7 +318,6 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         self.known_nodes = KnownNodes.taken_from(tensors)
         self.alignment = tensors.pop("alignment", None)
 
-    @outside_inference_mode
     def fit(
         self,
         data: GraphInput,
@@ -355,6 +354,20 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             >>> len(losses)
             3
         """
+        self.fit_own_rows(data, features, callback, resume, align_to, embeds=False)
+        return self
+
+    @outside_inference_mode
+    def fit_own_rows(
+        self,
+        data: GraphInput,
+        features: FeatureInput = None,
+        callback: Callable[[Epoch, NodeTrainer], None] | None = None,
+        resume: Progress | None = None,
+        align_to: "Earlier | None" = None,
+        embeds: bool = True,
+    ) -> Tensor | None:
+        """Fit. If it `embeds`, a blend also returns this rank's rows, whose blocks are at hand."""
         given = self.ranks.agreed(lambda: as_graph(data, features))
         anchors = (
             None if align_to is None else self.ranks.agreed(lambda: self.anchors(align_to, given))
@@ -372,12 +385,12 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         trainer.synchronize()
         encoder = trainer.encoder
         del trainer  # This frees its buffers.
+        embeds = encoder.blend is not None and (embeds or anchors is not None)
+        ranks = None if encoder.blend is None else self.ranks
         with self._reading(), progress("fitting the readout", shown=self._verbose):
-            some = encoder.calibrate(self.backend, graph)
-        if encoder.blend is not None and self.ranks.group is not None:
-            # Other processors may find the same axes with other signs.
-            state = {name: tensor.cpu() for name, tensor in encoder.blend.state_dict().items()}
-            encoder.blend.load_state_dict(self.ranks.from_leader(lambda: state))
+            some = encoder.calibrate(
+                partial(encoder.whole_view, self.backend, graph, ranks), embeds
+            )
 
         def sample() -> Tensor:
             with self._reading():
@@ -393,8 +406,15 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         self.alignment = None
         self._keep(encoder, schema, sample if some is None else lambda: some)
         if anchors is not None:
-            self.align(anchors, self._embedded(given))
-        return self
+            self.align(
+                anchors, self._embedded(given) if some is None else self.gathered(some, given)
+            )
+        return self._finished(some) if embeds and some is not None else None
+
+    def gathered(self, own_rows: Tensor, graph: Graph) -> Tensor:
+        if self.ranks.group is None:
+            return own_rows
+        return self.ranks.concatenated(own_rows, even_shares(graph.node_count, self.ranks.count))
 
     def to_pyg(self) -> nn.Module:
         """Return a copy of the trained encoder, as a module to call as `module(x, edge_index)`.
@@ -440,7 +460,8 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             torch.Size([9, 8])
         """
         graph = self.ranks.agreed(lambda: as_graph(data, features))
-        return self.fit(graph, callback=callback, resume=resume, align_to=align_to).transform(graph)
+        rows = self.fit_own_rows(graph, None, callback, resume, align_to)
+        return self.transform(graph) if rows is None else self.gathered(rows, graph)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -521,8 +542,11 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         if self.checks_memory and self.parts.encoder is None:
             require_memory_to_embed(Sizes.of(graph), self.config, self.backend)
         with self._reading(), progress("embedding", shown=self._verbose):
-            embeddings = encoder.embed(encoder.whole_view(self.backend, graph))
-            if self.alignment is not None:
-                embeddings = self.backend.linear_(embeddings, self.alignment.to(embeddings.device))
+            return self._finished(encoder.embed(encoder.whole_view(self.backend, graph)))
+
+    @torch.no_grad()
+    def _finished(self, embeddings: Tensor) -> Tensor:
+        if self.alignment is not None:
+            embeddings = self.backend.linear_(embeddings, self.alignment.to(embeddings.device))
         require_finite(embeddings, len(self.history))
         return embeddings

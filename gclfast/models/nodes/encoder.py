@@ -1,8 +1,10 @@
 """What the trainer and the embedder ask of an encoder of nodes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,10 +12,13 @@ from gclfast.backend.operands import FeatureMatrix, JoinedFeatures
 from gclfast.backend.protocol import Backend
 from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.blend import NodeBlend
+from gclfast.models.nodes.blocks import Blocks
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.scaling import SCALINGS
 from gclfast.models.nodes.sharding import Layout
 from gclfast.models.nodes.view import DrawnView, View
+from gclfast.runtime.ranks import Ranks
+from gclfast.runtime.typing import Matrix
 
 
 class NodeEncoder(nn.Module, ABC):
@@ -44,18 +49,23 @@ class NodeEncoder(nn.Module, ABC):
             self.scaling.fit(graph)
         self.to(backend.device)
 
-    def features(self, backend: Backend, graph: PreparedGraph) -> FeatureMatrix:
+    def _scaled(self, backend: Backend, matrix: Matrix) -> FeatureMatrix:
         if self.scaling is None:
-            features = backend.features(graph.features)
-        else:
-            features = self.scaling.features(backend, graph.features)
+            return backend.features(matrix)
+        return self.scaling.features(backend, matrix)
+
+    def features(self, backend: Backend, graph: PreparedGraph) -> FeatureMatrix:
+        features = self._scaled(backend, graph.features)
         if graph.signals is None or not self._extras.input_signals:
             return features
         return JoinedFeatures(features, backend.features(graph.signals), self._extras.signals)
 
-    def whole_view(self, backend: Backend, graph: PreparedGraph) -> DrawnView:
+    def whole_view(
+        self, backend: Backend, graph: PreparedGraph, ranks: Ranks | None = None
+    ) -> DrawnView:
+        """With `ranks`, the outputs are this rank's rows."""
         adjacency = backend.adjacency(graph.adjacency).normalized()
-        layout = Layout(graph, self.width, backend.device)
+        layout = Layout(graph, self.width, backend.device, ranks)
         return DrawnView(backend, self.features(backend, graph), adjacency, layout, graph)
 
     @property
@@ -76,19 +86,31 @@ class NodeEncoder(nn.Module, ABC):
         """
 
     def forward(self, view: View) -> Tensor:
-        values = self.propagate(view)
+        own = view.layout.columns.own
+        values = self.propagate(view, [parameter[..., own] for parameter in self.first_layer])
         if self.projection is None:
             return values
         linear = view.backend.linear if values.requires_grad else view.backend.linear_
         return linear(values, self.projection)
 
+    def _blocks(self, blend: NodeBlend, view: DrawnView) -> Blocks:
+        def described(nodes: slice | np.ndarray) -> FeatureMatrix:
+            graph, whole = view.graph, view.features
+            if (
+                nodes.stop - nodes.start if isinstance(nodes, slice) else len(nodes)
+            ) < graph.node_count:
+                return self._scaled(view.backend, graph.features[nodes])
+            return whole.left if isinstance(whole, JoinedFeatures) else whole
+
+        return blend.blocks(view, lambda: self(view), described)
+
     @torch.no_grad()
-    def calibrate(self, backend: Backend, graph: PreparedGraph) -> Tensor | None:
-        """Fit the readout to the training graph. Return some embeddings, if that has made any."""
+    def calibrate(self, view: Callable[[], DrawnView], embeds: bool = False) -> Tensor | None:
+        """Fit the readout to the training graph. A blend returns what `NodeBlend.fit` does."""
         if self.blend is None:
             return None
-        return self.blend.fit(view := self.whole_view(backend, graph), lambda: self(view))
+        return self.blend.fit(self._blocks(self.blend, view()), embeds)
 
     @torch.no_grad()
     def embed(self, view: DrawnView) -> Tensor:
-        return self(view) if self.blend is None else self.blend(view, lambda: self(view))
+        return self(view) if self.blend is None else self.blend(self._blocks(self.blend, view))

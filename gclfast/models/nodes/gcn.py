@@ -1,14 +1,13 @@
 """The fused graph convolutional encoder with its readouts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gclfast.backend.protocol import Backend
-from gclfast.features.prepared import Extras, PreparedGraph
+from gclfast.features.prepared import Extras
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
 from gclfast.models.nodes.sharding import SliceBuffers
@@ -92,12 +91,12 @@ class Gcn(NodeEncoder):
         if "own" in readout:
             yield view.features.project(self.weights[0])
 
-    def calibrate(self, backend: Backend, graph: PreparedGraph) -> Tensor | None:
+    def calibrate(self, view: Callable[[], DrawnView], embeds: bool = False) -> Tensor | None:
         """Record the blocks' means on the training graph, so that any graph is centred alike."""
         if len(self.readout) > 1:
-            blocks = self.blocks(self.whole_view(backend, graph), self.readout)
+            blocks = self.blocks(view(), self.readout)
             self.block_means.copy_(torch.stack(list(map(methodcaller("mean", 0), blocks))))
-        return super().calibrate(backend, graph)
+        return super().calibrate(view, embeds)
 
     def embed(self, view: DrawnView) -> Tensor:
         if len(self.readout) == 1:

@@ -1,14 +1,14 @@
 """The columns that keep a node apart from its neighbours, and its kinds of neighbour apart."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.backend.operands import SparseMap
-from gclfast.features.prepared import neighbor_means
+from gclfast.features.prepared import Extras, neighbor_means
+from gclfast.models.nodes.own_rows import OwnRows
 from gclfast.models.nodes.view import DrawnView
 from gclfast.runtime.typing import SparseMatrix
 
@@ -24,12 +24,12 @@ class Part(NamedTuple):
     share: float
 
 
+def hop_columns(extras: Extras) -> int:
+    return min(HOP_COLUMNS, extras.widest // 16)
+
+
 def hop_width(components: int) -> int:
-    return (
-        4 * min(components, HOP_COLUMNS)
-        + min(components, _MULTIPLIED_COLUMNS) ** 2
-        + _DEGREE_COLUMNS
-    )
+    return 4 * components + min(components, _MULTIPLIED_COLUMNS) ** 2 + _DEGREE_COLUMNS
 
 
 def relation_width(components: int, channels: int) -> int:
@@ -37,15 +37,19 @@ def relation_width(components: int, channels: int) -> int:
     return channels + followed * (followed + min(components, CHANNEL_COLUMNS))
 
 
-def _log_degrees(matrix: SparseMatrix, like: Tensor) -> Tensor:
-    return torch.from_numpy(np.log1p(matrix.sum(1, dtype=np.float64))[:, None]).to(like)
+def _log_degrees(matrix: SparseMatrix, rows: OwnRows, like: Tensor) -> Tensor:
+    return torch.from_numpy(np.log1p(matrix.sum(1, dtype=np.float64))[rows.span, None]).to(like)
 
 
-def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
+def _mean_along(matrix: SparseMatrix, view: DrawnView, rows: OwnRows) -> Callable[[Tensor], Tensor]:
+    mean = view.backend.sparse_map(neighbor_means(matrix))
+    return mean if rows.ranks.group is None else lambda z: rows.along_edges_(mean, z.clone())
+
+
+def hop_parts(view: DrawnView, rows: OwnRows, own: Tensor) -> Iterator[Part]:
     """Yield the components and the log degree, with their means over each of the first hops."""
     adjacency = view.graph.adjacency
-    mean, degrees = view.backend.sparse_map(neighbor_means(adjacency)), _log_degrees(adjacency, own)
-    own = own[:, :HOP_COLUMNS].contiguous()
+    mean, degrees = _mean_along(adjacency, view, rows), _log_degrees(adjacency, rows, own)
     near, near_degrees = mean(own), mean(torch.cat([degrees, degrees.square()], 1))
     far = mean(near)
     # These say how the neighbours relate to their own neighbours, which no mean shows.
@@ -60,13 +64,14 @@ def hop_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
         yield Part(column, 1 / 6 / _DEGREE_COLUMNS)
 
 
-def relation_parts(view: DrawnView, own: Tensor) -> Iterator[Part]:
+def relation_parts(view: DrawnView, rows: OwnRows, own: Tensor) -> Iterator[Part]:
     """Yield each channel's log degree. The first also give their neighbours' mean values."""
-    own, degrees, means = own[:, :CHANNEL_COLUMNS].contiguous(), [], list[SparseMap]()
+    own, degrees = own[:, :CHANNEL_COLUMNS].contiguous(), []
+    means: list[Callable[[Tensor], Tensor]] = []
     for channel in view.graph.channels():
-        degrees.append(_log_degrees(channel, own))
+        degrees.append(_log_degrees(channel, rows, own))
         if len(means) < _FOLLOWED_CHANNELS:
-            means.append(view.backend.sparse_map(neighbor_means(channel)))
+            means.append(_mean_along(channel, view, rows))
     yield from (Part(degree, 1 / 3 / len(degrees)) for degree in degrees)
     followed = torch.cat(degrees[: len(means)], 1)
     for mean in means:

@@ -18,19 +18,21 @@ def _distinct(rows: Tensor) -> Tensor:
     return rows[np.sort(np.unique(keys, return_index=True)[1])]
 
 
-def landmarks_among(rows: Tensor, backend: Backend) -> Tensor:
+def landmarks_among(rows: Tensor, most: int, backend: Backend) -> Tensor:
     """Return the mean directions of small groups of similar rows, which come in random order.
 
-    No row is in two groups, so no combination of landmarks gives a row back.
+    No row is in two groups, so no combination of landmarks gives a row back. Where the rows
+    are too few for the `most` groups, the last landmarks are 0.
     """
     rows = _distinct(rows)
-    count = min(len(rows) // NODES_PER_LANDMARK, LANDMARKS)
+    count = min(len(rows) // NODES_PER_LANDMARK, most)
     if count == 0:
-        return rows[:0]
+        return rows.new_zeros(most, rows.shape[1])
     cosines = backend.linear(rows[:count], rows.T.contiguous()).cpu().numpy()
     taken, groups = np.zeros(len(rows), bool), np.empty((count, NODES_PER_LANDMARK), np.int64)
     for group, similarities in zip(groups, cosines, strict=True):
         distances = np.where(taken, np.inf, -similarities)
         group[:] = np.argpartition(distances, NODES_PER_LANDMARK - 1)[:NODES_PER_LANDMARK]
         taken[group] = True
-    return functional.normalize(rows[torch.as_tensor(groups, device=rows.device)].sum(1))
+    sums = rows[torch.as_tensor(groups, device=rows.device)].sum(1)
+    return functional.pad(functional.normalize(sums), (0, 0, 0, most - count))

@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from gclfast.backend.operands import hidden_columns, sharing_work, without_columns
+from gclfast.backend.operands import (
+    DenseFeatures,
+    FeatureMatrix,
+    hidden_columns,
+    sharing_work,
+    without_columns,
+)
 from gclfast.backend.protocol import Backend
 from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.models.nodes.augmentation import augmented
+from gclfast.models.nodes.batch_rows import batch_output
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.encoder import NodeEncoder
 from gclfast.models.nodes.gcn import Gcn
@@ -22,8 +30,9 @@ from gclfast.models.nodes.relation_views import RelationViews
 from gclfast.models.nodes.sharding import Layout
 from gclfast.models.nodes.view import DrawnView, View
 from gclfast.models.state import snapshot
+from gclfast.ops import sparse
 from gclfast.ops.buffers import BufferPool
-from gclfast.ops.gather import picked
+from gclfast.ops.gather import gathered, picked
 from gclfast.runtime.autocast import without_autocast
 from gclfast.runtime.counter_rng import derive_key, sample
 from gclfast.runtime.ranks import Ranks
@@ -74,9 +83,16 @@ class NodeTrainer:
         self._relations = relations if relations and relations.pairs else None
         # Only the built-in propagation gains from another order of the rows.
         reused = built_in and self._relations is None
-        self._adjacency = backend.adjacency(graph.adjacency, reused=reused)
-        # Listing the columns that two views share would make a GPU wait.
         on_host = backend.native and backend.device.type == "cpu"
+        # Listing a batch's neighbours, or the columns that two views share, would make a GPU wait.
+        self._visits_batch = (
+            reused
+            and on_host
+            and config.layers == 1
+            and 0 < (config.batch_nodes or 0) < graph.node_count
+            and isinstance(self._features, (DenseFeatures, sparse.SparseFeatures))
+        )
+        self._adjacency = backend.adjacency(graph.adjacency, reused and not self._visits_batch)
         self._shares_work = reused and on_host and self.layout.whole
         self._objective = objective_for(config, self.parts.loss, self.encoder, self._backend)
         self._pool, self._terms = BufferPool(), dict[str, Tensor]()
@@ -102,11 +118,11 @@ class NodeTrainer:
         batch = self._batch(epoch)
         among = nodes if batch is None else len(batch)
         with self._pool.active(), self._seeded(epoch):
-            views = self._views(epoch)
+            outputs = self._outputs(epoch, batch)
             # The outputs get no names, so the backward pass frees them as soon as it can.
             loss, self._terms = self._objective(
-                self._output(next(views), batch),
-                self._output(next(views), batch),
+                next(outputs),
+                next(outputs),
                 self._sample(epoch, _ROWS, among, self._objective.subset),
                 self._shards if batch is None else None,
                 batch,
@@ -133,6 +149,23 @@ class NodeTrainer:
         values = self.encoder.propagate(view, self._parameters.first_layer)
         return values if batch is None else picked(values, batch, self._shards)
 
+    def _batch_output(self, epoch: int, which: int, batch: Tensor) -> Tensor:
+        adjacency, features = self._adjacency, self._features
+        assert isinstance(adjacency, sparse.Adjacency)
+        assert isinstance(features, (DenseFeatures, sparse.SparseFeatures))
+        key = derive_key(self.config.seed, epoch, which, _EDGES)
+        mixing = adjacency.normalized_rows(batch, key, self.config.edge_drop)
+        masked, (weight,) = partial(self._masked, epoch, which), self._parameters.first_layer
+        values = batch_output(mixing, features, masked, weight)
+        if self._shards is None:
+            return values
+        return gathered(values.T.float(), self.layout.columns).T.to(values.dtype).contiguous()
+
+    def _outputs(self, epoch: int, batch: Tensor | None) -> Iterator[Tensor]:
+        if self._visits_batch and batch is not None:
+            return (self._batch_output(epoch, which, batch) for which in (0, 1))
+        return map(partial(self._output, batch=batch), self._views(epoch))
+
     def _batch(self, epoch: int) -> Tensor | None:
         """Return the nodes that this epoch's loss reads, or None for all."""
         if self._relations is None:
@@ -158,8 +191,8 @@ class NodeTrainer:
         """Return the embeddings that the model would give if it stopped now."""
         self.synchronize()
         with without_autocast(self._exact_backend.device), self._seeded(0):
-            self.encoder.calibrate(self._exact_backend, self._graph)
-            return self.encoder.embed(self.whole_view())
+            blended = self.encoder.calibrate(self.whole_view, embeds=True)
+            return self.encoder.embed(self.whole_view()) if blended is None else blended
 
     def _views(self, epoch: int) -> Iterator[View]:
         if not self._shares_work:
@@ -172,12 +205,17 @@ class NodeTrainer:
         view, function = self._drawn(epoch, which), self.parts.augment
         return view if function is None else augmented(view, function, self._graph)
 
+    def _masked(self, epoch: int, which: int, features: FeatureMatrix) -> FeatureMatrix:
+        key, count = (
+            derive_key(self.config.seed, epoch, which, _FEATURES),
+            self.encoder.feature_count,
+        )
+        hidden = hidden_columns(count, self.config.feature_mask)
+        return without_columns(features, self._backend.kept_columns(key, count, hidden), hidden)
+
     def _drawn(self, epoch: int, which: int) -> DrawnView:
-        config = self.config
-        edges, columns = (derive_key(config.seed, epoch, which, use) for use in (_EDGES, _FEATURES))
-        hidden = hidden_columns(self.encoder.feature_count, config.feature_mask)
-        keep = self._backend.kept_columns(columns, self.encoder.feature_count, hidden)
-        features = without_columns(self._features, keep, hidden)
+        config, features = self.config, self._masked(epoch, which, self._features)
+        edges = derive_key(config.seed, epoch, which, _EDGES)
         if self._relations is None:
             adjacency = self._adjacency.normalized(edges, config.edge_drop)
         else:

@@ -11,7 +11,7 @@ from torch import Tensor
 from gclfast.ops import native
 from gclfast.ops.arguments import Blocks, Gradients, InfoNceState, PairState, Scaled, Side
 from gclfast.ops.buffers import real_type
-from gclfast.ops.csr import Csr, Transpose
+from gclfast.ops.csr import Csr, Epilogue, Transpose
 from gclfast.ops.cuda import dense, minibatch, narrow, panels, sorted, weighted
 from gclfast.ops.native import Argument, constants
 from gclfast.runtime.counter_rng import BANDWIDTH_ROWS
@@ -110,17 +110,15 @@ class CudaKernels(minibatch.MinibatchKernels):
         sweeps = narrow if is_narrow else panels
         sweeps.add_info_nce_gradients(self, state, sides, weights, sums, gradients)
 
-    def sparse_product(
-        self, left: Csr, right: Tensor, bias: Tensor | None, active: Tensor | None, out: Tensor
-    ) -> None:
+    def sparse_product(self, left: Csr, right: Tensor, epilogue: Epilogue, out: Tensor) -> None:
         chunks = len(left.columns) // self.module.sparse_chunk
         partials = left.values.new_empty((chunks, right.shape[1])) if chunks else None
-        self.run.sparse_product(left, right, bias=bias, active=active, partials=partials, out=out)
+        self.run.sparse_product(left, right, partials=partials, out=out, **epilogue._asdict())
 
     def transposed_product(
         self, left: Csr, transpose: Transpose, right: Tensor, out: Tensor
     ) -> None:
-        self.sparse_product(transpose(), right, None, None, out)
+        self.sparse_product(transpose(), right, Epilogue(), out)
 
     def relu_gradients(self, result: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
         gated = torch.ops.aten.threshold_backward(upstream, result, 0)

@@ -47,7 +47,7 @@ class LabelsAnswer(Answer):
             return f"{text}, from the labels of the training run"
         text += f" from {facts['given']:,} given"
         if facts["method"] != "linear":
-            text += ", with boosted trees"
+            text += ", with decision trees"
             text += " that read the neighbours' labels" if facts["reads_labels"] else ""
         source = "cross-validated"
         if "tested" in facts:
