@@ -107,6 +107,24 @@ struct LineValues {
   GCLFAST_DEVICE void start_row(int in_tile) { row = Warp::from_lane(kept, in_tile); }
 };
 
+// These are the masses of a tile's rows and columns. Without `Weighted`, they compile to nothing.
+template <class T, bool Weighted>
+struct TileMasses {
+  LineValues<T> lines;
+
+  GCLFAST_DEVICE TileMasses(const PanelTile<T>& tile, const T* masses) {
+    if (Weighted) lines.read(tile, masses, masses);
+  }
+  GCLFAST_DEVICE void start_row(int in_tile) {
+    if (Weighted) lines.start_row(in_tile);
+  }
+  GCLFAST_DEVICE T by_row(T value) const { return Weighted ? value * lines.row : value; }
+  GCLFAST_DEVICE T by_column(T value, int c) const {
+    return Weighted ? value * lines.columns[c] : value;
+  }
+  GCLFAST_DEVICE T by_both(T value, int c) const { return by_row(by_column(value, c)); }
+};
+
 // Sums each of a step's rows over the warp, and returns the sum of row `summed_row`. Lanes swap
 // halves of their values, so all rows take little more shuffles than one would.
 template <class T>
@@ -158,10 +176,11 @@ struct LineSums : PartialWriter<T> {
   T rows[kStepRows<T>] = {};
   LaneRow<T> columns = {};
 
-  GCLFAST_DEVICE void add(int r, int c, T value) {
-    rows[r] = c == 0 ? value : rows[r] + value;
-    columns[c] += value;
+  GCLFAST_DEVICE void add(int r, int c, T to_row, T to_column) {
+    rows[r] = c == 0 ? to_row : rows[r] + to_row;
+    columns[c] += to_column;
   }
+  GCLFAST_DEVICE void add(int r, int c, T value) { add(r, c, value, value); }
   GCLFAST_DEVICE void finish_step(int step) { this->write_row(step, sum_rows(rows)); }
   GCLFAST_DEVICE void finish_tile() const { this->write_columns(columns); }
 };

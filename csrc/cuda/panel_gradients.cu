@@ -50,13 +50,14 @@ struct Weighted {
   }
 };
 
-template <class Kernel, class SourceOfY>
+template <class Kernel, class SourceOfY, bool HasMasses>
 struct WeighPanel {
   template <class T>
   GCLFAST_DEVICE static void apply(Warp, const PanelGradients<T>& job, int index) {
     const PanelTile<T> tile(job.panel, index);
     Weighted<T, Kernel, FromProducts<T, Kernel::kOfDistance>> x(tile, job.x);
     Weighted<T, Kernel, SourceOfY> y(tile, job.y);
+    TileMasses<T, HasMasses> masses(tile, job.masses);
     GCLFAST_NO_UNROLL
     for (int step = 0; step < tile.rows; step += kStepRows<T>) {
       x.source.load(step);
@@ -64,12 +65,13 @@ struct WeighPanel {
       x.source.prepare(step);
       y.source.prepare(step);
       for_each_in_step<T>([&](int r, int c) {
+        if (c == 0) masses.start_row(step + r);
         const auto a = x.entry(step, r, c);
         const auto b = y.entry(step, r, c);
         const T of_x = x.weights.gradient_weight(a.centered, b.centered, a.slope);
         const T of_y = y.weights.gradient_weight(b.centered, a.centered, b.slope);
-        x.take(step, r, c, tile.is_pair(step + r, c) ? of_x : T(0));
-        y.take(step, r, c, tile.is_pair(step + r, c) ? of_y : T(0));
+        x.take(step, r, c, tile.is_pair(step + r, c) ? masses.by_both(of_x, c) : T(0));
+        y.take(step, r, c, tile.is_pair(step + r, c) ? masses.by_both(of_y, c) : T(0));
       });
       x.finish_step(step);
       y.finish_step(step);

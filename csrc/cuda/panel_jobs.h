@@ -75,6 +75,7 @@ struct PanelSums {
   PairKernel kernel;
   SummedSide<T> x, y;
   double *cross_products, *tile_sums;
+  const T* masses;  // They weigh the rows. Only doubles may have them.
 };
 
 template <class T>
@@ -96,6 +97,7 @@ struct PanelGradients {
   Panel panel;
   PairKernel kernel;
   GradientSide<T> x, y;
+  const T* masses;
 };
 
 // Adds a panel's negative pairs to the rows kMaxLogit and kExpSum. The partials have two

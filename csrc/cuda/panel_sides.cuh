@@ -164,17 +164,23 @@ Job with_panel_first(Job job) {
   return job;
 }
 
-// Runs Step<Kernel, how y is measured> on each tile.
-template <template <class, class> class Step, class T, template <class> class Job>
+// Runs Step<Kernel, how y is measured, whether the rows have masses> on each tile.
+template <template <class, class, bool> class Step, class T, template <class> class Job>
 void launch_epilogue(const Context& context, const Job<T>& job) {
   with_kernel<T, GpuMath<T>>(job.kernel, [&](auto tag) {
     using Kernel = typename decltype(tag)::Type;
     using Products = FromProducts<T, Kernel::kOfDistance>;
+    if (job.masses) {
+      if constexpr (sizeof(T) == 8) {
+        if (job.y.products.data) return each_tile<Step<Kernel, Products, true>>(context, job);
+      }
+      throw std::invalid_argument("masses need doubles, and the inner products of both inputs");
+    }
     // The loop over several bandwidths needs more registers.
     constexpr int kBlocks = std::is_same_v<Kernel, GaussianKernel<T, GpuMath<T>>> ? 2 : 3;
-    if (job.y.products.data) return each_tile<Step<Kernel, Products>, kBlocks>(context, job);
+    if (job.y.products.data) return each_tile<Step<Kernel, Products, false>, kBlocks>(context, job);
     if constexpr (Kernel::kOfDistance) {
-      if (job.x.products.data) return each_tile<Step<Kernel, FromDifferences<T>>, 2>(context, job);
+      if (job.x.products.data) return each_tile<Step<Kernel, FromDifferences<T>, false>, 2>(context, job);
     }
     throw std::invalid_argument("only one input of a distance can do without inner products");
   });

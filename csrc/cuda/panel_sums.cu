@@ -46,23 +46,25 @@ struct Summed {
     sums.aim(tile, job.partials, 0, 1);
   }
 
-  GCLFAST_DEVICE T take(const PanelTile<T>& tile, int step, int r, int c) {
+  template <class Masses>
+  GCLFAST_DEVICE T take(const PanelTile<T>& tile, const Masses& masses, int step, int r, int c) {
     if (c == 0) source.start_row(step + r);
     if (c == 0) shifts.start_row(step + r);
     const T whole = shifted(kernel.value(source.measure(r, c)), shifts.row, shifts.columns[c]);
     const T value = tile.is_pair(step + r, c) ? whole : T(0);
-    sums.add(r, c, value);
+    sums.add(r, c, masses.by_column(value, c), masses.by_row(value));
     return value;
   }
 };
 
-template <class Kernel, class SourceOfY>
+template <class Kernel, class SourceOfY, bool HasMasses>
 struct SumPanel {
   template <class T>
   GCLFAST_DEVICE static void apply(Warp warp, const PanelSums<T>& job, int index) {
     const PanelTile<T> tile(job.panel, index);
     Summed<T, Kernel, FromProducts<T, Kernel::kOfDistance>> x(tile, job.x);
     Summed<T, Kernel, SourceOfY> y(tile, job.y);
+    TileMasses<T, HasMasses> masses(tile, job.masses);
     T totals[3] = {};
     GCLFAST_NO_UNROLL
     for (int step = 0; step < tile.rows; step += kStepRows<T>) {
@@ -72,10 +74,11 @@ struct SumPanel {
       y.source.prepare(step);
       T xy = 0, xx = 0, yy = 0;
       for_each_in_step<T>([&](int r, int c) {
-        const T a = x.take(tile, step, r, c), b = y.take(tile, step, r, c);
-        xy += a * b;
-        xx += a * a;
-        yy += b * b;
+        if (c == 0) masses.start_row(step + r);
+        const T a = x.take(tile, masses, step, r, c), b = y.take(tile, masses, step, r, c);
+        xy += masses.by_both(a, c) * b;
+        xx += masses.by_both(a, c) * a;
+        yy += masses.by_both(b, c) * b;
       });
       x.sums.finish_step(step);
       y.sums.finish_step(step);

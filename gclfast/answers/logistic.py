@@ -62,8 +62,8 @@ def logistic_path(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the weight and the bias for each penalty. Of two classes, the first has zeros.
 
-    `y` counts from 0, and `masses` weigh the rows. With a `bias_input`, the bias is penalised as the
-    weight of a constant input of that size.
+    `y` counts from 0, and `masses` weigh the rows. With a `bias_input`, the bias is penalised as
+    the weight of a constant input of that size.
     """
     inputs, count = _Inputs(x, bias_input or 1), int(y.max()) + 1
     labels, weights = torch.from_numpy(y), torch.from_numpy(masses).float()

@@ -4,6 +4,7 @@ import warnings
 
 import torch
 
+from gclfast.backend.checks import first_use_problem
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.protocol import Backend
 from gclfast.backend.torch_backend import TorchBackend
@@ -18,7 +19,8 @@ def _problem(device: torch.device) -> str | None:
         return f"gclfast has no kernels for {device.type} devices"
     if native.missing_cuda is not None:
         return native.missing_cuda
-    return native.gpu_problem(torch.cuda.current_device() if device.index is None else device.index)
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return native.gpu_problem(index) or first_use_problem(torch.device("cuda", index))
 
 
 def _reported_problem(caller: str, device: torch.device, falls_back: bool) -> str | None:
@@ -40,15 +42,15 @@ def _reported_problem(caller: str, device: torch.device, falls_back: bool) -> st
 vars(_reported_problem)["_dynamo_marked_constant"] = True
 
 
-def choose_backend(caller: str, name: str, device: torch.device) -> Backend:
+def choose_backend(caller: str, name: str, device: torch.device, half: bool = False) -> Backend:
     """Return the backend that "auto", "native" or "torch" means on this device."""
     if name == "torch":
         return TorchBackend(device)
     if name not in BACKENDS:
         require_choice(f"{caller}: {option('backend')}", name, BACKENDS)
     if device.type == "cpu":
-        return NativeBackend(device)
+        return NativeBackend(device, None, half)
     problem = _reported_problem(caller, device, name == "auto")
     if problem is not None and name == "native":
         raise BackendError(f"{caller}: {option('backend', name)} cannot run here: {problem}.")
-    return NativeBackend(device) if problem is None else TorchBackend(device)
+    return NativeBackend(device, None, half) if problem is None else TorchBackend(device)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gclfast.backend.labels import aligned, in_order_of, is_labelled
 from gclfast.errors import InputError, require_integer, require_number
-from gclfast.ops.operator import is_transformed
+from gclfast.ops.operator import in_device_memory, is_transformed
 from gclfast.runtime.arithmetic import typical_row
 from gclfast.runtime.arrays import as_dense
 from gclfast.runtime.projections import normal_draws
@@ -23,7 +23,7 @@ Options = ParamSpec("Options")
 
 # U-centring divides by n (n - 3).
 UNBIASED_ROWS = 4
-_REAL_TYPES = (torch.float32, torch.float64)
+_REAL_TYPES, _HALF_TYPES = (torch.float32, torch.float64), (torch.float16, torch.bfloat16)
 # Below this, the rounding of a float32 logit is no longer small beside 1.
 _LOWEST_TEMPERATURE = 1e-5
 
@@ -57,11 +57,12 @@ class Pair(NamedTuple):
     x: Tensor
     y: Tensor
     result_dtype: torch.dtype | None  # It is None where the caller gets a Python float.
+    half: bool = False  # Both were given in half precision.
 
     def beside(self, *options: object) -> "Pair":
         """An option that is a tensor makes the result one, so that it gets its gradient."""
         learned = self.result_dtype is None and any(isinstance(z, Tensor) for z in options)
-        return Pair(self.x, self.y, torch.float64) if learned else self
+        return Pair(self.x, self.y, torch.float64, self.half) if learned else self
 
     def too_short(self, caller: str, fewest: int) -> bool:
         """Return whether a loss has too few rows to add anything. A measurement raises instead.
@@ -188,7 +189,8 @@ def as_pair(
         first, second = first.double(), second.double()
         if x_leads and y_leads:
             result_dtype = torch.float64
-    return Pair(first, second, result_dtype)
+    half = all(isinstance(z, Tensor) and z.dtype in _HALF_TYPES for z in (x, y))
+    return Pair(first, second, result_dtype, half)
 
 
 def _got(x: Tensor, y: Tensor) -> str:
@@ -264,6 +266,8 @@ def with_bandwidth(
     caller: str, x: Tensor, bandwidth: float | Tensor | None
 ) -> tuple[Tensor, float | None]:
     """Return the rows and their bandwidth. A tensor scales the rows, and so gets its gradient."""
+    if isinstance(bandwidth, float):
+        bandwidth = in_device_memory(bandwidth, x)
     if isinstance(bandwidth, Tensor):
         rows = x.double() - typical_row(x)
         return (rows * as_setting(f"{caller}: bandwidth", bandwidth, rows, 0) ** -0.5).to(

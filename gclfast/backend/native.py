@@ -1,6 +1,7 @@
 """This backend runs the C++ and CUDA kernels."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,23 +27,20 @@ from gclfast.runtime.typing import Matrix, SparseMatrix
 
 
 class NativeBackend:
-    """With a `storage` of bfloat16, all that is computed from the features has that type."""
+    """With a `storage` of bfloat16, all that is computed from the features has that type.
+
+    The statistics' inputs may have been given in `half` precision, to which a GPU may round again.
+    """
 
     name: ClassVar[str] = "native"
     native: ClassVar[bool] = True
 
-    distance_statistic = staticmethod(dependence.distance_statistic)
-    hsic = staticmethod(dependence.hsic)
-    rv_coefficient = staticmethod(dependence.rv_coefficient)
-    info_nce = staticmethod(info_nce)
-    sigmoid_contrastive = staticmethod(sigmoid_contrastive)
     wave_sums = staticmethod(wave_sums)
     projected_sums = staticmethod(projected_sums)
     matrix_correlation = staticmethod(matrix_correlation)
     channel_decorrelation = staticmethod(moments.channel_decorrelation)
     spectral_regularization = staticmethod(moments.spectral_regularization)
     view_loss = staticmethod(moments.view_loss)
-    moment_terms = staticmethod(moments.moment_terms)
     permuted_statistic = staticmethod(permuted_statistic)
     row_squares = staticmethod(row_squares)
     column_sums = staticmethod(columns.column_sums)
@@ -53,8 +51,30 @@ class NativeBackend:
     linear = staticmethod(linear)
     linear_ = staticmethod(linear_)
 
-    def __init__(self, device: torch.device, storage: torch.dtype | None = None) -> None:
-        self.device, self._storage = device, storage
+    def __init__(
+        self, device: torch.device, storage: torch.dtype | None = None, half: bool = False
+    ) -> None:
+        self.device, self._storage, self._half = device, storage, half
+
+    def distance_statistic(self, x: Tensor, y: Tensor, **options: Any) -> Tensor:
+        return dependence.distance_statistic(x, y, **options, half=self._half)
+
+    def hsic(self, x: Tensor, y: Tensor, **options: Any) -> Tensor:
+        return dependence.hsic(x, y, **options, half=self._half)
+
+    def rv_coefficient(self, x: Tensor, y: Tensor, **options: Any) -> Tensor:
+        return dependence.rv_coefficient(x, y, **options, half=self._half)
+
+    def info_nce(self, x: Tensor, y: Tensor, **options: Any) -> Tensor:
+        return info_nce(x, y, **options, half=self._half)
+
+    def sigmoid_contrastive(self, x: Tensor, y: Tensor, **options: Any) -> Tensor:
+        return sigmoid_contrastive(x, y, **options, half=self._half)
+
+    def moment_terms(
+        self, x: Tensor, y: Tensor, weights: Mapping[str, float], **options: Any
+    ) -> Tensor:
+        return moments.moment_terms(x, y, weights, **options, half=self._half)
 
     def folds(self, rows: int, width: int) -> bool:
         return kernels_for(self.device).folds(rows, width)

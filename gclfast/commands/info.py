@@ -4,11 +4,14 @@ import json
 import platform
 from collections.abc import Sequence
 from importlib import metadata
+from operator import itemgetter
 
 import torch
 
+from gclfast.backend.checks import faults
 from gclfast.commands.errors import exit_status
 from gclfast.commands.flags import Parser
+from gclfast.errors import BackendError
 from gclfast.ops import native
 from gclfast.runtime.typing import Json
 from gclfast.version import __version__
@@ -49,8 +52,24 @@ def describe() -> Json:
     }
 
 
-def _show(as_json: bool) -> None:
-    facts = describe()
+def _checks() -> dict[str, str]:
+    if problem := _cuda_problem():
+        raise BackendError(f"There is no GPU to check: {problem}.")
+    return {
+        f"cuda:{index}: {name}": fault or "ok"
+        for index in range(torch.cuda.device_count())
+        for name, fault in faults(torch.device("cuda", index)).items()
+    }
+
+
+def _show(as_json: bool, checks: bool) -> None:
+    facts, found = describe(), _checks() if checks else {}
+    _print(facts | {"checks": found} if as_json and checks else facts | found, as_json)
+    if failed := sum(verdict != "ok" for verdict in found.values()):
+        raise BackendError(f"{failed} of {len(found)} checks failed. Please report this output.")
+
+
+def _print(facts: Json, as_json: bool) -> None:
     if as_json:
         print(json.dumps(facts))
         return
@@ -64,6 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.examples = {
         "See which kernels are in use, and why CUDA is missing if it is.": "",
         "Print the same for a script or a bug report.": "--json",
+        "Compare each path of the CUDA kernels with the reference.": "--check",
     }
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    return exit_status(lambda: _show(parser.flags(argv)["json"]))
+    parser.add_argument("--check", action="store_true", help="test the kernels on each GPU")
+    return exit_status(lambda: _show(*itemgetter("json", "check")(parser.flags(argv))))

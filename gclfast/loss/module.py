@@ -167,7 +167,7 @@ class TwoViewLoss(nn.Module):
             pair,
             None if projection is None else _checked_projection(projection, pair),
             None if rows is None else _checked_rows(rows),
-            choose_backend("TwoViewLoss", self.backend, pair.x.device),
+            choose_backend("TwoViewLoss", self.backend, pair.x.device, pair.half),
         )
 
     def _across_ranks(

@@ -39,6 +39,7 @@ class PairOptions(NamedTuple):
     lost_rows: int = 0  # The biased estimator divides by (n - lost_rows)^2.
     strict: bool = False  # Give NaN as soon as an outlier puts float32's tolerances at risk.
     classes: bool = False  # y is one column of classes, whose numbers are at least 2 apart.
+    half: bool = False  # The inputs were given in half precision, so a GPU may round to that.
     ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
 
     @property
@@ -84,6 +85,7 @@ class InfoNceOptions(NamedTuple):
     bias: float = 0.0
     both: bool = False  # A view's own rows are negatives too.
     each: bool = False  # The result has each row's loss.
+    half: bool = False
     ranks: Ranks | None = None  # They all have the same inputs, and share the pairs.
 
     def sweeps(self) -> list[tuple[int, int]]:
@@ -140,6 +142,7 @@ class MomentOptions(NamedTuple):
     factor: float = 1.0
     lost_rows: int = 0
     loss: int = 0  # A published loss of view_losses.h replaces the terms.
+    half: bool = False
     shards: Shards | None = None  # This and `overwrite` need `standardize`.
     overwrite: bool = False  # The gradients of x and y overwrite x and y.
     penalties: list[Tensor] | None = None  # It receives the decorrelation and spectral terms' sum.

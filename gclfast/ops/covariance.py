@@ -90,6 +90,9 @@ class _RowProducts(Operation[NoOptions]):
 
     def forward(self, result: Tensor) -> None:
         (n, width), kernels = self.x.shape, kernels_for(result.device)
+        if (found := kernels.row_products(self.x, self.origin)) is not None:
+            result.copy_(found)
+            return
         scratch = buffer(self.x, (min(max(_CHUNK_VALUES // n, 1024), width), n))
         result.zero_()
         for first in range(0, width, len(scratch)):

@@ -47,7 +47,6 @@ def _is_one_call(state: PairState) -> bool:
 
 class CpuKernels(Kernels):
     reads_results = shares_rows = slices_for_speed = multiplies_in_place = True
-    weighs_pairs = True
     tile_values = 1 << 20
     # A smaller graph's activations stay in the cache in any order.
     ordered_from_nodes = 4096
@@ -139,7 +138,8 @@ class CpuKernels(Kernels):
             return super().pair_gradients(state, upstream, gradients)
         self.call("whole_pair_gradients", *state.operands(), state.weights, upstream, gradients)
 
-    def median_square(self, side: Side) -> Tensor:
+    def median_square(self, side: Side, masses: Tensor | None) -> Tensor:
+        # Rows without a mass have been left out.
         sample, count = side, min(len(side.x), BANDWIDTH_ROWS)
         if count < len(side.x):
             sample = side.at(bandwidth_rows(len(side.x), side.x.device))

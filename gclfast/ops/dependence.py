@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gclfast.ops.arguments import MomentOptions, PairOptions
 from gclfast.ops.columns import column_sums
+from gclfast.ops.cuda import masked
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.grouped import GROUPED_PAIRS
 from gclfast.ops.moments import sum_moment_terms
@@ -29,6 +30,7 @@ def _by_moments(x: Tensor, y: Tensor, options: PairOptions, center: bool = True)
         unbiased=options.unbiased,
         factor=options.factor,
         lost_rows=options.lost_rows,
+        half=options.half,
     )
     return sum_moment_terms(x, y, form)
 
@@ -64,6 +66,12 @@ def _by_shape(
     if options.classes and options.kernel == constants.kLinear:
         # Only distances have a cap. Centred, their squares are -2 times the inner products.
         options = options._replace(kernel=constants.kPower, factor=options.factor / 4)
+    if (
+        groups is not None
+        and not kernels_for(x.device).reads_results
+        and x.shape[0] <= masked.MOST_ROWS
+    ):
+        return masked.grouped_statistic(x, y, groups, masses, options)
     if groups is not None:
         return GROUPED_PAIRS((x, y, groups, masses), options)
     n, linear = x.shape[0], options.kernel == constants.kLinear
@@ -85,8 +93,8 @@ def sorts(x: Tensor, y: Tensor) -> bool:
     return x.shape[1] == 1 and y.shape[1] == 1 and x.shape[0] >= SORTED_FROM_ROWS
 
 
-def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True) -> Tensor:
-    options = PairOptions(constants.kLinear)
+def rv_coefficient(x: Tensor, y: Tensor, *, center: bool = True, half: bool = False) -> Tensor:
+    options = PairOptions(constants.kLinear, half=half)
     if center:
         return _linear(x, y, options)
     if 2 * x.shape[0] < x.shape[1] + y.shape[1]:
@@ -107,6 +115,7 @@ def distance_statistic(
     classes: bool = False,
     groups: Tensor | None = None,
     ranks: Ranks | None = None,
+    half: bool = False,
 ) -> Tensor:
     # A centred squared distance is -2 times the centred inner product.
     factor = 4.0 if exponent == 2 else 1.0
@@ -119,6 +128,7 @@ def distance_statistic(
         unbiased=unbiased,
         factor=factor,
         classes=classes,
+        half=half,
         ranks=ranks,
     )
     return _by_shape(x, y, options, masses, groups)
@@ -137,6 +147,7 @@ def hsic(
     groups: Tensor | None = None,
     mixture: Tensor | None = None,
     ranks: Ranks | None = None,
+    half: bool = False,
 ) -> Tensor:
     options = PairOptions(
         {"linear": constants.kLinear, "gaussian": constants.kGaussian}[kernel],
@@ -145,6 +156,7 @@ def hsic(
         normalized=normalized,
         unbiased=unbiased,
         lost_rows=1,
+        half=half,
         classes=classes,
         ranks=ranks,
     )

@@ -9,6 +9,6 @@ from gclfast.ops.kernels import Kernels
 KERNELS: dict[str, type[Kernels]] = {"cpu": CpuKernels, "cuda": CudaKernels}
 
 
-def kernels_for(device: torch.device) -> Kernels:
+def kernels_for(device: torch.device, half: bool = False) -> Kernels:
     """Asking the result for a policy touches neither a native module nor a GPU."""
-    return KERNELS[device.type](device)
+    return KERNELS[device.type](device, half)

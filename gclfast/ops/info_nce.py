@@ -10,7 +10,7 @@ from gclfast.ops.arguments import InfoNceOptions, InfoNceState
 from gclfast.ops.buffers import buffer
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
-from gclfast.ops.operator import SAVED, Operation, Operator, Tensors, scale_found
+from gclfast.ops.operator import SAVED, Operation, Operator, Tensors, in_device_memory, scale_found
 from gclfast.runtime.ranks import Ranks
 
 
@@ -123,7 +123,8 @@ INFO_NCE = Operator("info_nce", InfoNce, InfoNceOptions)
 SIGMOID = Operator("sigmoid_contrastive", _Sigmoid, InfoNceOptions)
 
 
-def _setting(value: float | Tensor) -> tuple[float, Tensor | None]:
+def _setting(value: float | Tensor, like: Tensor) -> tuple[float, Tensor | None]:
+    value = in_device_memory(value, like)
     return (0.0, value) if isinstance(value, Tensor) else (value, None)
 
 
@@ -137,19 +138,26 @@ def info_nce(
     each: bool = False,
     codes: Tensor | None = None,
     ranks: Ranks | None = None,
+    half: bool = False,
 ) -> Tensor:
     contrast = constants.kSoftmaxBothWays if symmetric else constants.kSoftmaxOfRows
-    number, learned = _setting(temperature)
+    number, learned = _setting(temperature, x)
     order = None if codes is None else codes.argsort(stable=True)
     return INFO_NCE(
         (x, y, learned, None, codes, order),
-        InfoNceOptions(contrast, number, 0.0, both, each, ranks),
+        InfoNceOptions(contrast, number, 0.0, both, each, half, ranks),
     )
 
 
 def sigmoid_contrastive(
-    x: Tensor, y: Tensor, *, scale: float | Tensor, bias: float | Tensor, ranks: Ranks | None = None
+    x: Tensor,
+    y: Tensor,
+    *,
+    scale: float | Tensor,
+    bias: float | Tensor,
+    ranks: Ranks | None = None,
+    half: bool = False,
 ) -> Tensor:
-    (sharpness, learned_scale), (shift, learned_bias) = _setting(scale), _setting(bias)
-    options = InfoNceOptions(constants.kSigmoid, sharpness, shift, ranks=ranks)
+    (sharpness, learned_scale), (shift, learned_bias) = _setting(scale, x), _setting(bias, x)
+    options = InfoNceOptions(constants.kSigmoid, sharpness, shift, half=half, ranks=ranks)
     return SIGMOID((x, y, learned_scale, learned_bias, None, None), options)

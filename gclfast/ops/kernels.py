@@ -22,7 +22,6 @@ from gclfast.ops.arguments import (
     InfoNceState,
     MomentOptions,
     MomentTerms,
-    PairOptions,
     PairState,
     Scaled,
     Side,
@@ -54,13 +53,12 @@ class Kernels(ABC):
     multiplies_in_place: ClassVar[bool]
     # Work that torch does in tiles takes about so many values at a time.
     tile_values: ClassVar[int]
-    # The fused sweeps take masses. Otherwise weighted pairs need float64.
-    weighs_pairs: ClassVar[bool]
     # From this many nodes on, training visits a graph's rows in a cache-friendly order.
     ordered_from_nodes: ClassVar[float]
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, half: bool = False) -> None:
+        """With `half`, the moments' products may round their factors to half precision."""
+        self.device, self.half = device, half
 
     @abstractmethod
     def folds(self, rows: int, width: int) -> bool:
@@ -130,6 +128,10 @@ class Kernels(ABC):
         blocks = zip(rows.split(step), others.split(step), strict=True)
         found = torch.cat([(x[partners] * x[own, None]).sum(2) for own, partners in blocks])
         return found.masked_fill_(others < 0, -torch.inf)
+
+    def row_products(self, x: Tensor, origin: Tensor | None) -> Tensor | None:
+        """Return (x - origin) @ (x - origin).T in float64, if this device has a short way to it."""
+        return None
 
     # Moments.
 
@@ -202,7 +204,7 @@ class Kernels(ABC):
     # Distance and kernel statistics.
 
     @abstractmethod
-    def median_square(self, side: Side) -> Tensor:
+    def median_square(self, side: Side, masses: Tensor | None) -> Tensor:
         """Return the reference's default bandwidth, in the side's scale and of shape (1,)."""
 
     @abstractmethod
@@ -228,12 +230,13 @@ class Kernels(ABC):
         """Return `SortedSums`' totals and gradients for the rows of x, each with its row of y."""
 
     def _prepare_side(
-        self, side: Side, options: PairOptions, bandwidth: float, cap: float, mixture: Tensor | None
+        self, side: Side, state: PairState, bandwidth: float, cap: float, mixture: Tensor | None
     ) -> None:
+        options = state.options
         self.run.prepare_side(side, scratch=side.parameters.new_empty(side.x.shape[0]))
         median = smallest = None
         if options.kernel == constants.kGaussian and not bandwidth:
-            median = self.median_square(side)
+            median = self.median_square(side, state.masses)
         elif options.kernel == constants.kGaussian and options.unbiased and mixture is None:
             # Without its diagonal, a narrow kernel can underflow everywhere.
             smallest = self.smallest_square(side)
@@ -268,8 +271,8 @@ class Kernels(ABC):
 
     def prepare_sides(self, state: PairState) -> None:
         options = state.options
-        self._prepare_side(state.x, options, options.x_bandwidth, 0.0, state.mixture)
-        self._prepare_side(state.y, options, options.y_bandwidth, options.y_cap, None)
+        self._prepare_side(state.x, state, options.x_bandwidth, 0.0, state.mixture)
+        self._prepare_side(state.y, state, options.y_bandwidth, options.y_cap, None)
 
     def pair_statistic(self, state: PairState, value: Tensor) -> None:
         self.prepare_sides(state)

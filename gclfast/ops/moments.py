@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -24,7 +25,7 @@ from gclfast.ops.fold import Fold
 from gclfast.ops.gather import FIRST_ORDER
 from gclfast.ops.kernels import Kernels
 from gclfast.ops.native import constants
-from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
+from gclfast.ops.operator import SAVED, Operation, Operator, Tensors, in_device_memory
 from gclfast.runtime.ranks import Ranks, Shards
 
 _ALL_BLOCKS = Blocks(True, True)
@@ -116,7 +117,7 @@ class _MomentTerms(Operation[MomentOptions]):
         options = self.options
         if options.penalties is not None:
             options.penalties.append(self.totals[constants.kPenalty])  # The kernel fills this view.
-        kernels = kernels_for(x.device)
+        kernels = kernels_for(x.device, options.half)
         total = x.shape[0] if options.shards is None else options.shards.total
         settings = TermSettings(
             total,
@@ -163,7 +164,7 @@ class _MomentTerms(Operation[MomentOptions]):
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:
         x, y, shift_scale = z = Scaled(self.x, self.y, self.shift_scale)
-        (*of_views, of_projection, _), kernels = gradients, kernels_for(x.device)
+        (*of_views, of_projection, _), kernels = gradients, kernels_for(x.device, self.options.half)
         options, scales = self.options, None
         # Gradients that overwrite the inputs must come from one product, which these scales ensure.
         if self.projection is not None or options.shards is not None or options.overwrite:
@@ -187,6 +188,24 @@ class _MomentTerms(Operation[MomentOptions]):
 
 
 MOMENT_TERMS = Operator("moment_terms", _MomentTerms, MomentOptions)
+
+
+def _weighted_terms(inputs: Tensors, options: MomentOptions) -> Tensor:
+    """The sum is linear in its weights, so one in device memory multiplies its own term."""
+    assert inputs[0] is not None
+    weights = [in_device_memory(cast(float, options[k]), inputs[0]) for k in range(4)]
+    if not any(isinstance(weight, Tensor) for weight in weights):
+        return MOMENT_TERMS(inputs, options)
+    rest: list[Any] = [options[k] for k in range(4, len(options))]
+    terms = [
+        weight
+        * MOMENT_TERMS(
+            inputs, MomentOptions(float(k == 0), float(k == 1), float(k == 2), float(k == 3), *rest)
+        )
+        for k, weight in enumerate(weights)
+        if isinstance(weight, Tensor) or weight
+    ]
+    return sum(terms[1:], terms[0])
 
 
 def sum_moment_terms(x: Tensor, y: Tensor | None, options: MomentOptions) -> Tensor:
@@ -216,7 +235,7 @@ def view_loss(name: str, x: Tensor, y: Tensor, first: float, second: float) -> T
     options = MomentOptions(
         matrix_correlation=first, decorrelation=second, standardize=True, loss=loss
     )
-    return sum_moment_terms(x, y, options)
+    return _weighted_terms((x, y, None, None), options)
 
 
 def moment_terms(
@@ -228,6 +247,7 @@ def moment_terms(
     shards: Shards | None,
     overwrite: bool,
     penalties: list[Tensor] | None,
+    half: bool = False,
 ) -> Tensor:
     """Return the weighted sum of the two-view loss's moment terms, from one covariance.
 
@@ -242,8 +262,9 @@ def moment_terms(
         decorrelation=weights.get("dcd", 0.0),
         spectral=weights.get("sr", 0.0),
         standardize=True,
+        half=half,
         shards=shards,
         overwrite=overwrite,
         penalties=penalties,
     )
-    return MOMENT_TERMS((x, y, projection, None), options)
+    return _weighted_terms((x, y, projection, None), options)

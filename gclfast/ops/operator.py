@@ -16,7 +16,8 @@ from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
 from gclfast.errors import BackendError, option
-from gclfast.ops.buffers import buffer, row_major
+from gclfast.ops.buffers import buffer, real_type, row_major
+from gclfast.ops.dispatch import kernels_for
 from gclfast.runtime.autocast import without_autocast
 
 Options = TypeVar("Options", bound=tuple[object, ...])
@@ -72,6 +73,27 @@ def final_gradients(gradients: Tensors, *sources: Tensor | None) -> tuple[Tensor
 def is_transformed() -> bool:
     """Return whether `torch.func` or forward mode is at work, which the kernels cannot serve."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_scheduled(value: float) -> bool:
+    """Return whether the compiler has seen this number change. torch 2.6 cannot say."""
+    from torch.fx.experimental import symbolic_shapes
+
+    return hasattr(symbolic_shapes, "has_static_value") and not symbolic_shapes.has_static_value(
+        value
+    )
+
+
+def in_device_memory(value: float | Tensor, like: Tensor) -> float | Tensor:
+    """Return a scheduled number as a tensor on a GPU, where a CUDA graph would record a number."""
+    is_traced = torch.compiler.is_compiling() and not isinstance(value, Tensor)
+    if (
+        is_traced
+        and not kernels_for(like.device).reads_results
+        and _is_scheduled(cast(float, value))
+    ):
+        return (like.new_ones((), dtype=torch.float64) * value).to(real_type(like))
+    return value
 
 
 def scale_found(found: Tensors, upstream: Tensor, gradients: Tensors) -> None:
@@ -154,19 +176,15 @@ class Operator(Generic[Options]):
         # The compiler of torch 2.6 cannot slice a NamedTuple.
         return None, *[options[index] for index in range(len(self._plain_options))]
 
-    def _traced(self, options: Options) -> tuple[object, ...]:
+    def _traced(self, options: Options, device: torch.device) -> tuple[object, ...]:
         """Move the floats into a tensor once one of them has changed, as under a schedule.
 
-        The compiler would otherwise make a graph for each value, and give up after eight. It still
-        does in a torch that cannot say whether a value has changed, such as 2.6.
+        The compiler would otherwise make a graph for each value, and give up after eight. A CUDA
+        graph would not see the host's tensor change, so a GPU relies on `in_device_memory`.
         """
-        from torch.fx.experimental import symbolic_shapes
-
         arguments = [*self.arguments(options)]
         floats = [cast(float, options[index]) for index in self._float_options]
-        if not hasattr(symbolic_shapes, "has_static_value") or all(
-            symbolic_shapes.has_static_value(value) for value in floats
-        ):
+        if not kernels_for(device).reads_results or not any(_is_scheduled(z) for z in floats):
             return (*arguments,)
         one = torch.ones((), dtype=torch.float64, device="cpu")
         arguments[0] = torch.stack([one * value for value in floats])
@@ -187,7 +205,10 @@ class Operator(Generic[Options]):
         for matrix in inputs if torch.is_grad_enabled() else ():
             differentiate = differentiate or (matrix is not None and matrix.requires_grad)
         if torch.compiler.is_compiling():
-            return self.custom_op(*inputs, differentiate, *self._traced(options))[0]
+            assert inputs[0] is not None
+            return self.custom_op(*inputs, differentiate, *self._traced(options, inputs[0].device))[
+                0
+            ]
         if is_transformed():
             return self._plain_result(inputs, options)
         return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))

@@ -113,12 +113,16 @@ class _CheckedPairs(PairStatistic):
 
 
 PAIR_STATISTIC = Operator("pair_statistic", PairStatistic, PairOptions)
-CHECKED_PAIRS = Operator("checked_pairs", _CheckedPairs, PairOptions)
+CHECKED_PAIRS = Operator("checked_pairs", _CheckedPairs, PairOptions, waits=True)
+
+
+def may_cancel(x: Tensor, options: PairOptions) -> bool:
+    """Return whether an outlier can leave this statistic too few digits."""
+    return x.dtype == torch.float32 and (options.unbiased or options.kernel == constants.kGaussian)
 
 
 def pair_operator(x: Tensor, options: PairOptions) -> tuple[Operator[PairOptions], PairOptions]:
-    may_cancel = options.unbiased or options.kernel == constants.kGaussian
-    if may_cancel and x.dtype == torch.float32 and kernels_for(x.device).reads_results:
+    if may_cancel(x, options):
         return CHECKED_PAIRS, options._replace(strict=True)
     return PAIR_STATISTIC, options
 
@@ -126,5 +130,8 @@ def pair_operator(x: Tensor, options: PairOptions) -> tuple[Operator[PairOptions
 def pair_statistic(
     x: Tensor, y: Tensor, options: PairOptions, mixture: Tensor | None = None
 ) -> Tensor:
+    if may_cancel(x, options) and not kernels_for(x.device).reads_results:
+        # Finding out whether float32 has sufficed would wait for the GPU.
+        return pair_statistic(x.double(), y.double(), options, mixture).float()
     operator, options = pair_operator(x, options)
     return operator((x, y, mixture), options)

@@ -20,14 +20,15 @@ def standardized(x: Tensor, epsilon: float = 0.0) -> Tensor:
     return z * power((z.square().sum(0) + n * epsilon) / max(n - 1, 1), -0.5)
 
 
-def _squared_distances(x: Tensor, classes: bool) -> Tensor:
+def squared_distances(x: Tensor, classes: bool) -> Tensor:
+    """The rows should lie around 0."""
     if x.shape[1] == 1:
         squares = (x - x.T).square()
         return squares.clamp_max(CLASS_CAP) if classes else squares
     # Norms that are lower by the product's rounding error keep equal rows from a positive square.
-    z, lowered = x - x.mean(0), 1 - (2 + x.shape[1] ** 0.5 / 2) * torch.finfo(x.dtype).eps
-    norms, ones = lowered * z.square().sum(1, keepdim=True), torch.ones_like(z[:, :1])
-    return torch.cat([-2 * z, norms, ones], 1) @ torch.cat([z, ones, norms], 1).T
+    lowered = 1 - (2 + x.shape[1] ** 0.5 / 2) * torch.finfo(x.dtype).eps
+    norms, ones = lowered * x.square().sum(1, keepdim=True), torch.ones_like(x[:, :1])
+    return torch.cat([-2 * x, norms, ones], 1) @ torch.cat([x, ones, norms], 1).T
 
 
 def _median(squares: Tensor, masses: Tensor | None) -> Tensor:
@@ -43,22 +44,29 @@ def _median(squares: Tensor, masses: Tensor | None) -> Tensor:
     return median.masked_fill(median <= 0, 1)
 
 
-def _kernel(
-    x: Tensor, options: PairOptions, side: int, masses: Tensor | None, mixture: Tensor | None
+def kernel_matrix(
+    z: Tensor,
+    options: PairOptions,
+    side: int,
+    medians: Tensor | None = None,
+    masses: Tensor | None = None,
+    mixture: Tensor | None = None,
 ) -> Tensor:
+    """The rows should lie around 0. Each may have its own default bandwidth in `medians`."""
     if options.kernel == constants.kLinear:
-        z = x - x.mean(0)
         return z @ z.T
-    squares = _squared_distances(x, options.classes and side == 1)
+    squares = squared_distances(z, options.classes and side == 1)
     if options.kernel == constants.kGaussian:
-        bandwidth = (options.x_bandwidth, options.y_bandwidth)[side] or _median(squares, masses)
-        exponents = squares * (-1 / bandwidth)
+        given = (options.x_bandwidth, options.y_bandwidth)[side]
+        exponents = squares * (
+            -1 / (given or (_median(squares, masses) if medians is None else medians))
+        )
         if mixture is None:
             return exponents.exp()
-        others = (exponents * mixture.to(x.dtype).view(-1, 1, 1)).exp().sum(0)
+        others = (exponents * mixture.to(z.dtype).view(-1, 1, 1)).exp().sum(0)
         return (exponents.exp() + others) / (1 + mixture.numel())
     # The root has no derivative at 0, and the threshold passes none on from there.
-    tiny = torch.finfo(x.dtype).tiny ** 0.75
+    tiny = torch.finfo(z.dtype).tiny ** 0.75
     squares = functional.threshold(squares, tiny, tiny)
     if options.exponent == 1:
         return squares.sqrt()
@@ -73,7 +81,7 @@ def centered_kernel(
     mixture: Tensor | None = None,
 ) -> Tensor:
     """The sum of the products of two results is the statistic's sum over the pairs."""
-    matrix, n = _kernel(x, options, side, masses, mixture), len(x)
+    matrix, n = kernel_matrix(x - x.mean(0), options, side, None, masses, mixture), len(x)
     if options.unbiased:
         others = 1 - torch.eye(n, dtype=x.dtype, device=x.device)
         sums = matrix.sum(1) - matrix.diagonal()

@@ -34,32 +34,41 @@ class _WeightedPairs(Operation[PairOptions]):
             self.x_gradient, self.y_gradient = (buffer(z, z.shape) for z in (self.x, self.y))
         return self.x.new_empty(())
 
-    def _sweep(self, rows: Tensor, masses: Tensor, dtype: torch.dtype) -> tuple[PairState, Tensor]:
+    def _sweep(
+        self, x: Tensor, y: Tensor, masses: Tensor, dtype: torch.dtype
+    ) -> tuple[PairState, Tensor]:
         n = len(self.x)
-        x, y = ((z if len(rows) == n else z[rows]).to(dtype) for z in (self.x, self.y))
         factor = self.options.factor * (n / max(n - self.options.lost_rows, 1)) ** 2
-        operation = PairStatistic(self.options._replace(factor=factor, lost_rows=0), x, y, None)
+        options = self.options._replace(factor=factor, lost_rows=0)
+        operation = PairStatistic(options, x.to(dtype), y.to(dtype), None)
         value = operation.allocate(differentiate=False)
-        state = operation.state()._replace(stored_pairs=x.new_empty(0), masses=masses.to(dtype))
+        state = operation.state()._replace(stored_pairs=value.new_empty(0), masses=masses.to(dtype))
         kernels_for(x.device).pair_statistic(state, value)
         return state, value
 
     def forward(self, result: Tensor) -> None:
         kernels, n = kernels_for(result.device), len(self.x)
-        rows = self.masses.nonzero()[:, 0]
-        masses = self.masses[rows] * (len(rows) / n)
-        pairs = len(rows) ** 2 - masses.square().sum()  # This counts those of different rows.
-        even = bool(masses.square().mean() * _EFFECTIVE_SHARE <= 1 and 8 * pairs >= len(rows) ** 2)
-        dtype = self.x.dtype if even and kernels.weighs_pairs else torch.float64
-        state, value = self._sweep(rows, masses, dtype)
-        if dtype == torch.float32 and ran_out_of_digits(value, self.x, self.y):
-            state, value = self._sweep(rows, masses, torch.float64)
+        if kernels.reads_results:
+            rows = self.masses.nonzero()[:, 0]
+            x, y = (z if len(rows) == n else z[rows] for z in (self.x, self.y))
+            masses = self.masses[rows] * (len(rows) / n)
+            pairs = len(rows) ** 2 - masses.square().sum()  # This counts those of different rows.
+            even = bool(
+                masses.square().mean() * _EFFECTIVE_SHARE <= 1 and 8 * pairs >= len(rows) ** 2
+            )
+        else:
+            # A row without a mass stays, but as the heaviest row, so that it is no outlier.
+            rows, masses, even = torch.arange(n, device=result.device), self.masses, False
+            x, y = (z[rows.where(masses > 0, masses.argmax())] for z in (self.x, self.y))
+        state, value = self._sweep(x, y, masses, x.dtype if even else torch.float64)
+        if value.dtype == torch.float32 and ran_out_of_digits(value, self.x, self.y):
+            state, value = self._sweep(x, y, masses, torch.float64)
         if not even:
             # With the weighted centring known, a second sweep has nothing left to cancel.
             for side in (state.x, state.y):
                 side.rows[constants.kPilotShift] += side.rows[constants.kRemainder]
             kernels.sweep_pairs(state, value)
-        if len(rows) < n:
+        if x is not self.x:
             value += sum(0 * z.abs().amax() for z in (self.x, self.y))  # NaN always shows.
         result.copy_(value)
         if self.x_gradient is not None:
@@ -75,7 +84,7 @@ class _WeightedPairs(Operation[PairOptions]):
         return plain.pair_statistic(self.x, self.y, self.options, self.masses)
 
 
-WEIGHTED_PAIRS = Operator("weighted_pairs", _WeightedPairs, PairOptions, waits=True)
+WEIGHTED_PAIRS = Operator("weighted_pairs", _WeightedPairs, PairOptions)
 
 
 def weighted_pairs(x: Tensor, y: Tensor, masses: Tensor, options: PairOptions) -> Tensor:

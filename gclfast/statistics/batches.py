@@ -20,13 +20,13 @@ class Batch(NamedTuple):
 
     def whole(self) -> Pair:
         """Return all ranks' rows. Those of y that have no partner in x come last."""
-        (x, y, result_dtype), (ranks, lengths) = self.own, self.shards
+        (x, y, result_dtype, half), (ranks, lengths) = self.own, self.shards
         partners, others = y.tensor_split([len(x)])
         whole = gathered(partners, self.shards)
         counts = ranks.stacked(torch.tensor(len(others), device=x.device)).tolist()
         if any(counts):
             whole = torch.cat([whole, gathered(others, Shards(ranks, counts))])
-        return Pair(gathered(x, Shards(ranks, lengths)), whole, result_dtype)
+        return Pair(gathered(x, Shards(ranks, lengths)), whole, result_dtype, half)
 
 
 def batch_of(

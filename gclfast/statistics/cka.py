@@ -11,7 +11,7 @@ from gclfast.backend.inputs import UNBIASED_ROWS, Samples, as_pair, as_tensor
 from gclfast.backend.labels import aligned
 from gclfast.errors import InputError, require_choice
 from gclfast.ops.buffers import BufferPool
-from gclfast.runtime.arithmetic import double_centered, power, ratio
+from gclfast.runtime.arithmetic import power, ratio
 from gclfast.runtime.transfer import upload
 
 # More tokens than this are divided into batches, since the memory is quadratic in a batch's rows.
@@ -38,6 +38,13 @@ def _matrix(name: str, layer: Samples, mask: Tensor | None) -> Tensor:
         return z  # An empty batch is only counted.
     z = z.flatten(1) if z.dim() > 2 else z
     return as_pair("CKA", z, z, names=(name, name)).x
+
+
+def _centered_(products: Tensor) -> Tensor:
+    """U-centre in place, in few operations. The origin has made a constant layer exactly 0."""
+    n, sums = products.shape[0], products.fill_diagonal_(0).sum(1)
+    sums.sub_(sums.sum(), alpha=1 / (2 * (n - 1)))
+    return products.sub_(sums[:, None] + sums, alpha=1 / (n - 2)).fill_diagonal_(0)
 
 
 def _centered_among(products: Tensor, kept: Tensor) -> Tensor:
@@ -69,7 +76,9 @@ class CKA:
     def __init__(self, *, backend: str = "auto") -> None:
         require_choice("CKA: backend", backend, BACKENDS)
         self._backend, self._pool = backend, BufferPool()
-        self._sums: list[Tensor] = []
+        # These are the summed inner products of all layers, and how many are in xs and in ys.
+        self._sums: Tensor | None = None
+        self._counts = 0, 0
 
     def _centered_products(self, layer: Tensor, kept: Tensor | None) -> Tensor:
         # A row of middling size removes an offset, and unlike the mean it follows no outlier.
@@ -79,7 +88,7 @@ class CKA:
         )
         if kept is None:
             origin = layer.index_select(0, sizes.argsort()[len(layer) // 2, None])
-            return double_centered(chosen.row_products(layer, origin), unbiased=True).flatten()
+            return _centered_(chosen.row_products(layer, origin)).flatten()
         kept = upload(kept, layer.device)
         middle = sizes.where(kept, torch.inf).argsort().gather(0, kept.sum(0, keepdim=True) // 2)
         origin = layer.index_select(0, middle).where(kept.any(), 0)
@@ -110,10 +119,9 @@ class CKA:
             rows = sorted({len(layer) for layer in layers})
             raise InputError(f"CKA: the layers need equal row counts, got {rows}.")
         counts = len(first), len(first) if ys is xs else len(layers) - len(first)
-        if self._sums and self._sums[0].shape != counts:
-            known = tuple(self._sums[0].shape)
+        if self._sums is not None and (known := self._counts) != counts:
             raise InputError(f"CKA: earlier batches had {known} layers, and this one has {counts}.")
-        kept = None if kept is None else kept.flatten()
+        self._counts, kept = counts, None if kept is None else kept.flatten()
         if (
             kept is not None
             and layers[0].is_cpu
@@ -124,25 +132,21 @@ class CKA:
         parts = 1 if mask is None else -(-layers[0].shape[0] // _MOST_TOKENS)
         for part in range(parts):
             some = [z[part::parts] for z in layers]
-            sides = [some] if ys is xs else [some[: len(first)], some[len(first) :]]
             if some[0].shape[0] >= UNBIASED_ROWS:
-                self._add(sides, None if kept is None else kept[part::parts])
+                self._add(some, None if kept is None else kept[part::parts])
 
-    def _add(self, sides: list[list[Tensor]], kept: Tensor | None) -> None:
-        device = self._sums[0].device if self._sums else sides[0][0].device
+    def _add(self, layers: list[Tensor], kept: Tensor | None) -> None:
+        device, counts = (layers[0] if self._sums is None else self._sums).device, self._counts
         with nullcontext() if torch.compiler.is_compiling() else self._pool.active():
-            a, *b = (
-                torch.stack([self._centered_products(layer, kept).to(device) for layer in side])
-                for side in sides
-            )
-        other = b[0] if b else a
-        # Each of these is n (n - 3) times the batch's HSIC.
-        found = [a @ other.T, a.square().sum(1), other.square().sum(1)]
-        self._sums = [*map(torch.add, self._sums, found)] or found
+            rows = torch.stack([self._centered_products(z, kept).to(device) for z in layers])
+        # Where xs and ys are the same layers, each has only one row.
+        products = rows @ rows.T if rows.shape[0] == sum(counts) else (rows @ rows.T).repeat(2, 2)
+        # Each entry is n (n - 3) times the batch's HSIC.
+        self._sums = products if self._sums is None else self._sums + products
 
     def compute(self) -> Tensor:
         """Return a float64 matrix of shape (len(xs), len(ys)). A constant layer gets 0."""
-        if not self._sums:
+        if self._sums is None:
             raise InputError("CKA: there is no batch of 4 rows or more yet. Call update first.")
-        xy, xx, yy = self._sums
-        return ratio(xy, power(xx, 0.5)[:, None] * power(yy, 0.5))
+        roots, split = power(self._sums.diagonal(), 0.5), self._counts[0]
+        return ratio(self._sums, roots[:, None] * roots)[:split, split:]

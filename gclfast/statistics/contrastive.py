@@ -55,7 +55,7 @@ def _info_nce(
     symmetric: bool,
     backend: str,
 ) -> Tensor:
-    chosen = choose_backend("info_nce", backend, pair.x.device)
+    chosen = choose_backend("info_nce", backend, pair.x.device, pair.half)
     temperature = as_temperature("info_nce", temperature, pair.x)
     codes = None
     if labels is not None:
@@ -178,7 +178,7 @@ def _sigmoid(
     else:
         batch = batch_of(caller, group, x, checked, scale, bias, backend)
         pair, ranks = batch.whole(), batch.shards.ranks
-    value = choose_backend(caller, backend, pair.x.device).sigmoid_contrastive(
+    value = choose_backend(caller, backend, pair.x.device, pair.half).sigmoid_contrastive(
         pair.x,
         pair.y,
         scale=as_setting(f"{caller}: scale", scale, pair.x, lowest=0),

@@ -72,7 +72,7 @@ def _distance_statistic(
     require_number(f"{caller}: exponent", exponent, positive=True, highest=2)
     pair, classes, masses, groups = _Rows.of(caller, x, y, weights, categorical, groups, unbiased)
     chosen, squared, unbiased = (
-        choose_backend(caller, backend, pair.x.device),
+        choose_backend(caller, backend, pair.x.device, pair.half),
         bool(squared),
         bool(unbiased),
     )
@@ -237,7 +237,7 @@ def distance_correlation_matrix(
     """
     caller = "distance_correlation_matrix"
     pair = as_pair(caller, x, x if y is None else y)
-    chosen = choose_backend(caller, backend, pair.x.device)
+    chosen = choose_backend(caller, backend, pair.x.device, pair.half)
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         return pair.matrix(pair.zero().repeat(pair.x.shape[1], pair.y.shape[1]))
     sums = chosen.column_sums(pair.x, None if y is None else pair.y, unbiased=bool(unbiased))
@@ -347,7 +347,7 @@ def hsic(
     pair = pair.beside(*given)
     first, x_bandwidth = with_bandwidth(caller, pair.x, given[0])
     second, y_bandwidth = with_bandwidth(caller, pair.y, given[1])
-    chosen = choose_backend(caller, backend, pair.x.device)
+    chosen = choose_backend(caller, backend, pair.x.device, pair.half)
     if unbiased and pair.too_short(caller, UNBIASED_ROWS):
         # These rows carry the gradient of a learned bandwidth.
         return pair.result(pair._replace(x=first, y=second).zero())
@@ -392,7 +392,7 @@ def rv_coefficient(
         0.64
     """
     pair = as_pair("rv_coefficient", x, y)
-    chosen = choose_backend("rv_coefficient", backend, pair.x.device)
+    chosen = choose_backend("rv_coefficient", backend, pair.x.device, pair.half)
     if unbiased and not center:
         raise InputError("rv_coefficient: the unbiased estimator always centres. Leave out center.")
     if unbiased and pair.too_short("rv_coefficient", UNBIASED_ROWS):
@@ -423,5 +423,5 @@ def matrix_correlation(x: Samples, y: Samples, *, backend: str = "auto") -> Tens
         -1.0
     """
     pair = as_pair("matrix_correlation", x, y, equal_widths=True)
-    chosen = choose_backend("matrix_correlation", backend, pair.x.device)
+    chosen = choose_backend("matrix_correlation", backend, pair.x.device, pair.half)
     return pair.result(chosen.matrix_correlation(pair.x, pair.y))

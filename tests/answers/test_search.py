@@ -134,12 +134,12 @@ def test_the_search_is_tuned_for_the_k_that_was_asked_for(small_lists):
 
 
 def test_a_large_side_does_not_hide_the_recall_of_a_small_one(small_lists, monkeypatch):
-    nearest = index.Index.nearest
+    fill = index.Index.fill
 
-    def failing_on_few(self, queries, count, meter):
-        scores, others = nearest(self, queries, count, meter)
-        return scores - 2 * (len(queries) < 100), others
+    def failing_on_few(self, best, meter):
+        fill(self, best, meter)
+        best.scores[self._queries] -= 2 * (len(self._queries) < 100)
 
-    monkeypatch.setattr(index.Index, "nearest", failing_on_few)
+    monkeypatch.setattr(index.Index, "fill", failing_on_few)
     with pytest.warns(UserWarning, match="found 0%"):
         assert embedded(two_sides(900, 20, 2000)).similar().attrs["search_recall"] == 0

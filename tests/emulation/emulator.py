@@ -3,12 +3,14 @@
 import importlib.util
 import shutil
 import sys
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+
 from gclfast.ops import dispatch, native
-from gclfast.ops.cuda import dense
+from gclfast.ops.buffers import real_type
+from gclfast.ops.cuda import tensor_cores
 from gclfast.ops.cuda.kernels import CudaKernels
 
 HERE = Path(__file__).parent
@@ -68,9 +70,20 @@ def load(path):
     return module
 
 
-def _with_out_dtype(multiply, left, right, *, out_dtype=None):
-    """Only CUDA's products have `out_dtype`."""
-    return multiply(*(z.to(out_dtype or z.dtype) for z in (left, right)))
+def truncating_product(left, right):
+    """Multiply as tensor cores do at worst: exactly over 8 columns, then rounding towards 0."""
+    if left.dtype != torch.bfloat16:
+        return left @ right
+    total = left.new_zeros((*left.shape[:-1], right.shape[-1]), dtype=torch.float64)
+    for a, b in zip(left.double().split(8, -1), right.double().split(8, -2), strict=True):
+        total.add_(a @ b).view(torch.int64).bitwise_and_(-1 << 29)
+    return total.float()
+
+
+def use_tensor_cores(monkeypatch, fewest_columns=1):
+    monkeypatch.setattr(tensor_cores, "are_usable", lambda _: True)
+    monkeypatch.setattr(tensor_cores, "FEWEST_COLUMNS", fewest_columns)
+    monkeypatch.setattr(tensor_cores, "multiplied", truncating_product)
 
 
 def route(monkeypatch, emulated):
@@ -83,5 +96,8 @@ def route(monkeypatch, emulated):
             return native.call(getattr(emulated, name), (0, 1, 0), ranks, arguments, named)
 
     monkeypatch.setitem(dispatch.KERNELS, "cpu", EmulatedKernels)
-    summed = dense.summed
-    monkeypatch.setattr(dense, "summed", lambda f, *z: summed(partial(_with_out_dtype, f), *z))
+    # Only CUDA's products have `out_dtype`.
+    multiplied = tensor_cores.multiplied
+    monkeypatch.setattr(
+        tensor_cores, "multiplied", lambda *z: multiplied(*(k.to(real_type(k)) for k in z))
+    )

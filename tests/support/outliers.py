@@ -9,7 +9,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gclfast
-from gclfast.ops.dispatch import kernels_for
 from support.compare import (
     GRADIENT_TOLERANCE,
     STATISTICS,
@@ -52,10 +51,6 @@ def assert_exact_beside_outliers(name, x, y, size, device):
     expected, exact = evaluate(statistic.function, x.double(), y.double(), backend="torch")
     value_limit, gradient_limit = VALUE_TOLERANCE[x.dtype], GRADIENT_TOLERANCE[x.dtype]
     if name in ("dcor-unbiased", "dcor-partial"):
-        if x.dtype == torch.float32 and not kernels_for(torch.device(device)).reads_results:
-            if math.isnan(value) and size >= 1e3:
-                return
-            value_limit, gradient_limit = 2e-4, 1e-2
         # U-centring removes an outlier's distances, but not their rounding to float64.
         value_limit += 1e-15 * size
         gradient_limit += 1e-14 * size

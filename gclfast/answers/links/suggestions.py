@@ -31,9 +31,11 @@ def groups_or_one(groups: NodeGroups | None, count: int) -> NodeGroups:
     return groups or NodeGroups(np.zeros(count, np.int8), np.ones((1, 1), bool))
 
 
-def terms_for(pairs: Pairs, groups: NodeGroups, group: int, rows: Tensor | None) -> Terms:
+def terms_for(
+    pairs: Pairs, groups: NodeGroups, group: int, rows: Tensor | None, device: torch.device
+) -> Terms:
     targets = np.flatnonzero(groups.candidates(np.array(group), links=True))
-    return Terms(pairs, targets, not groups.linkable[group, group], rows)
+    return Terms(pairs, targets, not groups.linkable[group, group], rows, device)
 
 
 def is_affordable(pairs: Pairs, groups: NodeGroups) -> bool:
@@ -79,26 +81,29 @@ class Suggestions:
         return rows * torch.from_numpy(~self._blank)[:, None]
 
     def _scorer(self, group: int) -> tuple[Terms, Weights]:
+        device = self._search.device
         if group not in self.chosen:
             self.chosen[group] = {"weights": dict(USUAL_WEIGHTS)}
             if self._is_exact and len(self._pairs.values) >= _FEWEST_PAIRS:
                 with progress("choosing the links' score", shown=self._verbose):
                     visible, hidden, rows = self._trial
                     nodes = np.flatnonzero(self._groups.codes == group)
-                    terms = terms_for(visible, self._groups, group, self._without_blanks(rows))
+                    terms = terms_for(
+                        visible, self._groups, group, self._without_blanks(rows), device
+                    )
                     found = tuned(terms, hidden, nodes, self._seed)
                     for_new = tuned_for_new_nodes(terms, hidden, nodes, self._seed)
                 self.chosen[group] = {"weights": found.weights, "new_node_weights": for_new}
                 self.chosen[group] |= found.quality
         if group not in self._terms:
             rows = self._without_blanks(self._search.rows)
-            self._terms[group] = terms_for(self._pairs, self._groups, group, rows)
+            self._terms[group] = terms_for(self._pairs, self._groups, group, rows, device)
             if group in self.bases:
-                vars(self._terms[group])["basis"] = self.bases[group]
+                vars(self._terms[group])["basis"] = self.bases[group].to(device)
         return self._terms[group], self.chosen[group]["weights"]
 
     def used_bases(self) -> dict[int, Tensor]:
-        return {k: terms.basis for k, terms in self._terms.items() if "basis" in vars(terms)}
+        return {k: terms.basis.cpu() for k, terms in self._terms.items() if "basis" in vars(terms)}
 
     def for_nodes(self, nodes: np.ndarray, count: int) -> tuple[Ranked, Json]:
         """Return the best links of these nodes, and what is known of their quality."""

@@ -18,8 +18,8 @@ from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.paths import COSINE_WEIGHT, by_degree
 from gclfast.features.structure import random_signs
 from gclfast.ops.batched import SparseMap
-from gclfast.ops.buffers import BufferPool
-from gclfast.ops.cpu import HOST
+from gclfast.ops.buffers import BufferPool, buffer
+from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.linear import product
 from gclfast.runtime.typing import SparseMatrix
 
@@ -31,7 +31,7 @@ RANKS, _SPARE_RANK, _ITERATIONS = (8, 32, 64, 128, 256, 384), 16, 4
 # An edge's recency halves over these shares of all the edges.
 _HALF_LIVES = {"recency": 0.05, "latest": 0.01}
 FEW_NEIGHBORS = 8
-_CPU, _BLOCK_VALUES = torch.device("cpu"), 1 << 22
+_BLOCK_VALUES = 1 << 22
 
 
 class Queries(NamedTuple):
@@ -44,36 +44,30 @@ class Queries(NamedTuple):
     nodes: np.ndarray  # A new node has -1.
 
 
-def _map(matrix: SparseMatrix) -> SparseMap:
-    return SparseMap(sparse.csr_array(matrix, dtype=np.float32), _CPU)
-
-
-def _columns(rows: SparseMatrix) -> Tensor:
-    return torch.from_numpy(rows.T.toarray(order="C").astype(np.float32, copy=False))
-
-
 def _nothing(like: SparseMatrix) -> SparseMatrix:
     return sparse.csr_array(like.shape, dtype=np.float32)
-
-
-def _scale(values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32))[:, None]
 
 
 class Terms:
     """`rows` are the nodes' embeddings of length 1. Without them, the cosine is no term."""
 
     def __init__(
-        self, pairs: Pairs, targets: np.ndarray, crosses: bool, rows: Tensor | None
+        self,
+        pairs: Pairs,
+        targets: np.ndarray,
+        crosses: bool,
+        rows: Tensor | None,
+        device: torch.device,
     ) -> None:
         """If the links are all `crosses` between two groups, paths take three steps and not two."""
+        self.device = device
         self.targets, self._pairs, self._crosses, self._rows = targets, pairs, crosses, rows
         self._own = pairs.matrix(pairs.values)
         self._back = sparse.csr_array(self._own.T) if pairs.directed else _nothing(self._own)
         liked = self._own.maximum(0)[:, targets]
         self._liked = sparse.csr_array(liked[np.flatnonzero(np.diff(liked.indptr))])
         self._degrees = self._liked.sum(0)
-        self._roots = _scale(np.sqrt(self._degrees.clip(1e-3)))
+        self._roots = self._tensor(np.sqrt(self._degrees.clip(1e-3)))[:, None]
         self._by_target = {"popularity": self._degrees}
         self._recent = self._own
         if pairs.last is not None:
@@ -83,6 +77,21 @@ class Terms:
             self._recent = pairs.matrix(
                 pairs.values * 0.5 ** ((1 - pairs.last) / _HALF_LIVES["recency"])
             )
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values.astype(np.float32, copy=False)).to(self.device)
+
+    def _map(self, matrix: SparseMatrix) -> SparseMap:
+        return SparseMap(sparse.csr_array(matrix, dtype=np.float32), self.device)
+
+    def _columns(self, rows: SparseMatrix) -> Tensor:
+        entries = rows.tocoo()
+        values = self._tensor(entries.data)
+        places = self._places(entries.col, entries.row)
+        return buffer(values, rows.shape[::-1]).zero_().index_put_(places, values)
+
+    def _places(self, *indices: np.ndarray) -> tuple[Tensor, ...]:
+        return tuple(torch.from_numpy(z.astype(np.int64)).to(self.device) for z in indices)
 
     @property
     def names(self) -> list[str]:
@@ -138,7 +147,7 @@ class Terms:
         """These multiply by N and by its transpose, where both sides' degrees have scaled N."""
         left, right = (sparse.diags_array(self._liked.sum(k).clip(1e-3) ** -0.5) for k in (1, 0))
         scaled = left @ self._liked @ right
-        return _map(scaled), _map(scaled.T)
+        return self._map(scaled), self._map(scaled.T)
 
     def _filtered(self, columns: Tensor) -> Tensor:
         return self._steps[1](self._steps[0](columns))
@@ -148,13 +157,13 @@ class Terms:
         either = self._own.maximum(self._back).maximum(0)
         step = either @ sparse.diags_array(by_degree(np.diff(either.indptr)))
         if not self._crosses:
-            return [_map(step[self.targets])]
+            return [self._map(step[self.targets])]
         inner = np.unique(either[self.targets].indices)
-        return [_map(step[inner][:, self.targets]), _map(step[self.targets][:, inner])]
+        return [self._map(step[inner][:, self.targets]), self._map(step[self.targets][:, inner])]
 
     def _paths(self, queries: Queries) -> Tensor:
         start = queries.own + queries.back - queries.back.multiply(queries.own != 0)
-        values = _columns(start[:, self.targets] if self._crosses else start)
+        values = self._columns(start[:, self.targets] if self._crosses else start)
         for step in self._path_steps:
             values = step(values)
         return values
@@ -162,32 +171,36 @@ class Terms:
     @cached_property
     def _forward_step(self) -> SparseMap:
         inward = self._back.maximum(0)
-        return _map(inward[self.targets] @ sparse.diags_array(by_degree(np.diff(self._own.indptr))))
+        return self._map(
+            inward[self.targets] @ sparse.diags_array(by_degree(np.diff(self._own.indptr)))
+        )
 
     @cached_property
     def basis(self) -> Tensor:
         """These are N's leading right singular vectors, found by subspace iteration."""
         rank = max((z for z in RANKS if f"spectrum {z}" in self.names), default=0)
-        basis = random_signs(len(self.targets), rank + _SPARE_RANK, 0)
+        basis = random_signs(len(self.targets), rank + _SPARE_RANK, 0).to(self.device)
+        multiply = kernels_for(self.device).cross_product
         for _ in range(_ITERATIONS):
             basis = self._filtered(self._filtered(basis))
-            sizes, axes = torch.linalg.eigh(HOST.cross_product(basis, basis))
+            sizes, axes = torch.linalg.eigh(multiply(basis, basis).double())
             # A graph of a lower rank leaves directions that are only rounding noise.
             scales = torch.where(sizes > 1e-10 * sizes[-1], sizes.rsqrt(), 0)
             basis = product(basis, (axes * scales).float())
-        axes = torch.linalg.eigh(HOST.cross_product(basis, self._filtered(basis)))[1]
+        axes = torch.linalg.eigh(multiply(basis, self._filtered(basis)).double())[1]
         return product(basis, axes.flip(1)[:, :rank].float().contiguous())
 
     @cached_property
     def _target_rows(self) -> Tensor:
         assert self._rows is not None
-        return self._rows if len(self.targets) == len(self._rows) else self._rows[self.targets]
+        is_all = len(self.targets) == len(self._rows)
+        return (self._rows if is_all else self._rows[self.targets]).to(self.device)
 
     def scores(self, queries: Queries, weights: Weights) -> Tensor:
         """Return the weighted sum of the terms. Those with no weight are not computed."""
         used = {name: weights.get(name, 0.0) for name in self.names}
         own = queries.own[:, self.targets]
-        degrees = torch.from_numpy(abs(own).sum(1).astype(np.float32))
+        degrees = self._tensor(abs(own).sum(1))
         # The weights say nothing of lower degrees than they were learned on, so those are scaled.
         lowest = weights.get(LOWEST_DEGREE, 0.0)
         shares = (degrees / lowest).clamp(1e-3, 1) if lowest else 1
@@ -196,9 +209,7 @@ class Terms:
             return (used[name] + used[f"{name} by degree"] * degrees.clamp(min=lowest)) * shares
 
         statistics = np.sqrt(np.stack([*self._by_target.values()], 1), dtype=np.float32)
-        total = product(
-            torch.from_numpy(statistics), torch.stack([*map(by_query, self._by_target)])
-        )
+        total = product(self._tensor(statistics), torch.stack([*map(by_query, self._by_target)]))
         if used["paths"] or used["rare paths"]:
             total.addcmul_(self._paths(queries), used["paths"] + used["rare paths"] / self._roots)
         if used["filter"] or used["filter twice"] or used.get("recent filter"):
@@ -206,33 +217,38 @@ class Terms:
                 used["filter"] * own
                 + used.get("recent filter", 0) * queries.recent[:, self.targets]
             )
-            columns = _columns(start)
+            columns = self._columns(start)
             if used["filter twice"]:
-                columns.add_(self._filtered(_columns(own)), alpha=used["filter twice"])
+                columns.add_(self._filtered(self._columns(own)), alpha=used["filter twice"])
             total += self._filtered(columns)
         if bands := {z: weight for z in RANKS if (weight := used.get(f"spectrum {z}"))}:
             basis = self.basis[:, : max(bands)]
-            gains = sum(weight * (torch.arange(max(bands)) < z) for z, weight in bands.items())
-            parts = _map(own.multiply(1 / self._roots.numpy().T))(basis).mul_(gains)
+            gains = sum(
+                weight * (torch.arange(max(bands), device=self.device) < z)
+                for z, weight in bands.items()
+            )
+            parts = self._map(own.multiply(self._degrees.clip(1e-3)[None] ** -0.5))(basis).mul_(
+                gains
+            )
             total.addcmul_(product(basis, parts.T.contiguous()), self._roots)
         if queries.vectors is not None and (used["cosine"] or used["cosine by degree"]):
             total += product(
-                self._target_rows, (queries.vectors.T * by_query("cosine")).contiguous()
+                self._target_rows,
+                (queries.vectors.to(self.device).T * by_query("cosine")).contiguous(),
             )
         if used.get("forward paths"):
-            total.add_(self._forward_step(_columns(queries.own)), alpha=used["forward paths"])
+            total.add_(self._forward_step(self._columns(queries.own)), alpha=used["forward paths"])
         if used.get("unreturned"):
             columns, rows = (queries.back[:, self.targets] > 0).nonzero()
-            total.numpy()[rows, columns] += used["unreturned"]
+            total[self._places(rows, columns)] += used["unreturned"]
         return total
 
     def without_known_(self, scores: Tensor, queries: Queries) -> Tensor:
         """Give -inf to a query itself, and to the nodes that it has linked already."""
         known = queries.own if queries.nodes[0] < 0 else self._own[queries.nodes]
-        values, (columns, rows) = scores.numpy(), known[:, self.targets].nonzero()
-        values[rows, columns] = -np.inf
+        scores[self._places(*known[:, self.targets].nonzero()[::-1])] = -np.inf
         own = np.flatnonzero(np.isin(queries.nodes, self.targets))
-        values[np.searchsorted(self.targets, queries.nodes[own]), own] = -np.inf
+        scores[self._places(np.searchsorted(self.targets, queries.nodes[own]), own)] = -np.inf
         return scores
 
     def best(self, queries: Queries, weights: Weights, count: int) -> tuple[Tensor, Tensor]:
@@ -241,17 +257,19 @@ class Terms:
 
 
 def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Return a row for each column, with its largest values and their rows.
+    """Return a row for each column, with its largest values and their rows, on the host.
 
     They lie in the runs of rows that have the largest maxima, which one fast pass finds.
     """
     total, count = len(scores), min(count, len(scores))
     if (length := int((total / count) ** 0.5)) < 4:
         values, rows = scores.T.topk(count)
-        return values, rows
+        return values.cpu(), rows.cpu()
     runs = total // length
     chosen = scores[: runs * length].view(runs, length, -1).amax(1).T.topk(count, sorted=False)[1]
-    rows = (chosen[:, :, None] * length + torch.arange(length)).flatten(1)
-    rows = torch.cat([rows, torch.arange(runs * length, total).expand(len(rows), -1)], 1)
+    rows = (chosen[:, :, None] * length + torch.arange(length, device=scores.device)).flatten(1)
+    rows = torch.cat(
+        [rows, torch.arange(runs * length, total, device=scores.device).expand(len(rows), -1)], 1
+    )
     values, places = scores.T.gather(1, rows).topk(count)
-    return values, rows.gather(1, places)
+    return values.cpu(), rows.gather(1, places).cpu()

@@ -59,7 +59,7 @@ def _candidates(terms: Terms, queries: Queries, hidden: SparseMatrix) -> tuple[T
             order = torch.arange(places.shape[1], dtype=torch.int16).expand_as(places)
             ranks.scatter_reduce_(1, places, order, "amin")
     places = ranks.topk(min(_CANDIDATES, ranks.shape[1]), largest=False, sorted=False)[1]
-    values = torch.stack([block.T.gather(1, places) for block in blocks])
+    values = torch.stack([block.T.gather(1, places.to(terms.device)) for block in blocks]).cpu()
     return values, _hits(hidden, queries.nodes, places)
 
 

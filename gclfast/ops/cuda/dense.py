@@ -1,11 +1,12 @@
 """These are the products of the covariance statistics, which cuBLAS takes in panels of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from gclfast.ops.arguments import Blocks, Scaled
+from gclfast.ops.cuda import tensor_cores
 from gclfast.ops.cuda.precision import full_precision
 from gclfast.ops.kernels import Kernels
 
@@ -17,14 +18,6 @@ _CHUNK_ROWS = 512
 _WIDEST_IN_FLOAT64 = 128
 # Up to here, more launches cost more than the symmetric block that they would save.
 _WIDEST_IN_ONE_PRODUCT = 512
-
-
-@full_precision()
-def summed(multiply: Callable[..., Tensor], left: Tensor, right: Tensor) -> Tensor:
-    """Return a product that is not rounded to bfloat16."""
-    if left.dtype == torch.bfloat16:
-        return multiply(left, right, out_dtype=torch.float32)
-    return multiply(left, right)
 
 
 @full_precision()
@@ -50,11 +43,17 @@ def _wanted_blocks(split: int, size: int, blocks: Blocks) -> list[tuple[slice, s
     return [(x, both if blocks.between else x), (y, y)] if blocks.within else [(x, y)]
 
 
+def _is_rough(kernels: Kernels, z: Scaled) -> bool:
+    """Split float32 would move more memory here than its products save, so only halves qualify."""
+    return tensor_cores.piece_count(z.x, kernels.half) == 1
+
+
 def gram_matrix(kernels: Kernels, z: Scaled, blocks: Blocks) -> Tensor:
     (n, split), size = z.x.shape, z.shift_scale.shape[1]
     wanted = _wanted_blocks(split, size, blocks)
     # The rounding of bfloat16 factors dwarfs that of longer sums.
-    chunk = min(_CHUNK_ROWS * (8 if z.x.dtype == torch.bfloat16 else 1), n)
+    rough = _is_rough(kernels, z)
+    chunk = min(_CHUNK_ROWS * (8 if rough or z.x.dtype == torch.bfloat16 else 1), n)
     chunks = min(max(PANEL_ELEMENTS // (size * max(size, chunk)), 1), -(-n // chunk))
     buffer, total = z.x.new_empty((chunks * chunk, size)), z.shift_scale.new_zeros((size, size))
     for _, panel in _scaled_panels(kernels, z, buffer):
@@ -62,10 +61,12 @@ def gram_matrix(kernels: Kernels, z: Scaled, blocks: Blocks) -> Tensor:
         if len(batch) > len(panel):
             batch[len(panel) :].zero_()
         batch = batch.view(-1, chunk, size)
-        if size <= _WIDEST_IN_FLOAT64:
+        if rough:
+            batch = batch.bfloat16()
+        elif size <= _WIDEST_IN_FLOAT64:
             batch = batch.double()
         for rows, columns in wanted:
-            products = summed(torch.bmm, batch[..., rows].mT, batch[..., columns])
+            products = tensor_cores.multiplied(batch[..., rows].mT, batch[..., columns])
             kernels.run.add_chunks(products.flatten(0, 1), total=total[rows, columns])
             del products  # The next ones can then take their memory.
     if blocks.between and wanted[0][0].stop < size:
@@ -76,7 +77,12 @@ def gram_matrix(kernels: Kernels, z: Scaled, blocks: Blocks) -> Tensor:
 def scaled_product(kernels: Kernels, z: Scaled, right: Tensor, outs: Sequence[Tensor]) -> None:
     size = z.shift_scale.shape[1]
     buffer = z.x.new_empty((min(len(z.x), max(PANEL_ELEMENTS // size, 32)), size))
-    factors = right.to(z.x.dtype).split([out.shape[1] for out in outs], 1)
-    for rows, panel in _scaled_panels(kernels, z, buffer):
+    rough = _is_rough(kernels, z)
+    factors = right.to(torch.bfloat16 if rough else z.x.dtype).split([o.shape[1] for o in outs], 1)
+    for rows, scaled in _scaled_panels(kernels, z, buffer):
+        panel = scaled.to(factors[0].dtype)
         for factor, out in zip(factors, outs, strict=True):
-            product(panel, factor, out[rows])
+            if rough:
+                out[rows] = tensor_cores.multiplied(panel, factor)
+            else:
+                product(panel, factor, out[rows])

@@ -12,14 +12,14 @@ from gclfast.ops import native
 from gclfast.ops.arguments import Blocks, Gradients, InfoNceState, PairState, Scaled, Side
 from gclfast.ops.buffers import real_type
 from gclfast.ops.csr import Csr, Epilogue, Transpose
-from gclfast.ops.cuda import dense, minibatch, narrow, panels, sorted, weighted
+from gclfast.ops.cuda import dense, masked, minibatch, narrow, panels, sorted, tensor_cores
 from gclfast.ops.native import Argument, constants
 from gclfast.runtime.counter_rng import BANDWIDTH_ROWS
 from gclfast.runtime.ranks import Ranks
 
 
 class CudaKernels(minibatch.MinibatchKernels):
-    reads_results = multiplies_in_place = weighs_pairs = False
+    reads_results = multiplies_in_place = False
     tile_values = 1 << 26
     # A GPU computes repeated rows faster than the host finds them, and slices cost it launches.
     shares_rows = slices_for_speed = False
@@ -53,7 +53,16 @@ class CudaKernels(minibatch.MinibatchKernels):
         return dense.product(left, right, out)
 
     def cross_product(self, left: Tensor, right: Tensor) -> Tensor:
-        return dense.summed(torch.mm, left.T, right)
+        return tensor_cores.multiplied(left.T, right)
+
+    def row_products(self, x: Tensor, origin: Tensor | None) -> Tensor:
+        total = None
+        for columns in range(0, x.shape[1], step := max(self.tile_values // len(x), 1)):
+            z = x[:, columns : columns + step].to(torch.float64, copy=True)
+            z = z if origin is None else z.sub_(origin[:, columns : columns + step])
+            total = z @ z.T if total is None else total.addmm_(z, z.T)
+        assert total is not None
+        return total
 
     def column_sums(self, x: Tensor) -> Tensor:
         return x.sum(0, dtype=real_type(x))
@@ -64,7 +73,9 @@ class CudaKernels(minibatch.MinibatchKernels):
     def scaled_product(self, z: Scaled, right: Tensor, outs: Sequence[Tensor]) -> None:
         dense.scaled_product(self, z, right, outs)
 
-    def median_square(self, side: Side) -> Tensor:
+    def median_square(self, side: Side, masses: Tensor | None) -> Tensor:
+        if masses is not None:
+            return masked.median_square(side, masses)
         count, median = min(len(side.x), BANDWIDTH_ROWS), side.x.new_empty(1)
         scratch = side.ids.new_empty(self.module.median_scratch)
         squares = side.x.new_empty((count, count))
@@ -75,14 +86,10 @@ class CudaKernels(minibatch.MinibatchKernels):
         return panels.smallest_square(self, side)
 
     def sum_pairs(self, state: PairState) -> Tensor:
-        if state.masses is not None:
-            return weighted.sum_pairs(state)
         sweeps = narrow if narrow.fits_pairs(self, state) else panels
         return sweeps.sum_pairs(self, state)
 
     def add_pair_gradients(self, state: PairState, gradients: Gradients) -> None:
-        if state.masses is not None:
-            return weighted.add_pair_gradients(state, gradients)
         sweeps = narrow if narrow.fits_pairs(self, state) else panels
         sweeps.add_pair_gradients(self, state, gradients)
 

@@ -1,5 +1,7 @@
 """A pass over a minibatch takes one native call; see csrc/cuda/minibatch_jobs.h."""
 
+import threading
+
 import torch
 from torch import Tensor
 
@@ -18,6 +20,8 @@ from gclfast.ops.kernels import Kernels
 from gclfast.ops.native import constants
 
 MOST_ROWS = 1024
+# The check on first use lists its thread here, so that small inputs reach the other paths.
+skipping_threads: set[int] = set()
 # Beyond this many multiply-adds in the forward pass, cuBLAS should repay the launches around it.
 _MOST_WORK = 1 << 31
 # A block walks the whole depth of its product, so few rows of very many columns would leave most of
@@ -25,9 +29,14 @@ _MOST_WORK = 1 << 31
 _MOST_COLUMNS = 8192
 
 
+def _has_few_rows(x: Tensor) -> bool:
+    skips = not torch.compiler.is_dynamo_compiling() and threading.get_ident() in skipping_threads
+    return x.shape[0] <= MOST_ROWS and not skips
+
+
 def fits_pairs(x: Tensor, y: Tensor) -> bool:
     n, columns = x.shape[0], x.shape[1] + y.shape[1]
-    return n <= MOST_ROWS and columns <= _MOST_COLUMNS and n * n * columns <= _MOST_WORK
+    return _has_few_rows(x) and columns <= _MOST_COLUMNS and n * n * columns <= _MOST_WORK
 
 
 class MinibatchKernels(Kernels):
@@ -38,7 +47,9 @@ class MinibatchKernels(Kernels):
 
     def is_minibatch(self, x: Tensor, y: Tensor | None) -> bool:
         n, columns = x.shape[0], x.shape[1] + (0 if y is None else y.shape[1])
-        return n <= MOST_ROWS and n * columns * columns <= _MOST_WORK and x.dtype != torch.bfloat16
+        return (
+            _has_few_rows(x) and n * columns * columns <= _MOST_WORK and x.dtype != torch.bfloat16
+        )
 
     def blocks_for(self, options: MomentOptions) -> Blocks:
         # A view loss reads the variances, which come only with their whole blocks.

@@ -17,7 +17,7 @@ def fits(kernels: Kernels, x: Tensor) -> bool:
 
 
 def fits_pairs(kernels: Kernels, state: PairState) -> bool:
-    of_distance = state.options.kernel != constants.kLinear
+    of_distance = state.options.kernel != constants.kLinear and state.masses is None
     return of_distance and fits(kernels, state.x.x) and fits(kernels, state.y.x)
 
 

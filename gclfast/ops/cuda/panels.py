@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gclfast.ops.arguments import Gradients, InfoNceState, PairState, Side
+from gclfast.ops.cuda import tensor_cores
 from gclfast.ops.cuda.precision import full_precision
 from gclfast.ops.kernels import Kernels
 from gclfast.ops.native import constants
@@ -91,18 +92,51 @@ def _block(rows: Tensor, first: int, panel: _Panel) -> Tensor:
     return rows[..., first : first + panel.edge, :]
 
 
-def _multiply(tops: Tensor, lefts: Tensor, panel: _Panel, products: Tensor) -> None:
-    """Fill a stack of panels from two stacks of rows."""
-    a, b = _block(tops, panel.top, panel), _block(lefts, panel.left, panel)
-    torch.bmm(a, b.mT, out=products[:, : a.shape[1], : b.shape[1]])
+class _Factors:
+    """Two stacks of rows, whose inner products fill a stack of panels."""
+
+    def __init__(self, tops: Tensor, lefts: Tensor, products: Tensor, half: bool) -> None:
+        self._products, self._runs = products, [(tops, lefts)]
+        if count := tensor_cores.piece_count(tops, half):
+            sides = (tensor_cores.spread(z, count, side) for side, z in enumerate((tops, lefts)))
+            self._runs = [*zip(*sides, strict=True)]
+
+    def multiply(self, panel: _Panel) -> Tensor:
+        blocks = [
+            (_block(a, panel.top, panel), _block(b, panel.left, panel).mT) for a, b in self._runs
+        ]
+        (a, b), *others = blocks
+        place = self._products[:, : a.shape[1], : b.shape[2]]
+        if a.dtype == place.dtype:
+            torch.bmm(a, b, out=place)
+            return self._products
+        found = tensor_cores.multiplied(a, b)
+        for run in others:
+            found += tensor_cores.multiplied(*run)
+        if found.shape == self._products.shape:
+            return found
+        place.copy_(found)
+        return self._products
 
 
-def _add_product(
-    gradient: Tensor, weights: Tensor, rows: Tensor, panel: _Panel, sign: int = 1
-) -> None:
-    """Add the gradient weights times the panel's left rows to the gradient of its top rows."""
-    target, factor = _block(gradient, panel.top, panel), _block(rows, panel.left, panel)
-    target.addmm_(weights[: len(target), : len(factor)], factor, alpha=sign)
+class _Partners:
+    """The rows whose weighted sums are added to a gradient."""
+
+    def __init__(self, rows: Tensor, half: bool) -> None:
+        self._count = tensor_cores.piece_count(rows, half, of_gradient=True)
+        self._rows = torch.cat(tensor_cores.pieces(rows, self._count), 1) if self._count else rows
+
+    def split(self, weights: Tensor) -> list[Tensor]:
+        return tensor_cores.pieces(weights, self._count) if self._count else [weights]
+
+    def add_to(self, gradient: Tensor, weights: list[Tensor], panel: _Panel, sign: int) -> None:
+        """Add the gradient weights times the panel's left rows to the gradient of its top rows."""
+        target, factor = _block(gradient, panel.top, panel), _block(self._rows, panel.left, panel)
+        weights = [piece[: len(target), : len(factor)] for piece in weights]
+        if self._count:
+            tensor_cores.add_product(target, weights, factor, sign)
+        else:
+            target.addmm_(weights[0], factor, alpha=sign)
 
 
 class _InnerProducts:
@@ -113,46 +147,52 @@ class _InnerProducts:
         self.direct_columns = kernels.module.direct_bytes // state.x.x.element_size()
         sides, by_width = (state.x, state.y), dict[int, list[int]]()
         for index, side in enumerate(sides):
-            if state.options.kernel == constants.kLinear or side.x.shape[1] > self.direct_columns:
+            is_direct = state.options.kernel != constants.kLinear and state.masses is None
+            if not is_direct or side.x.shape[1] > self.direct_columns:
                 by_width.setdefault(side.x.shape[1], []).append(index)
         # Inputs of one width share a batched product.
-        self._stacks: list[tuple[Tensor, Tensor]] = []
+        self._stacks: list[tuple[list[int], _Factors]] = []
         self.rows: dict[int, Tensor] = {}
-        self.products: dict[int, Tensor] = {}
         for indices in by_width.values():
             rows = self.sweep.centered([sides[index] for index in indices])
             products = self.sweep.products(len(indices))
-            self._stacks.append((rows, products))
+            self._stacks.append((indices, _Factors(rows, rows, products, state.options.half)))
             self.rows.update(zip(indices, rows, strict=True))
-            self.products.update(zip(indices, products, strict=True))
 
-    def __iter__(self) -> Iterator[_Panel]:
+    def __iter__(self) -> Iterator[tuple[_Panel, dict[int, Tensor]]]:
         for panel in self.sweep.panels(symmetric=True):
-            for rows, products in self._stacks:
-                _multiply(rows, rows, panel, products)
-            yield panel
+            stacks = (zip(sides, z.multiply(panel), strict=True) for sides, z in self._stacks)
+            yield panel, {side: products for stack in stacks for side, products in stack}
 
 
 @full_precision()
 def smallest_square(kernels: Kernels, side: Side) -> Tensor:
     sweep = _Sweep(kernels, side.x, None)
-    rows, products = sweep.centered([side]), sweep.products(1)
+    factors = _Factors(rows := sweep.centered([side]), rows, sweep.products(1), half=False)
     smallest = side.x.new_full((sweep.tiles,), math.inf)
     for panel in sweep.panels(symmetric=True):
-        _multiply(rows, rows, panel, products)
-        kernels.run.panel_smallest(panel, side, products=products[0], smallest=smallest)
+        kernels.run.panel_smallest(
+            panel, side, products=factors.multiply(panel)[0], smallest=smallest
+        )
     return smallest.amin(0, keepdim=True)
 
 
 @full_precision()
 def sum_pairs(kernels: Kernels, state: PairState) -> Tensor:
     inner, sides = _InnerProducts(kernels, state), state.operands()
-    x, y = [[inner.products.get(side), inner.sweep.partials(1)] for side in range(2)]
+    partials = [inner.sweep.partials(1) for _ in range(2)]
     sums = state.weights.new_zeros((constants.kPairSums, len(state.x.x)))
     tile_sums = sums.new_empty(3 * inner.sweep.tiles)
-    for panel in inner:
+    for panel, products in inner:
+        x, y = ([products.get(side), partials[side]] for side in range(2))
         kernels.run.panel_sums(
-            panel, *sides, x_arrays=x, y_arrays=y, tile_sums=tile_sums, sums=sums
+            panel,
+            *sides,
+            x_arrays=x,
+            y_arrays=y,
+            tile_sums=tile_sums,
+            sums=sums,
+            masses=state.masses,
         )
     return sums
 
@@ -161,24 +201,27 @@ def sum_pairs(kernels: Kernels, state: PairState) -> Tensor:
 def add_pair_gradients(kernels: Kernels, state: PairState, gradients: Gradients) -> None:
     inner, sides = _InnerProducts(kernels, state), state.operands()
     sweep, direct = inner.sweep, inner.direct_columns
-    of_x, of_y = [
-        [inner.products[side], sweep.partials(1), *sweep.near_masks(), gradient]
-        if side in inner.products
-        else [None, sweep.partials(direct), None, None, gradient]
+    arrays = [
+        [sweep.partials(1), *sweep.near_masks(), gradient]
+        if side in inner.rows
+        else [sweep.partials(direct), None, None, gradient]
         for side, gradient in enumerate(gradients)
     ]
-    for panel in inner:
+    wanted = {
+        side: (gradient, _Partners(inner.rows[side][: len(gradient)], state.options.half))
+        for side, gradient in enumerate(gradients)
+        if gradient is not None and side in inner.rows
+    }
+    for panel, products in inner:
+        x, y = ([products.get(side), *arrays[side]] for side in range(2))
         kernels.run.panel_gradients(
-            panel, *sides, weights=state.weights, x_arrays=of_x, y_arrays=of_y
+            panel, *sides, weights=state.weights, x_arrays=x, y_arrays=y, masses=state.masses
         )
-        for side, weights in inner.products.items():
-            gradient, rows = gradients[side], inner.rows[side][: len(state.x.x)]
-            if gradient is None:
-                continue
-            _add_product(gradient, weights, rows, panel, -1)
+        for side, (gradient, partners) in wanted.items():
+            partners.add_to(gradient, weights := partners.split(products[side]), panel, -1)
             # A panel on the diagonal holds both orders of its pairs.
             if panel.top != panel.left:
-                _add_product(gradient, weights.T, rows, panel.transposed(), -1)
+                partners.add_to(gradient, [z.T for z in weights], panel.transposed(), -1)
 
 
 def _info_nce_panels(
@@ -192,9 +235,12 @@ def _info_nce_panels(
     x, y = (state.offsets[state.span(side)] for side in sides)
     sweep = _Sweep(kernels, y, state.options.ranks)
     tops, lefts = (sweep.padded(z)[None] for z in (x, y))
-    products, partials = sweep.products(1), sweep.partials(2)
+    factors, partials = (
+        _Factors(tops, lefts, sweep.products(1), state.options.half),
+        sweep.partials(2),
+    )
     for panel in sweep.panels(symmetric=False, rows=len(x)):
-        _multiply(tops, lefts, panel, products)
+        products = factors.multiply(panel)
         kernels.run.panel_info_nce(panel, state.arrays, sides, products[0], partials, weights, sums)
         yield panel, products[0]
 
@@ -215,11 +261,12 @@ def add_info_nce_gradients(
     gradients: Gradients,
 ) -> None:
     (x, y), (of_x, of_y) = (
-        (state.offsets[state.span(k)] for k in sides),
+        (_Partners(state.offsets[state.span(k)], state.options.half) for k in sides),
         (gradients[k] for k in sides),
     )
     for panel, values in _info_nce_panels(kernels, state, sides, weights, sums):
+        split = x.split(values)
         if of_x is not None:
-            _add_product(of_x, values, y, panel)
+            y.add_to(of_x, split, panel, 1)
         if of_y is not None and sides[0] != sides[1]:
-            _add_product(of_y, values.T, x, panel.transposed())
+            x.add_to(of_y, [z.T for z in split], panel.transposed(), 1)

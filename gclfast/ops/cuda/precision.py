@@ -7,11 +7,13 @@ while any of our products is being queued. Another thread's products in that tim
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
 _MATMUL = torch.backends.cuda.matmul
+_HOST_MATMUL: Any = getattr(torch.backends.mkldnn, "matmul", None)  # torch 2.9 added it.
 _lock, _restore, _users = threading.Lock(), ExitStack(), 0
 
 
@@ -28,21 +30,24 @@ def _restore_fp32_precision() -> None:
         _MATMUL.fp32_precision = "tf32"
 
 
+def _restore_level(level: str, of_host: str | None) -> None:
+    torch.set_float32_matmul_precision(level)
+    if of_host is not None:  # A user who has set only the GPU's switch keeps the CPU's.
+        _HOST_MATMUL.fp32_precision = of_host
+
+
 def _turn_off_tf32() -> None:
+    """Use the interface that the user has, since torch refuses to read a mixture of its two."""
     try:
-        allowed = _MATMUL.allow_tf32
+        level = torch.get_float32_matmul_precision()
     except RuntimeError:
-        # torch 2.9 added a second switch, and refuses to read the first once they disagree.
         if _MATMUL.fp32_precision == "tf32":
             _MATMUL.fp32_precision = "ieee"
             _restore.callback(_restore_fp32_precision)
         return
-    if allowed:
-        with suppress(RuntimeError):
-            # The switch alone would restore this level as "high".
-            if torch.get_float32_matmul_precision() == "medium":
-                _restore.callback(torch.set_float32_matmul_precision, "medium")
-        _turn_off("allow_tf32")
+    if level != "highest":
+        _restore.callback(_restore_level, level, getattr(_HOST_MATMUL, "fp32_precision", None))
+        torch.set_float32_matmul_precision("highest")
 
 
 @contextmanager

@@ -126,14 +126,17 @@ class Links(Task[Graph, NodeConfig]):
     def score(self, embeddings: Matrix, model: AnyEmbedder | None = None) -> list[Score]:
         rows = unit_rows_(torch.tensor(embeddings))
         if self._tuning is None:
-            terms = terms_for(self._pairs, self._groups, self._group, rows)
+            device = self.backend.device if self.backend.native else rows.device
+            terms = terms_for(self._pairs, self._groups, self._group, rows, device)
         else:
             terms = self._terms.with_rows(rows)
         weights = self._tune(terms)
 
         def suggestions(sources: np.ndarray) -> np.ndarray:
             scores = np.full((len(sources), len(rows)), np.nan, np.float32)
-            scores[:, terms.targets] = terms.scores(terms.of_nodes(sources), weights).T.numpy()
+            scores[:, terms.targets] = (
+                terms.scores(terms.of_nodes(sources), weights).T.cpu().numpy()
+            )
             return scores
 
         scores = self._scores(lambda sources: products(rows[sources], rows).numpy(), suggestions)
