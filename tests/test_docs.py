@@ -21,6 +21,7 @@ WITHOUT_EXAMPLES = [
     "Graph",
     "InputError",
     "RankError",
+    "nn",
 ]
 METHODS = [
     "TwoViewLoss.forward",
@@ -28,6 +29,8 @@ METHODS = [
     *(f"GraphEmbedder.{name}" for name in ("fit", "transform", "factor_probabilities", "load")),
     *(f"GraphEmbedder.{name}" for name in ("fit_transform", "get_params", "set_params")),
     "Graph.to_pyg",
+    "NodeEmbedder.to_pyg",
+    "nn.GCNConv",
     "NodeEmbedder.embed",
     "GraphEmbedder.embed",
 ]

@@ -127,7 +127,8 @@ void panel_sums(handle context, handle where, sequence x, sequence y, int kernel
                              views.summed(a, x_arrays, out[kRowSumX], out[kProductXx]),
                              views.summed(b, y_arrays, out[kRowSumY], out[kProductYy]),
                              out[kProductXy],
-                             views.for_each_tile<double>("tile sums", tile_sums, 3), call.optional_vector<const T>("masses", masses, a.x.rows)});
+                             views.for_each_tile<double>("tile sums", tile_sums, 3),
+                             call.optional_vector<const T>("masses", masses, a.x.rows)});
   });
 }
 
@@ -141,7 +142,8 @@ void panel_gradients(handle context, handle where, sequence x, sequence y, int k
     PanelViews views(call, where, a.x.rows);
     call.launch(PanelGradients<T>{views.panel, pair_kernel(call, kernel),
                                   views.for_gradient(a, x_arrays, both[0]),
-                                  views.for_gradient(b, y_arrays, both[1]), call.optional_vector<const T>("masses", masses, a.x.rows)});
+                                  views.for_gradient(b, y_arrays, both[1]),
+                                  call.optional_vector<const T>("masses", masses, a.x.rows)});
   });
 }
 
@@ -176,8 +178,10 @@ void bind_panels(py::module_& module) {
   module.attr("direct_bytes") = kDirectColumns<char>;
   GCLFAST_BIND(center_rows, "side", "out");
   GCLFAST_BIND(panel_smallest, "where", "side", "products", "smallest");
-  GCLFAST_BIND(panel_sums, "where", "x", "y", "kernel", "x_arrays", "y_arrays", "tile_sums", "sums", "masses");
-  GCLFAST_BIND(panel_gradients, "where", "x", "y", "kernel", "weights", "x_arrays", "y_arrays", "masses");
+  GCLFAST_BIND(panel_sums, "where", "x", "y", "kernel", "x_arrays", "y_arrays", "tile_sums", "sums",
+               "masses");
+  GCLFAST_BIND(panel_gradients, "where", "x", "y", "kernel", "weights", "x_arrays", "y_arrays",
+               "masses");
   GCLFAST_BIND(panel_info_nce, "where", "state", "sides", "products", "partials", "weights",
                "sums");
 }

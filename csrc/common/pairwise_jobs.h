@@ -49,6 +49,8 @@ template <class T>
 struct PrepareSide {
   Side<T> side;
   double* scratch;
+  // A Gaussian kernel of direct differences is 0 where a square overflows, as it should be.
+  bool may_overflow = false;
 };
 
 constexpr int64_t kPilotRows = 16;

@@ -89,10 +89,13 @@ struct ChooseScale {
     bits = team.sum(bits);
     count = team.sum(count);
     if (team.rank() != 0) return;
-    const double unit = binary_unit<T>(largest / kLargestValue);
-    job.side.parameters[kSpanBits] = bits * reciprocal_or_zero(count);
+    // If an outlier's squares may overflow, the scale can follow the other rows.
+    const double span = bits * reciprocal_or_zero(count);
+    const int lift = job.may_overflow ? int(lesser(greater(span - 24, 0.0), 100.0)) : 0;
+    const double top = ldexp(kLargestValue, lift), unit = binary_unit<T>(largest / top);
+    job.side.parameters[kSpanBits] = span - lift;
     job.side.parameters[kSideScale] = unit == 0 ? 1 : 1 / unit;
-    job.side.parameters[kLargestNorm] = kLargestValue * kLargestValue * job.side.x.columns;
+    job.side.parameters[kLargestNorm] = top * top * job.side.x.columns;
   }
 };
 

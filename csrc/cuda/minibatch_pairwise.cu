@@ -14,7 +14,7 @@ namespace {
 
 template <class T>
 GCLFAST_INLINE PrepareSide<T> preparation(const MinibatchSide<T>& job) {
-  return {job.calibrate.side, job.scratch};
+  return {job.calibrate.side, job.scratch, job.calibrate.kernel == kGaussian};
 }
 
 struct CenterColumns {

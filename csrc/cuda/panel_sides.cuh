@@ -180,7 +180,8 @@ void launch_epilogue(const Context& context, const Job<T>& job) {
     constexpr int kBlocks = std::is_same_v<Kernel, GaussianKernel<T, GpuMath<T>>> ? 2 : 3;
     if (job.y.products.data) return each_tile<Step<Kernel, Products, false>, kBlocks>(context, job);
     if constexpr (Kernel::kOfDistance) {
-      if (job.x.products.data) return each_tile<Step<Kernel, FromDifferences<T>, false>, 2>(context, job);
+      if (job.x.products.data)
+        return each_tile<Step<Kernel, FromDifferences<T>, false>, 2>(context, job);
     }
     throw std::invalid_argument("only one input of a distance can do without inner products");
   });

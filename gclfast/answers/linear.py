@@ -9,6 +9,7 @@ import numpy as np
 from gclfast.answers.folds import Fold, shuffled_folds, stratified_folds
 from gclfast.answers.logistic import logistic_path
 from gclfast.answers.quality import roc_auc
+from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.progress import Meter, progress
 from gclfast.runtime.typing import Matrix
 
@@ -17,8 +18,8 @@ _PENALTIES, RIDGE_PENALTIES = (
     (1.0, 0.3, 0.1, 0.03, 0.01),
     (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01, 1e-3),
 )
-# With many labels, fewer folds hold out enough of them.
-_FOLDS, _ENOUGH_HELD_OUT = 5, 10_000
+# With many labels, fewer folds hold out enough of them, and learn from a sample.
+_FOLDS, _ENOUGH_HELD_OUT, _ENOUGH_TO_LEARN = 5, 10_000, 50_000
 _ABSENT = -30.0  # This is the logit of a class that a fold does not have.
 # Beside a rare class, the bias is the weight of a constant input of this size. The penalty then
 # keeps it small unless many labels ask for it, and a rare class weighs as up to so many labels.
@@ -100,6 +101,7 @@ def folds_for(y: np.ndarray, plan: Plan, groups: np.ndarray, seed: int) -> list[
 def _held_out(x: Matrix, y: np.ndarray, plan: Plan, folds: list[Fold], meter: Meter) -> _HeldOut:
     outputs = []
     for train, test in folds:
+        train = train[sampled_rows(len(train), _ENOUGH_TO_LEARN)]
         found = fits(x[train], y[train], plan)
         weights, biases = zip(*found, strict=True)
         together = x[test] @ np.hstack(weights) + np.hstack(biases)

@@ -130,7 +130,10 @@ def pair_operator(x: Tensor, options: PairOptions) -> tuple[Operator[PairOptions
 def pair_statistic(
     x: Tensor, y: Tensor, options: PairOptions, mixture: Tensor | None = None
 ) -> Tensor:
-    if may_cancel(x, options) and not kernels_for(x.device).reads_results:
+    kernels = kernels_for(x.device)
+    if may_cancel(x, options) and not kernels.reads_results:
+        if not options.unbiased and kernels.stored_rows(x, y):
+            return PAIR_STATISTIC((x, y, mixture), options)  # Its scale is safe beside outliers.
         # Finding out whether float32 has sufficed would wait for the GPU.
         return pair_statistic(x.double(), y.double(), options, mixture).float()
     operator, options = pair_operator(x, options)

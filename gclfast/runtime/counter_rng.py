@@ -44,12 +44,11 @@ def draws(key: int, indices: Tensor) -> Tensor:
 def sample(key: int, population: int, count: int, device: torch.device) -> Tensor:
     """Draw `count` distinct indices below `population`."""
     indices = torch.arange(population, device=device)
-    if device.type != "cpu" or 4 * count > population:
+    if 4 * count > population:
         return draws(key, indices).argsort(stable=True)[:count]
-    # The lowest draws are found in linear time, from blocks that stay in the cache.
-    values = torch.cat([draws(key, block) for block in indices.split(_BLOCK_DRAWS)])
-    lowest = torch.from_numpy(values.numpy().argpartition(count)[:count]).sort().values
-    return lowest[values[lowest].argsort(stable=True)]
+    # On a CPU the blocks stay in the cache. A GPU would pay for their launches.
+    blocks = indices.split(_BLOCK_DRAWS if device.type == "cpu" else population)
+    return torch.cat([draws(key, block) for block in blocks]).topk(count, largest=False).indices
 
 
 def bandwidth_rows(population: int, device: torch.device) -> Tensor:

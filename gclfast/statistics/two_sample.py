@@ -25,7 +25,7 @@ class _Pooled(NamedTuple):
 
     @classmethod
     def of(cls, caller: str, x: Samples, y: Samples) -> "_Pooled":
-        x, y, result_dtype = as_pair(caller, x, y, equal_widths=True, paired=False)
+        x, y, result_dtype, _ = as_pair(caller, x, y, equal_widths=True, paired=False)
         n, m = x.shape[0], y.shape[0]
         labels = x.new_zeros((n + m, 1))
         labels[n:] = _LABEL_GAP

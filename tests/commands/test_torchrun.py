@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gclfast import train
+from gclfast import Embeddings, InputError, train
 from gclfast.models.tensor_file import read_tensors
 from gclfast.runtime.atomic import current
 from support.processes import run_ranks, torchrun
@@ -42,6 +42,40 @@ def test_two_ranks_resume_one_process_and_only_one_speaks(tmp_path, capsys):
     assert finished.stderr.count("Resuming seed 0 after epoch 4") == 1
     assert finished.stderr.count("Wrote") == 1
     assert_same_embeddings(tmp_path / "one", tmp_path / "two")
+
+
+BEST = ["--preset", "best", "--batch-nodes", 100, "--epochs", 3, "--no-eval"]
+
+
+def test_four_ranks_each_write_their_part_of_the_default_recipe(tmp_path, capsys):
+    alone(capsys, *BEST, "--out", tmp_path / "one")
+    out = tmp_path / "four"
+    finished = run_ranks(4, "-m", "gclfast.train", *JOB, *BEST, "--formats=parquet", "--out", out)
+    assert finished.returncode == 0, finished.stderr
+    parts = [f"embeddings-0000{rank}-of-00004.parquet" for rank in range(4)]
+    assert sorted(path.name for path in out.glob("*parquet")) == parts
+    assert not any(path.is_dir() for path in out.iterdir())
+    found, expected = (Embeddings.load(folder) for folder in (out, tmp_path / "one"))
+    assert [*found] == [*expected] and len(found.suggest_links(3, id=7)) == 3
+    assert np.linalg.norm(found.values - expected.values) <= 1e-3 * np.linalg.norm(expected.values)
+    (out / parts[2]).unlink()
+    with pytest.raises(InputError, match=r"00002-of-00004\.parquet is missing"):
+        Embeddings.load(out)
+
+
+def test_rank_0_gathers_if_another_does_not_see_the_folder(tmp_path, capsys):
+    alone(capsys, *BEST, "--out", tmp_path / "one")
+    script = tmp_path / "job.py"
+    script.write_text(
+        "import os, sys\nfrom gclfast import train\n"
+        f"out = os.path.join({str(tmp_path)!r}, os.environ['RANK'])\n"
+        "sys.exit(train.main([*sys.argv[1:], '--out', out]))"
+    )
+    finished = run_ranks(2, script, *JOB, *BEST, "--formats=parquet")
+    assert finished.returncode == 0, finished.stderr
+    found, expected = (Embeddings.load(tmp_path / name).values for name in ("0", "one"))
+    assert (tmp_path / "0/embeddings.parquet").exists() and not (tmp_path / "1").exists()
+    assert np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected)
 
 
 def test_bad_input_on_one_rank_is_reported_once(tmp_path):
@@ -102,7 +136,7 @@ def test_a_frozen_rank_is_noticed_after_the_timeout(tmp_path):
         (folder / ("ready" + rank)).touch()
         wait_for("ready0"), wait_for("ready1")
         if rank == "1":
-            gclfast.NodeEmbedder.fit = lambda *_, **__: wait_for("the end of the freeze")
+            gclfast.NodeEmbedder.fit_own_rows = lambda *_, **__: wait_for("the end of the freeze")
         """,
     )
     assert finished.returncode != 0

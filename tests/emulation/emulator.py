@@ -62,9 +62,9 @@ def build(folder, *, sanitized=False, fault=None):
     return target
 
 
-def load(path):
+def load(path, package="emulated"):
     # Under a name of its own, so that it is not mistaken for the real module.
-    spec = importlib.util.spec_from_file_location("emulated._gclfast_cuda", path)
+    spec = importlib.util.spec_from_file_location(f"{package}._gclfast_cuda", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

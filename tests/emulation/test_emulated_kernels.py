@@ -1,5 +1,7 @@
 """The CUDA sources, emulated on the host. Passing here is not a run on a GPU."""
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,6 +21,7 @@ from support.outliers import OutlierSuite
 from support.processes import run_rank_checks
 from support.suites import GraphSuite, StatisticSuite
 from support.switches import rough_products
+from support.without_waits import SCHEDULED, WithoutWaitsSuite
 
 
 @pytest.fixture
@@ -45,6 +48,37 @@ class TestGraphs(GraphSuite):
 
 class TestBfloat16(Bfloat16Suite):
     pass
+
+
+class TestWithoutWaits(WithoutWaitsSuite):
+    @pytest.fixture
+    def no_reads(self, monkeypatch):
+        monkeypatch.setattr("gclfast.backend.inputs._is_readable", lambda _: False)
+
+        @contextmanager
+        def watching():
+            with _HostReads() as reads:
+                yield
+            # A number that the host makes is no wait.
+            assert [z for z in reads.found if z is not torch.ops.aten.lift_fresh.default] == []
+
+        return watching
+
+
+@pytest.mark.parametrize("name", SCHEDULED)
+def test_a_scheduled_number_reaches_compiled_code_in_device_memory(device, name):
+    graphs, (x, y) = [], dependent(40, 6, 6, torch.float32)
+    torch.compiler.reset()
+
+    def listed(graph, _):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(SCHEDULED[name], backend=listed, fullgraph=True)
+    for value in (0.5, 0.4, 0.3, 0.2):
+        torch.testing.assert_close(compiled(x, y, value), SCHEDULED[name](x, y, value))
+    # The host's tensor of all an operation's numbers would be stacked.
+    assert len(graphs) == 2 and "stack" not in graphs[1].code
 
 
 def test_ranks_share_the_sweeps(module, tmp_path):

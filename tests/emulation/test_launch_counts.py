@@ -28,6 +28,16 @@ def test_a_minibatch_takes_one_call_each_way_and_few_launches(module, function, 
     assert 2 < counts.launches <= most
 
 
+def test_the_columns_of_many_rows_are_sorted_in_few_operations(module):
+    x = torch.ones(100_000, 4)
+    assert counted(module, lambda: partial(gclfast.distance_correlation_matrix, x)).launches <= 200
+
+
+def test_a_wide_layer_of_cka_takes_few_operations(module):
+    layers = [torch.ones(128, 50_000)]
+    assert counted(module, lambda: partial(gclfast.CKA().update, layers, layers)).launches <= 20
+
+
 def test_panels_do_not_thin_out_as_the_rows_grow(module):
     counts = loss_counts(module, gclfast.distance_correlation, 100_000, 512, 512)
     assert 325 < counts.launches <= 4000

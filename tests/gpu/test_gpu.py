@@ -9,6 +9,7 @@ import torch
 import gclfast
 from gclfast import train
 from gclfast.backend.native import NativeBackend
+from gclfast.commands import info
 from gclfast.features.nodes import prepared
 from gclfast.models.nodes.trainer import NodeTrainer
 from gclfast.ops import native
@@ -20,6 +21,7 @@ from support.outliers import OutlierSuite
 from support.processes import run_rank_checks
 from support.suites import GraphSuite, StatisticSuite
 from support.switches import never_waiting, rough_products
+from support.without_waits import SCHEDULED, WithoutWaitsSuite
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 FAMILIES = ["mc-dcd", "dcor", "gaussian-cka", "infonce"]
@@ -44,6 +46,39 @@ class TestPaths(PathSuite):
 
 class TestGraphs(GraphSuite):
     pass
+
+
+class TestWithoutWaits(WithoutWaitsSuite):
+    @pytest.fixture
+    def no_reads(self):
+        return never_waiting
+
+
+def test_every_check_on_first_use_passes(capsys):
+    assert info.main(["--check", "--json"]) == 0
+    assert {*json.loads(capsys.readouterr().out)["checks"].values()} == {"ok"}
+
+
+@pytest.mark.parametrize("name", SCHEDULED)
+def test_a_schedule_does_not_freeze_in_compiled_cuda_graphs(name):
+    x, y = (z.cuda() for z in dependent(200, 16, 16, torch.float32))
+    torch.compiler.reset()
+    compiled = torch.compile(SCHEDULED[name], mode="reduce-overhead", fullgraph=True)
+    for value in torch.linspace(0.9, 0.1, 12).tolist():
+        torch.testing.assert_close(compiled(x, y, value), SCHEDULED[name](x, y, value))
+
+
+@pytest.mark.parametrize("default", ["cpu", "cuda"])
+def test_the_default_recipe_and_its_answers_agree_with_the_cpu(default, tmp_path):
+    graph, wanted = random_graph(150, 20), ["similar", "links", "communities"]
+    model = gclfast.NodeEmbedder(width=8, epochs=0)
+    with torch.device(default):
+        found = gclfast.run(model, graph, ["links"], wanted)
+        found.model.save(tmp_path)
+    expected = gclfast.NodeEmbedder.load(tmp_path, device="cpu").embed(graph)
+    assert found.metrics["device"] == "cuda"
+    for answer, frame in (("similar", expected.similar()), ("links", expected.suggest_links())):
+        assert (found.answers[answer].iloc[:, 1] == frame.iloc[:, 1]).mean() > 0.9
 
 
 class TestBfloat16(Bfloat16Suite):

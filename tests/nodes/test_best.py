@@ -12,7 +12,7 @@ from torch.nn import functional
 import gclfast
 from gclfast import Graph, NodeEmbedder, train
 from gclfast.features.structure import spectral_features
-from gclfast.models.nodes import blend
+from gclfast.models.nodes import blend, blocks, own_rows
 from gclfast.models.nodes.smoothing import smoothed_features
 from gclfast.scores.nodes.probe import linear_probe
 from gclfast.scores.nodes.splits import labelled_split
@@ -123,7 +123,8 @@ def test_new_nodes_elsewhere_leave_the_old_ones_alone(kind, monkeypatch):
     model = NodeEmbedder(**SMALL).fit(graph)
     before, features = model.transform(graph), sparse.csr_array(graph.features)
     edges = sparse.block_diag([graph.adjacency, sparse.eye(50, k=1)])
-    monkeypatch.setattr(blend, "_BLOCK_ROWS", 77)
+    for module in (blend, blocks, own_rows):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 77)
     after = model.transform(edges, sparse.vstack([features, 3 * features[:50]]))
     torch.testing.assert_close(after[:NODES], before, atol=1e-4, rtol=0)
 

@@ -70,7 +70,7 @@ def test_a_joined_readout_centres_new_graphs_as_it_did_the_training_graph():
     graph, backend = random_graph(50, 7, 1.0), NativeBackend(CPU)
     encoder = Gcn(7, NodeConfig(width=5, readout="output+hidden+own"))
     view = encoder.whole_view(backend, prepared(graph))
-    encoder.calibrate(backend, prepared(graph))
+    encoder.calibrate(lambda: view)
     blocks = encoder.embed(view).split(5, 1)
     own = torch.from_numpy(graph.features) @ encoder.weights[0]
     for block, raw in ((blocks[0], encoder(view)), (blocks[2], own)):

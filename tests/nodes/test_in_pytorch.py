@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+import torch_geometric.nn
 import torch_geometric.nn as pyg
 from torch.optim.lr_scheduler import MultiStepLR, ReduceLROnPlateau
 
@@ -153,3 +154,17 @@ def test_a_loss_can_ask_for_its_nodes(batch):
     torch.testing.assert_close(
         rows, NodeEmbedder(epochs=0, **unchanged).fit_transform(GRAPH)[nodes]
     )
+
+
+def test_the_layer_equals_pygs_on_a_bag_of_words_to_the_second_derivative():
+    x = (torch.rand(700, 100, generator=torch.Generator().manual_seed(0)) < 0.05).double()
+    edges = torch.stack([torch.arange(699), torch.arange(699) ** 2 % 700])
+    ours, theirs = (kind.GCNConv(100, 6).double() for kind in (gclfast.nn, torch_geometric.nn))
+    ours.load_state_dict(theirs.state_dict())
+    found = []
+    for layer in (ours, theirs):
+        value, weight = layer(x, edges).sin().sum(), layer.lin.weight
+        (first,) = torch.autograd.grad(value, weight, create_graph=True)
+        second = torch.autograd.grad(first.square().sum(), weight, retain_graph=True)
+        found.append((value, first, second, torch.autograd.grad(value, weight)))
+    torch.testing.assert_close(*found)

@@ -88,8 +88,10 @@ def test_links_of_a_bipartite_graph_are_ranked_across_its_sides():
 
 @pytest.mark.filterwarnings("ignore:The embedding")
 def test_nothing_that_is_scored_on_links_sees_a_hidden_edge(monkeypatch):
-    seen, fit = [], NodeEmbedder.fit
-    monkeypatch.setattr(NodeEmbedder, "fit", lambda m, g, **k: seen.append(g) or fit(m, g, **k))
+    seen, fit = [], NodeEmbedder.fit_own_rows
+    monkeypatch.setattr(
+        NodeEmbedder, "fit_own_rows", lambda m, g, *z, **k: seen.append(g) or fit(m, g, *z, **k)
+    )
     scores = gclfast.evaluate(MODEL, GRAPH, ["links"])
     visible, hidden = hide_edges(GRAPH.adjacency, 0)
     assert scores["links"]["hidden_edges"] == hidden.shape[1] == round(GRAPH.edge_count / 10)

@@ -61,6 +61,7 @@ def test_every_way_of_allowing_tf32_is_undone_and_then_restored():
                 with full_precision():
                     inside = switches()
                 off = inside[0] is inside[4] is False and inside[1] != "tf32"
+                off = off and (inside[2] is not RuntimeError or before[2] is RuntimeError)
                 print(off, switches() == before, flush=True)
                 os._exit(0)
             os.wait()

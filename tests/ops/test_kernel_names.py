@@ -24,7 +24,7 @@ def kernel_calls():
         for node in ast.walk(ast.parse(source)) if "gclfast.ops" in source else ():
             match node:
                 case ast.Call(ast.Attribute(ast.Attribute(attr="run"), name), _, keywords):
-                    yield name, {keyword.arg for keyword in keywords} - {"ranks"}
+                    yield name, {keyword.arg for keyword in keywords} - {"ranks", None}
                 case ast.Call(ast.Attribute(attr="call"), [ast.Constant(name), *_]):
                     yield name, set()
 

@@ -30,7 +30,7 @@ def cuda(monkeypatch):
 @pytest.mark.parametrize(
     ("requested", "expected"),
     [
-        ("", {"75": False, "80": False, "86": False, "89": False, "90": True}),
+        ("", {"80": False, "90": True}),
         ("8.0;9.0a", {"80": False, "90a": False}),
         ("7.0 8.6+PTX 8.6", {"70": False, "86": True}),
         ("Ampere", {"80": False, "86": True}),
@@ -38,6 +38,18 @@ def cuda(monkeypatch):
 )
 def test_architecture_lists(cuda, requested, expected):
     assert cuda.chosen_architectures(requested, KNOWN) == expected
+
+
+def test_the_gpus_that_are_present_decide(cuda, monkeypatch, tmp_path):
+    (program := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 8.6; echo 12.0; echo 8.6\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cuda.chosen_architectures("", KNOWN, cuda.present_architectures()) == {
+        "86": False,
+        "90": True,
+    }
+    program.unlink()
+    assert cuda.present_architectures() == []
 
 
 @pytest.mark.parametrize("requested", ["12.0", "sm_90", "8.0;x"])

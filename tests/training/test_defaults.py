@@ -123,8 +123,8 @@ def test_no_stored_row_gives_back_a_node_without_edges(nodes, copies):
 
 
 def test_no_row_is_in_two_landmarks():
-    landmarks = landmarks_among(torch.eye(103), NodeEmbedder(device="cpu").backend)
-    assert (landmarks > 0).sum(1).tolist() == [NODES_PER_LANDMARK] * 20
+    landmarks = landmarks_among(torch.eye(103), 21, NodeEmbedder(device="cpu").backend)
+    assert (landmarks > 0).sum(1).tolist() == [NODES_PER_LANDMARK] * 20 + [0]
     assert (landmarks > 0).sum(0).max() == 1
 
 

@@ -22,7 +22,7 @@ from gclfast.runtime.ranks import Ranks
 LARGEST_EDGE = 4096
 # Tiles shrink until a panel has this many, so that a small one still occupies the whole GPU.
 FEWEST_TILES = 2048
-_SHORTEST_TILE = 8
+_SHORTEST_TILE, _LARGEST_SPLIT_SCALE = 8, 10
 
 
 class _Panel(NamedTuple):
@@ -95,9 +95,10 @@ def _block(rows: Tensor, first: int, panel: _Panel) -> Tensor:
 class _Factors:
     """Two stacks of rows, whose inner products fill a stack of panels."""
 
-    def __init__(self, tops: Tensor, lefts: Tensor, products: Tensor, half: bool) -> None:
+    def __init__(self, tops: Tensor, lefts: Tensor, products: Tensor, count: int) -> None:
+        """With a `count` of pieces, the tensor cores multiply them."""
         self._products, self._runs = products, [(tops, lefts)]
-        if count := tensor_cores.piece_count(tops, half):
+        if count:
             sides = (tensor_cores.spread(z, count, side) for side, z in enumerate((tops, lefts)))
             self._runs = [*zip(*sides, strict=True)]
 
@@ -156,7 +157,8 @@ class _InnerProducts:
         for indices in by_width.values():
             rows = self.sweep.centered([sides[index] for index in indices])
             products = self.sweep.products(len(indices))
-            self._stacks.append((indices, _Factors(rows, rows, products, state.options.half)))
+            count = tensor_cores.piece_count(rows, state.options.half)
+            self._stacks.append((indices, _Factors(rows, rows, products, count)))
             self.rows.update(zip(indices, rows, strict=True))
 
     def __iter__(self) -> Iterator[tuple[_Panel, dict[int, Tensor]]]:
@@ -168,7 +170,7 @@ class _InnerProducts:
 @full_precision()
 def smallest_square(kernels: Kernels, side: Side) -> Tensor:
     sweep = _Sweep(kernels, side.x, None)
-    factors = _Factors(rows := sweep.centered([side]), rows, sweep.products(1), half=False)
+    factors = _Factors(rows := sweep.centered([side]), rows, sweep.products(1), count=0)
     smallest = side.x.new_full((sweep.tiles,), math.inf)
     for panel in sweep.panels(symmetric=True):
         kernels.run.panel_smallest(
@@ -224,6 +226,14 @@ def add_pair_gradients(kernels: Kernels, state: PairState, gradients: Gradients)
                 partners.add_to(gradient, [z.T for z in weights], panel.transposed(), -1)
 
 
+def _logit_pieces(state: InfoNceState) -> int:
+    """The logits' scale magnifies the truncation of split products. A learned one is not known."""
+    options, count = state.options, tensor_cores.piece_count(state.x, state.options.half)
+    is_sigmoid = options.contrast == constants.kSigmoid
+    scale = options.sharpness if is_sigmoid or not options.sharpness else 1 / options.sharpness
+    return count if options.half or 0 < scale <= _LARGEST_SPLIT_SCALE else 0
+
+
 def _info_nce_panels(
     kernels: Kernels,
     state: InfoNceState,
@@ -236,7 +246,7 @@ def _info_nce_panels(
     sweep = _Sweep(kernels, y, state.options.ranks)
     tops, lefts = (sweep.padded(z)[None] for z in (x, y))
     factors, partials = (
-        _Factors(tops, lefts, sweep.products(1), state.options.half),
+        _Factors(tops, lefts, sweep.products(1), _logit_pieces(state)),
         sweep.partials(2),
     )
     for panel in sweep.panels(symmetric=False, rows=len(x)):

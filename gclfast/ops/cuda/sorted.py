@@ -64,9 +64,12 @@ def sorted_sums(
     signed, partners = below + through - whole, values.flip(0)
     own_moments = signed[1:].diagonal(dim1=0, dim2=1).permute(2, 0, 1)
     distances = values * signed[0] - own_moments
-    passed = (below + through)[1:].flip(0).diagonal(dim1=0, dim2=1).permute(2, 0, 1)
+    # Ties ascend along the other axis, so what their order has added to `lower` is known.
+    earlier = _at(_sums_before(_at(moments[:, None].expand(-1, 2, -1, -1), orders)), places)
+    passed = 2 * earlier + through - below
+    of_partners = passed[1:].flip(0).diagonal(dim1=0, dim2=1).permute(2, 0, 1)
     lower_gaps = partners * lower[0] - lower[1:].flip(0)
-    cross = 4 * lower_gaps - (partners * (below[0] + through[0]) - passed) - distances.flip(0)
+    cross = 4 * lower_gaps - (partners * passed[0] - of_partners) - distances.flip(0)
     gaps = values * n - moments[1:].sum(2, keepdim=True)
 
     m, total = n - 2 * unbiased, (weights * distances).sum(2, keepdim=True)
