@@ -16,11 +16,7 @@ void bind_constants(py::module_& module) {
   GCLFAST_EXPORT(kGaussian);
   GCLFAST_EXPORT(kLinear);
   GCLFAST_EXPORT(kSideScale);
-  GCLFAST_EXPORT(kHalfExponent);
-  GCLFAST_EXPORT(kRate);
-  GCLFAST_EXPORT(kMinusOne);
   GCLFAST_EXPORT(kRootUnit);
-  GCLFAST_EXPORT(kCap);
   GCLFAST_EXPORT(kPilotShift);
   GCLFAST_EXPORT(kRemainder);
   GCLFAST_EXPORT(kSideRows);

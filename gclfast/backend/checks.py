@@ -62,7 +62,9 @@ def _scalars(backend: Backend, x: Tensor, y: Tensor) -> Tensor:
 
 def _permuted(backend: Backend, x: Tensor, y: Tensor) -> Tensor:
     orders = torch.stack([torch.arange(len(x), device="cpu").roll(k) for k in range(3)]).int()
-    found = backend.permuted_statistic(x.detach(), y.detach(), False).products(orders, id)
+    found = backend.permuted_statistic(x.detach().double(), y.detach().double(), False).products(
+        orders, id
+    )
     return (found[1:].sum() / found[0]).to(x.device) * (x * y).mean()
 
 

@@ -278,7 +278,7 @@ def partial_distance_correlation(
         choose_backend(caller, backend, a.device)
         .distance_statistic(a, b, exponent=1.0, normalized=True, squared=True, unbiased=True)
         .to(leading.x.device, torch.float64)
-        for a, b, _ in pairs
+        for a, b, *_ in pairs
     )
     x_rest, y_rest = (
         (1 - r * r) * ~(1 - r * r <= _ROUNDING[pair.x.dtype])

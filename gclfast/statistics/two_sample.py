@@ -89,7 +89,7 @@ def energy_distance(
     """
     caller, unbiased = "energy_distance", bool(unbiased)
     pooled = _Pooled.of(caller, x, y)
-    (rows, labels, _), total = pooled.pair, pooled.n + pooled.m
+    (rows, labels, *_), total = pooled.pair, pooled.n + pooled.m
     chosen, draws = (
         choose_backend(caller, backend, rows.device),
         as_draws(caller, projections, seed, pooled.pair),

@@ -52,7 +52,7 @@ def test_a_planted_bug_sends_the_work_to_plain_pytorch(build_folder, runs, monke
 
 def test_rough_tensor_cores_are_only_left_out(module, runs, monkeypatch):
     emulator.route(monkeypatch, module)
-    monkeypatch.setattr(tensor_cores, "_FOR_GRADIENTS", 1)
+    monkeypatch.setattr(tensor_cores, "FOR_GRADIENTS", 1)
     with pytest.warns(RuntimeWarning, match="will not use the tensor cores"):
         assert choice.choose_backend("loss", "native", GPU).native
     assert tensor_cores.distrusted == {GPU}

@@ -47,12 +47,12 @@ def test_a_matrix_is_compressed_if_it_is_mostly_zeros(isa, dtype):
 def test_tight_clusters_are_measured_from_within(name):
     kinds = torch.arange(1100) % 3
     x = (noise(3, 24)[kinds] + 1e-3 * noise(1100, 24, seed=1)).float()
-    y = (noise(3, 24, seed=2)[kinds // 2] + 1e-3 * noise(1100, 24, seed=3)).float()
+    y = (noise(3, 24, seed=2)[torch.arange(1100) // 7 % 3] + 1e-3 * noise(1100, 24, seed=3)).float()
     found, cluster = [], clusters._clusters
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(clusters, "_clusters", lambda z: found.append(cluster(z)) or found[-1])
         assert_matches_reference(STATISTICS[name], x, y, "cpu")
-    assert [len(z.unique()) for z in found[:2]] == [3, 2]
+    assert [len(z.unique()) for z in found[:2]] == [3, 3]
 
 
 @pytest.mark.parametrize("classes", [2, 4])

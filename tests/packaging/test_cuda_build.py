@@ -91,6 +91,7 @@ def test_a_gpu_that_cannot_run_the_module_warns_or_raises(monkeypatch):
 def test_compiled_code_also_falls_back_from_a_gpu_that_cannot_run_the_module(monkeypatch):
     monkeypatch.setattr(native, "missing_cuda", None)
     monkeypatch.setattr(native, "gpu_problem", lambda index: "no kernel image" if index else None)
+    monkeypatch.setattr(backend, "first_use_problem", lambda _: None)
 
     @torch.compile(backend="eager", fullgraph=True)
     def marked(x, device):

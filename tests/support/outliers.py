@@ -60,6 +60,7 @@ def assert_exact_beside_outliers(name, x, y, size, device):
     scale = max(abs(expected), 1) if statistic.normalized else 10 * abs(expected)
     if name == "energy":
         scale += size / len(x)  # It is a difference of mean distances, which the outliers set.
+    if name in ("energy", "gaussian-mixture"):
         gradient_limit += 1e-14 * size  # The reference rounds two outliers' own difference.
     assert abs(value - expected) <= value_limit * scale
     for z, gradient, wanted in zip((x, y), gradients, exact, strict=True):

@@ -55,13 +55,12 @@ class CudaKernels(minibatch.MinibatchKernels):
     def cross_product(self, left: Tensor, right: Tensor) -> Tensor:
         return tensor_cores.multiplied(left.T, right)
 
-    def row_products(self, x: Tensor, origin: Tensor | None) -> Tensor:
+    def row_products(self, x: Tensor, origin: Tensor | None) -> Tensor | None:
         total = None
         for columns in range(0, x.shape[1], step := max(self.tile_values // len(x), 1)):
             z = x[:, columns : columns + step].to(torch.float64, copy=True)
             z = z if origin is None else z.sub_(origin[:, columns : columns + step])
             total = z @ z.T if total is None else total.addmm_(z, z.T)
-        assert total is not None
         return total
 
     def column_sums(self, x: Tensor) -> Tensor:

@@ -123,8 +123,8 @@ class _Factors:
 class _Partners:
     """The rows whose weighted sums are added to a gradient."""
 
-    def __init__(self, rows: Tensor, half: bool) -> None:
-        self._count = tensor_cores.piece_count(rows, half, of_gradient=True)
+    def __init__(self, rows: Tensor, count: int) -> None:
+        self._count = min(count, tensor_cores.FOR_GRADIENTS)
         self._rows = torch.cat(tensor_cores.pieces(rows, self._count), 1) if self._count else rows
 
     def split(self, weights: Tensor) -> list[Tensor]:
@@ -154,11 +154,13 @@ class _InnerProducts:
         # Inputs of one width share a batched product.
         self._stacks: list[tuple[list[int], _Factors]] = []
         self.rows: dict[int, Tensor] = {}
+        self.pieces: dict[int, int] = {}
         for indices in by_width.values():
             rows = self.sweep.centered([sides[index] for index in indices])
             products = self.sweep.products(len(indices))
             count = tensor_cores.piece_count(rows, state.options.half)
             self._stacks.append((indices, _Factors(rows, rows, products, count)))
+            self.pieces.update(dict.fromkeys(indices, count))
             self.rows.update(zip(indices, rows, strict=True))
 
     def __iter__(self) -> Iterator[tuple[_Panel, dict[int, Tensor]]]:
@@ -210,7 +212,7 @@ def add_pair_gradients(kernels: Kernels, state: PairState, gradients: Gradients)
         for side, gradient in enumerate(gradients)
     ]
     wanted = {
-        side: (gradient, _Partners(inner.rows[side][: len(gradient)], state.options.half))
+        side: (gradient, _Partners(inner.rows[side][: len(gradient)], inner.pieces[side]))
         for side, gradient in enumerate(gradients)
         if gradient is not None and side in inner.rows
     }
@@ -271,7 +273,7 @@ def add_info_nce_gradients(
     gradients: Gradients,
 ) -> None:
     (x, y), (of_x, of_y) = (
-        (_Partners(state.offsets[state.span(k)], state.options.half) for k in sides),
+        (_Partners(state.offsets[state.span(k)], _logit_pieces(state)) for k in sides),
         (gradients[k] for k in sides),
     )
     for panel, values in _info_nce_panels(kernels, state, sides, weights, sums):

@@ -14,12 +14,12 @@ from gclfast.ops.native import bfloat16_problem
 # Narrower rows would spend more on passes over the panel than their products save.
 FEWEST_COLUMNS = 128
 # A value needs all 24 bits. The tolerance of a gradient allows 16.
-_FOR_VALUES, _FOR_GRADIENTS, _LONGEST_RUN = 3, 2, 512
+_FOR_VALUES, FOR_GRADIENTS, _LONGEST_RUN = 3, 2, 512
 # These GPUs have failed the check on first use, and multiply in float32.
 distrusted: set[torch.device] = set()
 
 
-def piece_count(rows: Tensor, half: bool, of_gradient: bool = False) -> int:
+def piece_count(rows: Tensor, half: bool) -> int:
     """Return 0 for a plain product. Rows that were given in `half` precision take one piece."""
     if (
         rows.dtype != torch.float32
@@ -27,7 +27,7 @@ def piece_count(rows: Tensor, half: bool, of_gradient: bool = False) -> int:
         or not are_usable(rows.device)
     ):
         return 0
-    return 1 if half else _FOR_GRADIENTS if of_gradient else _FOR_VALUES
+    return 1 if half else _FOR_VALUES
 
 
 def are_usable(device: torch.device) -> bool:
