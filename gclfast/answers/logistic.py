@@ -31,7 +31,7 @@ class _Inputs:
 
     def __init__(self, x: Matrix, constant: float) -> None:
         self._constant, self._rows = constant, None
-        if sparse.issparse(x):
+        if not isinstance(x, np.ndarray):
             self._maps = [
                 SparseMap(sparse.csr_array(z, dtype=np.float32), HOST.device) for z in (x, x.T)
             ]

@@ -130,6 +130,9 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
     ) -> Loaded: ...
 
     @abstractmethod
+    def fit_transform(self, data: Any) -> Tensor: ...
+
+    @abstractmethod
     def transform(self, data: Any) -> Tensor: ...
 
     @abstractmethod

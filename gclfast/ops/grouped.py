@@ -5,6 +5,7 @@ The groups' sizes depend on the data, so compiled code can only divide the rows 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -50,7 +51,7 @@ class _GroupedPairs(Operation[PairOptions]):
                 upstream, wanted = torch.full_like(value, share), [True, True, False]
                 found = operator.gradients([*inputs, *saved], options, upstream, wanted)
                 for gradient, own in zip(totals, found, strict=False):
-                    gradient[rows] = own
+                    gradient[rows] = cast(Tensor, own)
         result.copy_(total)
 
     def backward(self, upstream: Tensor, gradients: Tensors) -> None:

@@ -195,7 +195,9 @@ def report_page(outcome: Outcome, training: Training) -> str:
         neighbors=has_all and groups and _neighbors(found.search, _examples(items, groups)),
         certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
-        labels=_of_labels(answers["labels"], found, groups) if "labels" in answers else None,
+        labels=_of_labels(answers["labels"], found, groups)
+        if groups and "labels" in answers
+        else None,
         answers={name: ANSWERS[name] for name in answers},
         listed_classes=_LISTED_CLASSES,
         communities=_by_community(communities, items) if "communities" in answers else [],

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from gclfast.features.prepared import Extras
+from gclfast.models.axes import axes_of_rows
 from gclfast.models.nodes import hops
 from gclfast.models.nodes.blocks import Blocks, Described
-from gclfast.models.nodes.components import COMPONENTS, axes_of_rows
+from gclfast.models.nodes.components import COMPONENTS
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.landmarks import LANDMARKS
 from gclfast.models.nodes.own_rows import BLOCK_ROWS

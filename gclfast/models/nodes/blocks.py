@@ -83,8 +83,10 @@ class Blocks:
 
     @cached_property
     def _axes(self) -> Tensor:
-        shape, nodes = self._stored("components").shape, self.rows.total
-        find = partial(feature_axes, self._described, nodes, *shape, self._seed, self.backend)
+        (columns, count), nodes = self._stored("components").shape, self.rows.total
+        find = partial(
+            feature_axes, self._described, nodes, columns, count, self._seed, self.backend
+        )
         return self._agreed("components", find)
 
     @cached_property

@@ -1,6 +1,6 @@
 """The readout of the `best` preset: pattern counts, structure, attributes and the encoder, joined.
 
-It runs on the host in float64. docs/graphs.md has the definitions.
+It runs on the host, mostly in float64. docs/graphs.md has the definitions.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,17 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gclfast.backend.native import NativeBackend
+from gclfast.backend.torch_backend import TorchBackend
 from gclfast.data.collection import Collection
 from gclfast.errors import InputError, option
 from gclfast.features.collection import Encoding
+from gclfast.models.axes import axes_of_rows
 from gclfast.models.whole_graphs import patterns, structure
 from gclfast.models.whole_graphs.config import GraphConfig
 from gclfast.runtime.counter_rng import derive_key, sample
 from gclfast.runtime.typing import Matrix
 
-FITTED_GRAPHS, _BLOCK_ROWS = 8192, 2048
+FITTED_GRAPHS, _BLOCK_ROWS, _MOST_EXACT = 8192, 2048, 1500
 # Below this share of the largest, a variance is only rounding noise.
-_LEAST_VARIANCE = 1e-10
+_LEAST_VARIANCE, _LEAST_FLOAT32_VARIANCE = 1e-10, 1e-7
 # Fewer attributes than this get a part of their block's weight, or one number would rule the blend.
 _FULL_ATTRIBUTES = 256
 
@@ -51,8 +54,13 @@ def _reciprocal(deviation: Tensor, size: Tensor) -> Tensor:
     return torch.where(deviation > 1e-4 * size, 1 / deviation, 0)
 
 
-def _principal_axes(centered: Tensor, count: int) -> Tensor:
-    """Return up to `count` of them, by an exact method on the shorter side."""
+def _principal_axes(centered: Tensor, count: int, seed: int, native: bool) -> Tensor:
+    """Return up to `count` of them. A short side allows an exact method."""
+    if min(centered.shape) > max(_MOST_EXACT, 2 * count):
+        backend = (NativeBackend if native else TorchBackend)(centered.device)
+        axes = axes_of_rows(rows := centered.float(), count, seed, backend)
+        variances = backend.linear(rows, axes.contiguous()).square_().sum(0)
+        return axes[:, variances > _LEAST_FLOAT32_VARIANCE * variances[0].clamp(min=1)].double()
     wide = len(centered) < centered.shape[1]
     variances, vectors = torch.linalg.eigh(centered @ centered.T if wide else centered.T @ centered)
     kept = (variances > _LEAST_VARIANCE * variances[-1].clamp(min=1)).nonzero()[-count:, 0].flip(0)
@@ -145,7 +153,9 @@ class GraphBlend(nn.Module):
             scale = torch.cat(scales)
             if not (scale.isfinite().all() and self.mean.isfinite().all()):
                 return lambda: self._projected(blocks)  # The caller refuses what is not finite.
-            axes = _principal_axes(joined.mul_(scale), self.axes.shape[1])
+            axes = _principal_axes(
+                joined.mul_(scale), self.axes.shape[1], self._seed, inputs.native
+            )
             self.axes[:, : axes.shape[1]] = axes * scale[:, None]
         return lambda: self._projected(blocks)
 
