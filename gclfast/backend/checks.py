@@ -61,7 +61,7 @@ def _scalars(backend: Backend, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _permuted(backend: Backend, x: Tensor, y: Tensor) -> Tensor:
-    orders = torch.stack([torch.arange(len(x), device="cpu").roll(k) for k in range(3)]).int()
+    orders = torch.stack([torch.arange(len(x), device=x.device).roll(k) for k in range(3)]).int()
     found = backend.permuted_statistic(x.detach().double(), y.detach().double(), False).products(
         orders, id
     )

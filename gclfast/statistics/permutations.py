@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 class Permutations(NamedTuple):
     backend: Backend
-    count: int
+    total: int
     seed: int
     gaussian: bool
     classes: int
@@ -68,13 +68,13 @@ class Permutations(NamedTuple):
         random, identity = np.random.default_rng(self.seed), np.arange(len(x), dtype=np.int32)
         batch, exceedances, ties = max(_BATCH_INDICES // len(x), 64), 0, 0
         with progress("permutations", 100, "%", if_long=True) as meter:
-            for first in range(0, self.count, batch):
-                count = min(batch, self.count - first)
+            for first in range(0, self.total, batch):
+                count = min(batch, self.total - first)
                 orders = np.tile(identity, (1 + count, 1))
                 random.permuted(orders[1:], axis=1, out=orders[1:])
                 sums = permuted.products(
                     upload(torch.from_numpy(orders), x.device),
-                    meter.stepper(100 * count / self.count),
+                    meter.stepper(100 * count / self.total),
                 )
                 observed, excess = float(sums[0]), sums[1:] - sums[0]
                 tie = _TIES[x.dtype] * max(abs(observed) / size, float(sums.abs().mean()))
@@ -82,5 +82,5 @@ class Permutations(NamedTuple):
                 ties += int((excess.abs() <= tie).sum())
         if x.dtype == torch.float32 and ties > 1 + exceedances / 20:
             return self.outcome(x.double(), y.double(), size)
-        pvalue = (1 + exceedances) / (1 + self.count) + 0 * observed
+        pvalue = (1 + exceedances) / (1 + self.total) + 0 * observed
         return Outcome(observed, pvalue, ties > exceedances / 20)
