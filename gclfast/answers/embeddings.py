@@ -23,6 +23,7 @@ from gclfast.data.items import Items
 from gclfast.data.matrices import as_array
 from gclfast.errors import InputError, require_choice, require_integer
 from gclfast.runtime.atomic import current
+from gclfast.runtime.devices import on_the_host
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.results import QUERIES
 
@@ -105,6 +106,7 @@ class Embeddings:
             found._suggestions.chosen, found._suggestions.bases = stored.chosen, stored.bases
         return found
 
+    @on_the_host()
     def write_queries(self, path: Path) -> None:
         """Write what `load` needs, and what has been learned so far."""
         from gclfast.answers.queries_file import Stored, write_queries
@@ -191,6 +193,7 @@ class Embeddings:
         frame.attrs = {"search_recall": found.recall}
         return frame
 
+    @on_the_host()
     def similar(self, id: object = None, k: int = 10, *, vector: Any = None) -> pd.DataFrame:
         """Return the k most similar others, by the cosine after subtracting the training mean.
 
@@ -241,6 +244,7 @@ class Embeddings:
         space = self._space
         return Suggestions(self.items, self.search, space.seed, space.reembed, self._verbose)
 
+    @on_the_host()
     def suggest_links(
         self, k: int = 10, *, id: object = None, side: str = "source", like: object = None
     ) -> pd.DataFrame:
@@ -282,6 +286,7 @@ class Embeddings:
     def _communities(self) -> np.ndarray:
         return find_communities(self.search, self.items, self._space.seed, self._verbose)
 
+    @on_the_host()
     def communities(self) -> pd.Series:
         """Return each row's community. Their number is found, and 0 is the largest."""
         found, adjacency = self._communities, self.items.adjacency
@@ -298,6 +303,7 @@ class Embeddings:
         build = self._space.columns
         return Columns(np.empty((len(self), 0), np.float32)) if build is None else build()
 
+    @on_the_host()
     def _learn(self, items: Items) -> Learned:
         values, space = torch.from_numpy(self.values), self._space
         return learn(values, items, self._columns, self._verbose, space.has_components, space.seed)
@@ -313,6 +319,7 @@ class Embeddings:
         """This has learned from the graph's labels. Without any, it is the model's own."""
         return self._learned.portable
 
+    @on_the_host()
     def predict_labels(
         self,
         labels: "Mapping[Any, Any] | pd.Series | Embeddings | None" = None,

@@ -21,6 +21,10 @@ class CollapseWarning(RuntimeWarning):
     """A fit ended with embeddings that hardly differ, or only along very few axes."""
 
 
+# Fewer epochs cannot tell a rise from the noise of the views.
+_FEWEST_EPOCHS = 4
+
+
 def rising_loss_note(history: list[Epoch]) -> str | None:
     losses = [epoch.loss for epoch in history]
     # The random views alone move the loss by about its largest late fall.
@@ -31,7 +35,7 @@ def rising_loss_note(history: list[Epoch]) -> str | None:
         if losses
         else (0, 0)
     )
-    if min(rises) <= max(noise, 0):
+    if min(rises) <= max(noise, 0) or len(losses) < _FEWEST_EPOCHS:
         return None
     return (
         f"The loss rose from {history[0].loss:.4g} to {history[-1].loss:.4g} in {len(history):,} "

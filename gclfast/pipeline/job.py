@@ -24,6 +24,7 @@ from gclfast.pipeline.request import Request
 from gclfast.pipeline.result import Result
 from gclfast.pipeline.scoring import Scorer, Section
 from gclfast.runtime.alerts import listing_warnings
+from gclfast.runtime.devices import on_the_host
 from gclfast.runtime.memory import peak_memory_mb
 from gclfast.runtime.progress import progress
 from gclfast.runtime.ranks import Shards, even_shares
@@ -71,6 +72,7 @@ def _training_metrics(models: list[AnyEmbedder]) -> Json:
     return metrics
 
 
+@on_the_host()
 def _answered(
     model: AnyEmbedder, embedded: "Callable[[], Embeddings]", request: Request
 ) -> "tuple[dict[str, DataFrame], Json]":

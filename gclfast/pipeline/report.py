@@ -17,6 +17,7 @@ from gclfast.pipeline.groups import Groups, Mark
 from gclfast.pipeline.outcome import Outcome, Training
 from gclfast.pipeline.summary import accuracy_remark, answer_remarks, data_name, data_sizes
 from gclfast.runtime.arrays import sampled_rows
+from gclfast.runtime.devices import on_the_host
 from gclfast.runtime.typing import Json
 from gclfast.scores.task import CONTROLS
 from gclfast.version import __version__
@@ -168,6 +169,7 @@ def _template() -> jinja2.Template:
     return environment.from_string(source)
 
 
+@on_the_host()
 def report_page(outcome: Outcome, training: Training) -> str:
     metrics, embeddings, items = outcome.metrics, outcome.values, outcome.items
     answers, seed = outcome.answers, outcome.model.config.seed

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from gclfast.errors import InputError
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.pipeline.request import TASKS, Request
+from gclfast.runtime.devices import on_the_host
 from gclfast.runtime.progress import Meter, progress
 from gclfast.runtime.typing import Json, Matrix
 from gclfast.scores.task import Comparison, Score, Scoring, Summary, Task
@@ -87,12 +88,12 @@ class Scorer:
             rows, source = (known, model) if is_known else _input(control, model, data)
             for name, task in tasks.items():
                 if control in (*task.controls, "trained"):
-                    found[name][control].insert(0, task.score(rows, source))
+                    found[name][control].insert(0, on_the_host()(task.score)(rows, source))
                     meter.done += 1
             if control != "trained":
                 del rows
         for name, task in tasks.items():
-            for method, scores in task.other_methods().items():
+            for method, scores in on_the_host()(task.other_methods)().items():
                 found[name][method].insert(0, scores)
         return rows
 

@@ -1,6 +1,8 @@
 """Turns the name of a device into one that exists."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -23,3 +25,11 @@ def resolve_device(name: str) -> torch.device:
             f"The device {name} is not available: {cause}. Use {option('device', 'cpu')}."
         )
     return device
+
+
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    """Make new tensors on the CPU, whatever `torch.set_default_device` has been told."""
+    # The context slows every call of torch, so it is entered only if it changes something.
+    with nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"):
+        yield

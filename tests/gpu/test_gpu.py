@@ -1,8 +1,10 @@
 """The suites of the CPU, and what only a real GPU can show."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -69,12 +71,14 @@ def test_a_schedule_does_not_freeze_in_compiled_cuda_graphs(name):
 
 
 @pytest.mark.parametrize("default", ["cpu", "cuda"])
+@pytest.mark.filterwarnings("ignore")
 def test_the_default_recipe_and_its_answers_agree_with_the_cpu(default, tmp_path):
-    graph, wanted = random_graph(150, 20), ["similar", "links", "communities"]
+    graph = replace(random_graph(150, 20), labels=np.arange(150) % 3)
+    wanted = ["similar", "links", "communities", "labels"]
     model = gclfast.NodeEmbedder(width=8, epochs=0)
     with torch.device(default):
-        found = gclfast.run(model, graph, ["links"], wanted)
-        found.model.save(tmp_path)
+        found = gclfast.run(model, graph, ["links", "classes", "clusters"], wanted)
+        found.save(tmp_path)
     expected = gclfast.NodeEmbedder.load(tmp_path, device="cpu").embed(graph)
     assert found.metrics["device"] == "cuda"
     for answer, frame in (("similar", expected.similar()), ("links", expected.suggest_links())):
