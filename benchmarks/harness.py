@@ -164,9 +164,9 @@ def measure_loss(benchmark, group, name, ours, plain, x, y):
         return measure(benchmark, group, name, work, seconds=0 if slow else 1, warm=True)
 
 
-def in_fresh_process(*arguments):
+def in_fresh_process(*arguments, python=sys.executable):
     """Run Python beside these files, and return what it prints."""
-    command = [sys.executable, *map(str, arguments)]
+    command = [python, *map(str, arguments)]
     return subprocess.run(
         command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE, text=True
     ).stdout

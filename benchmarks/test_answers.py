@@ -1,8 +1,6 @@
 """Scores the answers beside their rivals, and times all four on a million generated nodes."""
 
-import json
 import statistics
-import time
 from collections import defaultdict
 from dataclasses import replace
 
@@ -18,7 +16,7 @@ from gclfast.answers.paths import Paths, adamic_adar
 from gclfast.data.items import Items
 from gclfast.datasets.downloads import data_root
 from gclfast.models.nodes.smoothing import smoothed_features
-from harness import dataset, in_fresh_process, sized
+from harness import dataset, sized
 
 SEEDS = range(sized(3, 1))
 
@@ -102,28 +100,3 @@ def test_quality(record, name):
             runs[measure].append(value)
     for measure, values in runs.items():
         record("answers", measure, {name: f"{statistics.fmean(values):.2f}"})
-
-
-@pytest.mark.parametrize("nodes", [100_000, 1_000_000])
-def test_all_four_at_scale(record, nodes, tmp_path):
-    """The command reads generated files, in which a tenth of the nodes have a label."""
-    graph = gclfast.load_dataset("synthetic", nodes=sized(nodes))
-    sparse.save_npz(tmp_path / "edges.npz", graph.adjacency, compressed=False)
-    sparse.save_npz(tmp_path / "features.npz", graph.features, compressed=False)
-    rows = np.c_[np.arange(graph.node_count), graph.labels][::10]
-    np.savetxt(tmp_path / "labels.csv", rows, "%d", ",", header="id,label", comments="")
-    del graph
-    flags = (
-        "--preset best --answers similar labels communities links --formats npz --no-eval --json"
-    )
-    files = [f"--{path.stem}={path}" for path in tmp_path.iterdir()]
-    started = time.perf_counter()
-    printed = in_fresh_process(
-        "-m", "gclfast.train", *files, *flags.split(), "--out", tmp_path / "run"
-    )
-    seconds, metrics = time.perf_counter() - started, json.loads(printed)
-    cells = {"wall time": seconds, "peak": f"{metrics['peak_memory_mb']:,.0f} MB"}
-    for answer in ("similar", "links"):
-        recall = metrics["answers"][answer]["search_recall"]
-        cells[f"{answer}: recall"] = "exact" if recall is None else f"{recall:.3f}"
-    record("all four answers", f"{nodes:,} nodes", cells)

@@ -10,7 +10,7 @@ from baselines.deepwalk import deepwalk
 from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.scores.nodes.probe import linear_probe
 from gclfast.scores.nodes.splits import labelled_split
-from harness import dataset, in_fresh_process, sized, timed
+from harness import dataset, timed
 
 
 def embedded(graph, settings):
@@ -44,21 +44,3 @@ def test_edges_alone_beside_deepwalk(record, name):
     their_score = max(accuracy(theirs), accuracy(unit_rows_(torch.tensor(theirs)).numpy()))
     scores = {"accuracy": f"{accuracy(ours):.1f}", "DeepWalk's": f"{their_score:.1f}"}
     record("edges alone", name, scores | {"gclfast": seconds, "DeepWalk": their_seconds})
-
-
-GROWTH = """
-import sys, time, gclfast
-from gclfast.runtime.memory import peak_memory_mb
-
-graph = gclfast.load_dataset("synthetic", nodes=int(sys.argv[1]))
-started = time.perf_counter()
-gclfast.NodeEmbedder(preset="best", device="cpu").fit(graph).transform(graph)
-print(time.perf_counter() - started, peak_memory_mb())
-"""
-
-
-@pytest.mark.parametrize("nodes", [100_000, 1_000_000])
-def test_growth_to_a_million_nodes(record, nodes):
-    seconds, peak = map(float, in_fresh_process("-c", GROWTH, sized(nodes)).split())
-    cells = {"time": seconds, "peak memory": f"{peak:,.0f} MB"}
-    record("best, scale", f"{nodes:,} generated nodes", cells)

@@ -64,15 +64,8 @@ def test_two_ranks_on_physics(record, monkeypatch, tmp_path):
         f"{two['sent_mb_per_epoch']:.0f} MB an epoch; the loss differs by {errors[0]:.0e} and the "
         f"embeddings by {errors[1]:.0e}"
     )
-    record("ranks", "Physics, one process of two threads", cells(one))
-    record("ranks", "Physics, two ranks of one thread", cells(two, remark))
-
-
-def test_memory_of_two_ranks(record):
-    one, two = (synthetic(300_000, "--device", "cpu", "--epochs", 2, ranks=k) for k in (1, 2))
-    remark = f"{two['peak_memory_mb'] / one['peak_memory_mb']:.0%} of that memory"
-    record("ranks", "300,000 nodes, one process", cells(one))
-    record("ranks", "300,000 nodes, the larger of two ranks", cells(two, remark))
+    record("ranks of `paper`", "Physics, one process of two threads", cells(one))
+    record("ranks of `paper`", "Physics, two ranks of one thread", cells(two, remark))
 
 
 def test_bfloat16_on_physics(record, device):

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Installs the committed tree into a fresh environment, and trains there, outside the checkout.
-# Usage: scripts/check_install.sh sdist|git|no-nvcc [PYTHON [COMMAND...]]
+# Usage: scripts/check_install.sh wheel|sdist|git|no-nvcc [PYTHON [COMMAND...]]
 # The environment sees PYTHON's own packages, so that a torch installed there is the one checked.
 # COMMAND runs in it last.
 set -euo pipefail
-way=${1:?name the way: sdist, git or no-nvcc} python=${2:-python3}
+way=${1:?name the way: wheel, sdist, git or no-nvcc} python=${2:-python3}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -14,6 +14,14 @@ unset PYTHONPATH
 source venv/bin/activate
 
 case $way in
+  wheel)
+    git clone --quiet "$checkout" source
+    pip install --quiet auditwheel patchelf
+    GCLFAST_CUDA=off pip wheel --quiet --no-deps --wheel-dir dist ./source
+    auditwheel show dist/*.whl
+    auditwheel repair --wheel-dir repaired dist/*.whl
+    pip install --quiet repaired/*.whl
+    ;;
   sdist)
     git clone --quiet "$checkout" source
     pip install --quiet build
@@ -29,12 +37,15 @@ case $way in
     gclfast info --json | grep -q '"cuda_built": false'
     ;;
   *)
-    echo "error: the way must be sdist, git or no-nvcc, got $way" >&2
+    echo "error: the way must be wheel, sdist, git or no-nvcc, got $way" >&2
     exit 2
     ;;
 esac
 rm -rf source
 
+# No compiler can be reached from here on.
+(
+export PATH=$scratch/venv/bin
 gclfast info
 python -m gclfast.train --backend native --out run
 python -m gclfast.embed --model run --dataset example --out embedded
@@ -45,4 +56,5 @@ from importlib import metadata
 names = {path.name for path in metadata.files("gclfast")}
 assert {"py.typed", "LICENSE", "presets.json"} <= names
 PYTHON
+)
 "${@:3}"

@@ -1,6 +1,7 @@
 import os
 from collections import Counter
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 import torch
@@ -23,6 +24,37 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every case, as CI does")
+
+
+def _brings_something_new(item, seen):
+    """A test keeps each value of each parameter, and a suite each statistic on each path."""
+    case = getattr(getattr(item, "callspec", None), "params", {})
+    values = {name: repr(value) for name, value in case.items()}
+    wanted = {(item.function, item.cls, *pair) for pair in values.items()}
+    if item.cls is not None:
+        wanted.add((item.cls, *(values.get(name) for name in ("isa", "_isa", "_path", "name"))))
+    is_new = len(case) < 2 or bool(wanted - seen)
+    seen |= wanted
+    return is_new
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --all, a choice of files or -k, the cross products of parameters are thinned."""
+    if config.getoption("--all") or config.option.keyword or config.args != ["tests"]:
+        return
+    seen, quick = set(), (item for item in items if not item.get_closest_marker("thorough"))
+    # A fixed shuffle pairs the values evenly, and alike in all workers.
+    kept = {
+        z
+        for z in sorted(quick, key=lambda z: crc32(z.nodeid.encode()))
+        if _brings_something_new(z, seen)
+    }
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.hookimpl(optionalhook=True)
