@@ -1,14 +1,21 @@
 """The train command on a user's files, and the Python inputs that stand for them."""
 
 import csv
+import io
 import itertools
+import json
 import os
 import re
+import runpy
 import shlex
+import shutil
+import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
@@ -28,6 +35,8 @@ from support.samples import (
 )
 
 pytestmark = pytest.mark.usefixtures("without_plots")
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_three_files_give_the_whole_folder(command):
@@ -257,19 +266,52 @@ def test_published_files(command, data_root, monkeypatch, folder, flags, sizes):
     assert ("accuracy" in metrics) == ("--label" in flags)
 
 
-def test_the_tutorial(command, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)
-    assert [language for language, _ in blocks].count("sh") == 2
-    for language, code in blocks:
+def _run_page(name, command):
+    """Run a page's blocks beside a copy of the example data, and return their Python names.
+
+    A `text` block quotes the notes of the command before it.
+    """
+    shutil.copytree(ROOT / "examples" / "data", "examples/data")
+    page, names = (ROOT / "docs" / name).read_text(encoding="utf-8"), {}
+    for language, code in re.findall(r"```(\w*)\n(.*?)```", page, re.DOTALL):
         if language == "python":
-            exec(code, {})
-            printed = capsys.readouterr().out
+            with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+                warnings.simplefilter("error", RuntimeWarning)
+                warnings.simplefilter("error", UserWarning)
+                exec(code, names)
         elif language == "sh":
             python, switch, module, *flags = shlex.split(code.replace("\\\n", ""))
             assert (python, switch) == ("python", "-m")
-            command(module.removeprefix("gclfast."), *flags)
-        elif language == "text":
-            assert set(code.splitlines()) <= {*command.stderr.splitlines(), *printed.splitlines()}
-    neighbors = re.findall(r"(chess|choir|rowing)-\d+", printed)
-    assert neighbors == ["rowing"] * 5
+            assert not command(module.removeprefix("gclfast."), *flags).get("warnings")
+            assert "warning" not in command.stderr.lower()
+        else:
+            assert language == "text"
+            assert set(code.splitlines()) <= set(command.stderr.splitlines())
+    return names
+
+
+def test_the_tutorial(command):
+    pytest.importorskip("rdkit")
+    names = _run_page("tutorial.md", command)
+    for folder, least in (("run", 0.9), ("run-new", 0.9), ("run-typed", 0.75)):
+        found = pd.read_csv(f"{folder}/predictions.csv")
+        assert (found["name"].str.split().str[0].str.lower() == found["label"]).mean() > least
+    assert names["neighbors"]["name"].str.split().str[0].tolist() == ["Astronomy"] * 5
+    metrics = json.loads(Path("run-molecules/metrics.json").read_text(encoding="utf-8"))
+    assert metrics["regression"]["r2"]["mean"] > 80
+    assert abs(names["penalties"][-1]) < names["penalties"][0] / 5
+
+
+@pytest.mark.usefixtures("quick_scores")
+@pytest.mark.parametrize("name", ["data.md", "graphs.md"])
+def test_the_examples_of_a_page_run(name, command):
+    assert "gclfast" in _run_page(name, command)
+
+
+def test_the_example_data_is_what_its_script_writes():
+    runpy.run_path(str(ROOT / "examples" / "generate_data.py"))["write_all"](Path("made"))
+    made, kept = (
+        {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.csv")}
+        for folder in (Path("made"), ROOT / "examples" / "data")
+    )
+    assert made == kept and made
