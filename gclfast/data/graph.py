@@ -60,7 +60,7 @@ class Graph:
         types: If the nodes are of several types, each node's place in `type_names`.
         tables: If each type has its own columns, the tables by type, in place of `table`.
         relation_names: The relations, named after their ends' types, their own name and their sign.
-        is_directed: Whether the edges [count as directed](relations.md#direction).
+        is_directed: Whether the edges [count as directed](data.md).
         keeps_label_copies: Whether `run` leaves in a feature that equals the labels.
         adjacency: A symmetric float32 CSR matrix, with sorted rows and no self-loops.
         features: A float32 row for each node, with each column encoded by its kind and the gaps

@@ -1,4 +1,4 @@
-"""Finds the columns of a table that hold the edges' ends, by the rules in docs/own-data.md."""
+"""Finds the columns of a table that hold the edges' ends, by the rules in docs/data.md."""
 
 from collections.abc import Collection
 from functools import cache

@@ -303,7 +303,9 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
 
         Example:
             >>> graph = gclfast.load_dataset("synthetic", nodes=200)
-            >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(graph).save("model")
+            >>> gclfast.NodeEmbedder(width=16, epochs=2).fit(graph).save("nodes")
+            >>> graphs = gclfast.load_collection("synthetic-rings", graphs=40)
+            >>> gclfast.GraphEmbedder(width=16, epochs=1).fit(graphs).save("graphs")
         """
         saved = self.saved_form()
         with ResultFolder(Path(folder), overwrite).replacing() as scratch:

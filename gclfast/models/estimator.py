@@ -31,9 +31,10 @@ class Estimator:
         """Return the value of each of the constructor's keywords, with the preset that applies.
 
         Example:
-            >>> params = gclfast.NodeEmbedder().get_params()
-            >>> params["preset"], params["layers"]
-            ('best', 1)
+            >>> gclfast.NodeEmbedder().get_params()["layers"]
+            1
+            >>> gclfast.GraphEmbedder().get_params()["preset"]
+            'best'
         """
         values = self._implied | self._chosen()
         values["preset"] = self.preset
@@ -43,6 +44,8 @@ class Estimator:
         """Change keywords of the constructor. A fitted model then needs to be fitted again.
 
         Example:
+            >>> gclfast.NodeEmbedder().set_params(width=64).config.width
+            64
             >>> gclfast.GraphEmbedder().set_params(factors=3).config.width
             129
         """

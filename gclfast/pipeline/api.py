@@ -126,8 +126,8 @@ def evaluate(
         >>> graph = gclfast.load_dataset("synthetic", nodes=200)
         >>> model = gclfast.NodeEmbedder(width=16, epochs=2)
         >>> scores = gclfast.evaluate(model, graph, tasks=["classes", "links"])
-        >>> 0 < scores["classes"]["accuracy"]["mean"] <= 100
-        True
+        >>> list(scores["classes"]["accuracy"])
+        ['mean', 'std', 'runs']
         >>> list(scores["links"]["baselines"])
         ['untrained', 'smoothed', 'adamic_adar', 'popularity']
     """

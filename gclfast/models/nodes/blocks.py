@@ -1,4 +1,4 @@
-"""Computes the blocks of the blend for one graph. docs/training.md has the definitions."""
+"""Computes the blocks of the blend for one graph. docs/nodes.md has the definitions."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
