@@ -1,6 +1,10 @@
+import contextlib
 import doctest
 import re
 import runpy
+import shlex
+import shutil
+import textwrap
 from operator import attrgetter
 from pathlib import Path
 
@@ -8,10 +12,14 @@ import pytest
 import torch
 
 import gclfast
+from gclfast.__main__ import main
 from gclfast.commands import embed, study, train_flags
 
 ROOT = Path(__file__).parents[1]
-
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+# The tutorial has a test of its own, and the other two pages are generated.
+NOT_RUN_HERE = ("tutorial.md", "api.md", "settings.md")
 
 # The example of `GclfastError` serves its kinds, and the containers are shown where they are made.
 WITHOUT_EXAMPLES = [
@@ -28,6 +36,8 @@ METHODS = [
     *(f"NodeEmbedder.{name}" for name in ("fit", "transform", "fit_transform", "save", "load")),
     *(f"GraphEmbedder.{name}" for name in ("fit", "transform", "factor_probabilities", "load")),
     *(f"GraphEmbedder.{name}" for name in ("fit_transform", "get_params", "set_params")),
+    *(f"NodeEmbedder.{name}" for name in ("get_params", "set_params")),
+    "GraphEmbedder.save",
     "Graph.to_pyg",
     "NodeEmbedder.to_pyg",
     "nn.GCNConv",
@@ -64,13 +74,47 @@ def test_each_layer_is_most_like_its_own_copy():
     assert matrix.argmax(1).tolist() == [0, 1, 2, 3]
 
 
-def test_the_page_on_own_parts_runs(tmp_path, monkeypatch):
+def _blocks(page, language):
+    fenced = rf"^( *)```{language}\n(.*?)^\1```"
+    found = re.findall(fenced, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(code) for _, code in found]
+
+
+@pytest.fixture
+def beside_example_data(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples" / "data", tmp_path / "examples" / "data")
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "own-parts.md").read_text("utf-8")
-    names, blocks = {}, re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    for block in blocks:
-        exec(block, names)
-    assert len(blocks) == 5 and names["scores"]["classes"]["accuracy"]["mean"] > 0
+
+
+@pytest.mark.usefixtures("beside_example_data")
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.name not in NOT_RUN_HERE and _blocks(page, "python")],
+    ids=attrgetter("name"),
+)
+def test_the_python_of_a_page_runs(page):
+    names = {}
+    torch.manual_seed(0)
+    for number, code in enumerate(_blocks(page, "python"), 1):
+        exec(compile(code, f"{page.name}, block {number}", "exec"), names)
+    # A page that scores a model must show one that has learned, and not only one that runs.
+    if isinstance(scores := names.get("scores"), dict) and "classes" in scores:
+        assert scores["classes"]["accuracy"]["mean"] > 60
+
+
+@pytest.mark.usefixtures("beside_example_data", "without_plots")
+def test_the_readmes_commands_run_on_the_example_data(command):
+    lines = "".join(_blocks(ROOT / "README.md", "sh")).replace("\\\n", " ").replace("&&", "\n")
+    calls = re.findall(r"^ *python -m gclfast[. ](.*examples/data.*)", lines, re.MULTILINE)
+    assert calls
+    for call in calls:
+        words = shlex.split(call, comments=True)
+        metrics = command(*words)
+        if "accuracy" in metrics:
+            assert metrics["accuracy"]["mean"] > 60, call  # Guessing among four topics gives 25.
+        if "--out" in words:
+            embeddings = gclfast.Embeddings.load(words[words.index("--out") + 1])
+            assert embeddings.values.std(0).max() > 0, call
 
 
 def _anchors(page):
@@ -80,7 +124,7 @@ def _anchors(page):
 
 
 def test_each_link_in_the_manual_leads_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in PAGES:
         for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text("utf-8")):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
@@ -88,17 +132,32 @@ def test_each_link_in_the_manual_leads_somewhere():
 
 
 def test_the_reference_has_each_public_name():
-    assert {name.lower() for name in gclfast.__all__} <= _anchors(ROOT / "docs" / "api.md")
+    names = {*gclfast.__all__, *(f"nn{name}" for name in gclfast.nn.__all__)} - {"nn"}
+    assert {name.lower() for name in names} <= _anchors(DOCS / "api.md")
 
 
-def test_the_readmes_training_loop_runs():
-    [loop] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    encoder, x = torch.nn.Linear(3, 4), torch.linspace(-1, 1, 24).reshape(8, 3)
-    names = {"gclfast": gclfast, "cross_entropy": torch.nn.functional.cross_entropy}
-    names |= {"encoder": encoder, "head": torch.nn.Linear(4, 2)}
-    names["optimizer"] = torch.optim.SGD(encoder.parameters())
-    exec(loop, names | {"batches": [(x, torch.arange(8) % 2, x[:, 0])]})
-    assert encoder.weight.grad.any()
+def test_the_reference_defines_each_type_that_it_names():
+    page = (DOCS / "api.md").read_text("utf-8")
+    types = " ".join(re.findall(r"`\s+\(`([^`]+)`\):", page))
+    named = set(re.findall(r"\b[A-Z]\w+", types))
+    defined = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE)))
+    standard = {"Any", "Callable", "Mapping", "None", "PathLike", "Sequence", "Series"}
+    assert {"Samples", "GraphInput"} <= named <= {*defined, *gclfast.__all__, *standard}
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if "Embedder." in name])
+def test_an_inherited_example_shows_the_class_that_it_is_read_from(name):
+    assert f"gclfast.{name.partition('.')[0]}" in attrgetter(name)(gclfast).__doc__
+
+
+@pytest.mark.parametrize("name", ["train", "embed", "study", "info"])
+def test_the_settings_have_each_flag(name, capsys):
+    for words in (["--help"], ["--dataset", "mutag", "--help"]):
+        with contextlib.suppress(SystemExit):
+            main([name, *words])
+    flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+    page = (DOCS / "settings.md").read_text("utf-8")
+    assert flags and flags <= set(re.findall(r"`(--[\w-]+)", page))
 
 
 def _flags(parser):

@@ -64,10 +64,23 @@ def test_labels_join_by_id_in_any_form():
     np.testing.assert_allclose(others.probability, expected.probability[1910:1915])
 
 
-@pytest.mark.parametrize("labels", [{0: "a", 1: "b"}, {0: "a", 3: "a", 6: "a", 1: "b"}])
-def test_a_class_may_have_one_label(labels):
+def predicted_from_few(labels):
     found = embedded().predict_labels(labels)
-    assert found.probability.between(0.5, 1).all() and (found.attrs["accuracy"] or 0) <= 75
+    assert found.probability.between(0.5, 1).all()
+    truth = TRUTH[found.index.astype(int)]
+    assert (found.label[truth == 0] == "a").mean() > 0.7
+    assert (found.label[truth == 1] == "b").mean() > 0.7
+    return found
+
+
+def test_one_label_for_each_class_predicts_but_leaves_none_to_score():
+    assert predicted_from_few({0: "a", 1: "b"}).attrs["accuracy"] is None
+
+
+def test_a_class_with_one_label_is_missed_when_that_is_held_out():
+    found = predicted_from_few({0: "a", 3: "a", 6: "a", 1: "b"})
+    assert found.attrs["accuracy"] == 75
+    assert [row["recall"] for row in found.attrs["classes"]] == [100, 0]
 
 
 @pytest.mark.parametrize(
