@@ -16,6 +16,9 @@ from gclfast.ops.operator import is_transformed
 from gclfast.ops.sparse import Propagation
 
 __all__ = ["GCNConv"]
+_OPTIONS = "improved", "cached", "add_self_loops", "normalize", "aggr", "flow"
+_STEPS = "_propagate_", "_message_", "_aggregate_"
+_HOOKS = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
 
 
 class _Seen(NamedTuple):
@@ -53,7 +56,7 @@ class GCNConv(torch_geometric.nn.GCNConv):
     It keeps its normalised adjacency for as long as `edge_index` and `edge_weight` are unchanged,
     so it needs no `cached=True`. PyG's own code runs for what the kernels do not take: sparse
     inputs, weights that need a gradient, half precision, other aggregations, explanations,
-    `torch.func` and `torch.compile`.
+    hooks, `torch.func` and `torch.compile`.
 
     Example:
         >>> layer, edges = gclfast.nn.GCNConv(3, 8), torch.tensor([[0, 1], [1, 2]])
@@ -62,6 +65,7 @@ class GCNConv(torch_geometric.nn.GCNConv):
     """
 
     _built: _Built | None = None
+    _cached_edge_index: Any
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -70,8 +74,20 @@ class GCNConv(torch_geometric.nn.GCNConv):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_built"}
 
+    def __prepare_scriptable__(self) -> torch_geometric.nn.GCNConv:
+        """TorchScript gets PyG's layer, with these parameters."""
+        options = {name: getattr(self, name) for name in _OPTIONS}
+        plain = torch_geometric.nn.GCNConv(self.in_channels, self.out_channels, **options)
+        plain.lin, plain.bias = self.lin, self.bias
+        return plain
+
+    def _has_hooks(self) -> bool:
+        """The kernels call neither `lin` nor the steps of message passing."""
+        own = (z for name, z in vars(self).items() if name.startswith(_STEPS) and "hooks" in name)
+        return any(own) or any(z for name, z in vars(self.lin).items() if name.endswith(_HOOKS))
+
     def _suits_kernels(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None) -> bool:
-        if torch.compiler.is_compiling() or is_transformed():
+        if torch.compiler.is_compiling() or is_transformed() or torch.jit.is_tracing():
             return False
         given = (x, edge_index) if edge_weight is None else (x, edge_index, edge_weight)
         if not all(isinstance(z, Tensor) and z.layout == torch.strided for z in given):
@@ -86,7 +102,7 @@ class GCNConv(torch_geometric.nn.GCNConv):
             and not torch.is_autocast_enabled(x.device.type)
             and (edge_weight is None or not edge_weight.requires_grad)
             and self.aggr in ("add", "sum")
-            and not (self.explain or self._cached_edge_index)
+            and not (self.explain or self._has_hooks())
             and type(self).message is torch_geometric.nn.GCNConv.message
             and choose_backend("GCNConv", "auto", x.device).native
         )
@@ -110,9 +126,11 @@ class GCNConv(torch_geometric.nn.GCNConv):
                 f"GCNConv: edge_index must lie between 0 and {n - 1}, as x has {n} rows."
             )
         if self.normalize:
-            ends, values = gcn_norm(
+            ends, values = self._cached_edge_index or gcn_norm(
                 ends, values, n, self.improved, self.add_self_loops, self.flow, x.dtype
             )
+            if self.cached:  # PyG's own code must see the same graph.
+                self._cached_edge_index = ends, values
         values = (
             x.new_ones(ends.shape[1]) if values is None else values.to(x.dtype).view(ends.shape[1])
         )

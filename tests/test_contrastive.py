@@ -164,3 +164,46 @@ def test_the_sigreg_of_lightly():
     expected = peer(x)
     torch.manual_seed(0)
     torch.testing.assert_close(gclfast.sigreg(x), expected, rtol=1e-5, atol=0)
+
+
+def _twice_seeded(x, y, seed):
+    return sum(gclfast.energy_distance(z, y, projections=4, seed=seed) for z in (x, 2 * x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y, k: _twice_seeded(x, y, k),
+        lambda x, y, k: gclfast.mmd(x, y, bandwidth=[1.5 * k, 3.0 * k]),
+        lambda x, y, k: gclfast.hsic(x, y, groups=[0, 1, 5] * 10),
+        lambda x, y, k: torch.func.grad(gclfast.info_nce)(x, y),
+    ],
+    ids=["seed", "bandwidths", "listed groups", "grad"],
+)
+def test_more_ways_to_compile_into_one_graph(function):
+    torch.compiler.reset()
+    x, y = dependent(30, 4, 4, torch.float32)
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    for k in (1, 2, 3):
+        torch.testing.assert_close(compiled(x, y, k), function(x, y, k))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, y: gclfast.mmd(10 * x, 10 * y, bandwidth=0.01), gclfast.TwoViewLoss()]
+)
+def test_transforms_agree_on_narrow_kernels_and_constant_channels(function):
+    x, y = dependent(64, 100, 100, torch.float32)
+    x[:, 0] = 0.1
+    value = function(x.requires_grad_(), y)
+    expected = torch.autograd.grad(value, x)[0], value
+    torch.testing.assert_close(torch.func.grad_and_value(function)(x, y), expected)
+    found = torch.autograd.functional.jacobian(lambda z: function(z, y), x, vectorize=True)
+    torch.testing.assert_close(found, expected[0])
+
+
+def test_a_gap_in_a_tensor_of_groups_is_named():
+    x, y = dependent(6, 2, 2)
+    with pytest.raises(ValueError, match="row 2 of groups has no value"):
+        gclfast.hsic(x, y, groups=torch.tensor([0, 0, torch.nan, 1, 1, 1]))
+    labels = torch.arange(6) % 2
+    assert gclfast.info_nce(x, y, labels=[*labels]) == gclfast.info_nce(x, y, labels=labels)

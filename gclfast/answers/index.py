@@ -22,6 +22,7 @@ EXACT_ROWS = 30_000
 # Each query visits so many clusters that a sample finds this share of its nearest rows.
 _AIM, _TUNED_ROWS, HINTS = 0.935, 1000, 24
 _ROWS_PER_CENTER, _ROUNDS, _BLOCK_ROWS, _VISITS_AT_ONCE = 32, 6, 2048, 1 << 25
+_LARGEST_CLUSTER = 32  # This is a multiple of the mean size.
 # It gives some likely candidates for these queries, in a row for each that is padded with -1.
 Hints = Callable[[Tensor], Tensor]
 
@@ -136,11 +137,19 @@ class Index:
         self._take_hints(best)
         centers = self._centers()
         visits, count = self._visits(centers, best), len(centers)
+        largest = max(_LARGEST_CLUSTER * len(members) // count, 4 * best.scores.shape[1])
         lists = self._by_cluster(members, self._clusters(members, centers), count)
         for part in queries.split(max(_VISITS_AT_ONCE // visits, 1)):
             visitors = self._by_cluster(part, self._clusters(part, centers, visits), count)
             for place, (own, some) in enumerate(zip(lists, visitors, strict=True), 1):
                 if len(own) and len(some):
-                    self._compare(some, own, best, self._mutual)
+                    # Only equal rows make a cluster so large, and any of them will do.
+                    self._compare(
+                        some, own[:: -(-len(own) // largest)].contiguous(), best, self._mutual
+                    )
                 meter.done = done + len(part) * place // count
             done += len(part)
+        # The nearest clusters of some rows have fewer members than were asked for.
+        last = min(best.scores.shape[1], len(members) - 1) - 1
+        if len(short := queries[best.scores[queries, last].isinf()]):
+            self._compare(short, members, best, mutual=False)

@@ -14,6 +14,7 @@ from gclfast.backend.native import NativeBackend
 from gclfast.backend.protocol import Backend
 from gclfast.backend.torch_backend import TorchBackend
 from gclfast.ops.cuda import minibatch, tensor_cores
+from gclfast.ops.operator import is_transformed
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.typing import Json
 
@@ -150,7 +151,8 @@ _lock = threading.Lock()
 
 def first_use_problem(device: torch.device) -> str | None:
     """Return why this GPU's kernels cannot be trusted. A capture cannot wait for the checks."""
-    if device in _verdicts or torch.cuda.is_current_stream_capturing():
+    # Forward mode holds for all threads, and would send the checks to plain PyTorch.
+    if device in _verdicts or is_transformed() or torch.cuda.is_current_stream_capturing():
         return _verdicts.get(device)
     with _lock:
         if device not in _verdicts:

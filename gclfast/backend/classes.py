@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.backend.inputs import Pair, Samples, as_pair
+from gclfast.backend.inputs import Pair, Samples, as_pair, is_readable
 from gclfast.errors import InputError
 from gclfast.runtime.arrays import is_pandas
 from gclfast.runtime.grouping import class_codes
@@ -35,6 +35,9 @@ def _is_missing(value: Any) -> bool:
 
 
 def as_column(caller: str, name: str, values: Any) -> Tensor | np.ndarray:
+    is_listed = isinstance(values, (list, tuple)) and all(type(z) is int for z in values)
+    if torch.compiler.is_dynamo_compiling() and (is_listed or isinstance(values, np.ndarray)):
+        values = torch.as_tensor(values)
     column = values.detach() if isinstance(values, Tensor) else np.asarray(values, object)
     if tuple(column.shape[1:]) not in ((), (1,)) or column.ndim == 0:
         raise InputError(
@@ -49,9 +52,11 @@ def as_codes(caller: str, name: str, values: Any, rows: int, device: torch.devic
         raise InputError(
             f"{caller}: {name} needs {rows} entries, one for a row, got {len(column)}."
         )
+    if isinstance(column, Tensor) and column.is_floating_point() and is_readable(column):
+        column = column.double().numpy()  # A gap is then named as in any other column.
     if isinstance(column, Tensor):
         return class_codes(upload(column, device))
-    cells = [z.item() if isinstance(z, np.generic) else z for z in column]
+    cells = [z.item() if isinstance(z, (np.generic, Tensor)) else z for z in column]
     codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
     if any(map(_is_missing, codes)):
         row = next(row for row, cell in enumerate(cells) if _is_missing(cell))

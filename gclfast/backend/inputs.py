@@ -205,14 +205,14 @@ def require_temperature(name: str, temperature: float) -> None:
         raise InputError(f"{name} must be at least {_LOWEST_TEMPERATURE:g}, got {temperature!r}.")
 
 
-def _is_readable(values: Tensor) -> bool:
+def is_readable(values: Tensor) -> bool:
     """Looking at a tensor would wait for a GPU, and break a compiled graph or a transform."""
     return values.is_cpu and not (torch.compiler.is_compiling() or is_transformed())
 
 
 def _required(values: Tensor, sound: Tensor, message: str) -> Tensor:
     """Return the values. If they are not `sound`, raise, or give NaN where none can be read."""
-    if not _is_readable(sound):
+    if not is_readable(sound):
         return values.where(sound, torch.nan)
     if not sound:
         raise InputError(message)
@@ -223,7 +223,7 @@ def as_setting(
     name: str, value: float | Tensor, like: Tensor, lowest: float = -math.inf
 ) -> float | Tensor:
     """Return a finite number above `lowest`, or a scalar of the type and device of `like`."""
-    rule = "" if lowest < 0 else f" at least {lowest:g}" if lowest else " above 0"
+    rule = "" if lowest < 0 else f" of at least {lowest:g}" if lowest else " above 0"
     # The slack admits the limit itself after it has been rounded to float32.
     bound, message = lowest * (1 - 1e-6), f"{name} must be a finite number{rule}"
     if not isinstance(value, Tensor):
@@ -237,7 +237,7 @@ def as_setting(
             f"{name} must be one real number, got {value.dtype} of shape {tuple(value.shape)}."
         )
     value = value.reshape(()) if value.dim() else value
-    if not _is_readable(value):
+    if not is_readable(value):
         value = value.where((value > bound) & (value < math.inf), torch.nan)
     elif not bound < value.item() < math.inf:
         raise InputError(f"{message}.")

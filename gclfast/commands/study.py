@@ -64,7 +64,7 @@ _GRAPH_EXAMPLES = {
 def parser(whole_graphs: bool) -> Parser:
     if not whole_graphs:
         parser, names = Parser("study", __doc__), STUDIES
-        datasets = "one for a figure (default: cora); any number for others (default: the paper's)"
+        datasets = "one for a figure (default: cora); any number for others (default: as published)"
         add_study_flags(parser, datasets, "seeds of a table; at most 3 for dc and grace")
     else:
         purpose = "Regenerate a table or a figure of DGCL. It logs each score in --out, to resume."

@@ -46,6 +46,20 @@ def unweighted(ends: np.ndarray, nodes: int) -> SparseMatrix:
     return mirrored(np.minimum(*ends), np.maximum(*ends), ends[0] != ends[1], nodes)
 
 
+def counted_edges(ends: np.ndarray, nodes: int) -> SparseMatrix:
+    """Return what `merged_edges` makes of weights of 1, in a fraction of its time and memory."""
+    one, other = (
+        sparse.csr_array((np.ones(kept.sum(), np.float32), (a[kept], b[kept])), (nodes, nodes))
+        for a, b, kept in ((*ends, ends[0] < ends[1]), (*ends[::-1], ends[0] > ends[1]))
+    )
+    if (one != other).nnz:
+        once_each_way = (one == 1).multiply(other == 1)
+        one = one + other - once_each_way
+    result = sparse.csr_array(one + one.T, dtype=np.float32)
+    result.sort_indices()
+    return result
+
+
 def pair_keys(ends: np.ndarray, nodes: int) -> np.ndarray:
     """Return a number for each edge, which is the same for both directions."""
     return np.minimum(*ends).astype(np.int64) * nodes + np.maximum(*ends)

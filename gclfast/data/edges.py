@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gclfast.data.adjacency import checked_edges, merged_edges, mirrored, pair_keys, unweighted
+from gclfast.data.adjacency import (
+    checked_edges,
+    counted_edges,
+    merged_edges,
+    mirrored,
+    pair_keys,
+    unweighted,
+)
 from gclfast.runtime.typing import Json, SparseMatrix
 
 SIDES = ("source", "target")
@@ -78,6 +85,8 @@ class Edges:
         """Each pair of nodes has the size of its weight, or the median if it has none."""
         if self.are_alike:
             return unweighted(self.ends, self.node_count)
+        if self.weights is None:
+            return counted_edges(self.ends, self.node_count)
         pairs, weights = self._merged()
         if (gaps := np.isnan(weights)).any():
             weights[gaps] = _median(weights) or 1
@@ -85,7 +94,10 @@ class Edges:
 
     def pair_weights(self) -> np.ndarray:
         """Return the known weights above 0, with one for each pair of nodes."""
-        weights = np.empty(0) if self.are_alike else self._merged()[1]
+        if self.weights is None:
+            counts = np.empty(0) if self.are_alike else sparse.triu(self.adjacency).data
+            return counts.astype(np.float64)
+        weights = self._merged()[1]
         return weights[weights > 0].astype(np.float64, copy=False)
 
     def adjacency_in(self, unit: float, power: float = 1.0) -> SparseMatrix:
@@ -93,6 +105,12 @@ class Edges:
         has_gaps = self.weights is not None and np.isnan(self.weights).any()
         if self.are_alike or (unit == power == 1 and not has_gaps):
             return self.adjacency
+        if self.weights is None:
+            # Counts are few different numbers, and the matrix shares its indices.
+            counts = self.adjacency
+            table = (np.arange(counts.data.max(initial=0) + 1, dtype=float) / unit) ** power
+            values = table.astype(np.float32)[counts.data.astype(np.int32)]
+            return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
         pairs, weights = self._merged()
         scaled = np.divide(weights, unit, dtype=np.float64) ** power
         return self._matrix(pairs, np.where(np.isnan(weights), 1, scaled))
@@ -108,9 +126,9 @@ class Edges:
         return replace(self, ends=self.ends[:, kept], columns=columns, **own)
 
     def _merged(self) -> tuple[np.ndarray, np.ndarray]:
-        given = np.ones(self.ends.shape[1], np.float32) if self.weights is None else self.weights
+        assert self.weights is not None
         adds = self.adds_repeats and self.has_repeats
-        return merged_edges(self.ends, np.abs(given), self.node_count, adds)
+        return merged_edges(self.ends, np.abs(self.weights), self.node_count, adds)
 
     def _matrix(self, pairs: np.ndarray, weights: np.ndarray) -> SparseMatrix:
         # A file's weights may lie beyond float32, and their edges must not vanish.

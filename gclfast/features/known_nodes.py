@@ -15,7 +15,7 @@ from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import SparseMatrix
 from gclfast.runtime.wording import counted, listed
 
-_CHECKED_EDGES, _FEWEST_EDGES = 4096, 30
+_LISTED_EDGES, _CHECKED_EDGES, _FEWEST_EDGES = 1 << 18, 4096, 30
 # In another graph with the same ids, linked nodes are hardly more alike than any others.
 _LEAST_AGREEMENT, _CLEAR_AGREEMENT = 0.25, 0.1
 
@@ -66,9 +66,15 @@ def _agreement(rows: np.ndarray, ends: np.ndarray) -> float:
 
 
 def _pattern_of(graph: Graph) -> str:
-    return array_checksum(
-        *(z.astype("<i8") for z in (graph.adjacency.indptr, graph.adjacency.indices))
-    )
+    starts, columns = graph.adjacency.indptr, graph.adjacency.indices
+    return array_checksum(starts.astype("<i8"), columns.astype("<i4", copy=False))
+
+
+def _some_edges(adjacency: SparseMatrix) -> np.ndarray:
+    """Return the ends of a sample of the entries, without listing them all."""
+    places = sampled_rows(adjacency.nnz, _LISTED_EDGES)
+    rows = np.searchsorted(adjacency.indptr, places, side="right") - 1
+    return np.stack([rows, adjacency.indices[places]])
 
 
 class KnownNodes(NamedTuple):
@@ -81,7 +87,7 @@ class KnownNodes(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph, rows: np.ndarray) -> "KnownNodes":
-        ends = np.stack(graph.adjacency.nonzero())
+        ends = _some_edges(graph.adjacency)
         agreement = _agreement(rows, ends) if ends.size else 0.0
         return cls(graph_keys(graph), rows, agreement, _pattern_of(graph))
 
@@ -121,7 +127,7 @@ class KnownNodes(NamedTuple):
     ) -> str | None:
         if not known.any():
             return f"none of this graph's, such as {listed(keys, 3)}"
-        ends = np.stack(adjacency.nonzero())
+        ends = _some_edges(adjacency)
         ends = ends[:, known[ends].all(0)]
         checkable = ends.shape[1] >= 2 * _FEWEST_EDGES and self.agreement >= _CLEAR_AGREEMENT
         if checkable and _agreement(rows, ends) < _LEAST_AGREEMENT * self.agreement:

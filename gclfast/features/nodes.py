@@ -130,7 +130,7 @@ class Features(TableFeatures):
     def _fit_signals(self, graph: Graph, steps: Preprocessing) -> "Features":
         """Decide what is built from the edges, and whether each relation then weighs the same."""
         if self.feature_count == 0:
-            count = structure.TYPED_COLUMNS if self._has_typed_signals else STRUCTURAL_COLUMNS
+            count = self._typed_columns if self._has_typed_signals else STRUCTURAL_COLUMNS
             digest = adjacency_checksum(self._links(graph).adjacency)
             built = replace(self, names=(), categorical=(), graph_digest=digest)
             return replace(built, feature_count=count, relies_on_edges=len(self.relations) > 1)
@@ -143,11 +143,15 @@ class Features(TableFeatures):
                 matrix, described, links.relations or [links.adjacency]
             )
             needless = suffice and (described.all() or len(self.relations) < 2)
-            count = 0 if needless else structure.TYPED_COLUMNS
+            count = 0 if needless else self._typed_columns
             fitted = replace(self, signal_count=count, relies_on_edges=not suffice)
         if fitted.relies_on_edges:
             return fitted
         return replace(fitted, relations=tuple(replace(z, share=1.0) for z in self.relations))
+
+    @property
+    def _typed_columns(self) -> int:
+        return min(structure.TYPED_COLUMNS, self.widest)
 
     @property
     def _has_typed_signals(self) -> bool:
@@ -223,7 +227,12 @@ class Features(TableFeatures):
             )
         build = partial(structure.structural_features, links.adjacency)
         if self._has_typed_signals or self.signal_count:
-            build = partial(structure.typed_signals, links.relations or [links.adjacency], seed)
+            build = partial(
+                structure.typed_signals,
+                links.relations or [links.adjacency],
+                seed,
+                self._typed_columns,
+            )
         elif spectral:
             build = partial(structure.spectral_features, links.adjacency, seed, self.widest)
         return lambda: structure.kept(graph.edges, (digest(), build.func, build.args[1:]), build)

@@ -75,10 +75,15 @@ def total(matrices: Iterable[SparseMatrix]) -> SparseMatrix:
     return reduce(operator.add, matrices).sorted_indices()
 
 
+def row_sums(matrix: SparseMatrix) -> np.ndarray:
+    """SciPy's own sum in float64 would first copy all the entries."""
+    return (matrix @ np.ones(matrix.shape[1], np.float32)).astype(np.float32)
+
+
 def neighbor_means(matrix: SparseMatrix) -> SparseMatrix:
     """Return the matrix whose product gives each node the weighted mean of its neighbours."""
-    sums = matrix.sum(1, dtype=np.float64).repeat(np.diff(matrix.indptr))
-    shares = (matrix.data / sums.clip(1e-300)).astype(np.float32)
+    shares = row_sums(matrix).clip(np.finfo(np.float32).tiny).repeat(np.diff(matrix.indptr))
+    np.divide(matrix.data, shares, out=shares)
     return sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape)
 
 

@@ -127,7 +127,7 @@ def spectral_features(adjacency: SparseMatrix, seed: int, columns: int = WIDEST)
         return functional.normalize(signals.sub_(signals.mean(0)), out=signals).numpy()
 
 
-def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
+def typed_signals(relations: Sequence[SparseMatrix], seed: int, columns: int) -> np.ndarray:
     """Return random signals after short and long walks over all relations, in rows of length 1.
 
     They are not whitened, so the few large communities outweigh the many small ones. The walks
@@ -139,7 +139,7 @@ def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
     inner = inner[core][:, core] + _LOOP * sparse.eye_array(len(core), dtype=np.float32)
     step = NativeBackend(cpu := torch.device("cpu")).sparse_map(neighbor_means(inner.tocsr()))
     steady = torch.from_numpy(inner.sum(1) / inner.sum()).float()
-    signals = random_signs(len(core), TYPED_COLUMNS, seed).mul_(steady.rsqrt()[:, None])
+    signals = random_signs(len(core), columns, seed).mul_(steady.rsqrt()[:, None])
     summed = torch.zeros_like(signals)
     with without_autocast(cpu), BufferPool().active():
         for number in range(max(_TYPED_STEPS) + 1):
@@ -150,7 +150,7 @@ def typed_signals(relations: Sequence[SparseMatrix], seed: int) -> np.ndarray:
                 # Two steps together put the types, between which a walk alternates, in one space.
                 summed.add_(functional.normalize(before + signals, eps=_VANISHED), alpha=weight)
     rows, known = (
-        np.zeros((whole.shape[0], TYPED_COLUMNS), np.float32),
+        np.zeros((whole.shape[0], columns), np.float32),
         np.zeros(whole.shape[0], bool),
     )
     rows[core], known[core] = functional.normalize(summed).numpy(), True

@@ -75,8 +75,10 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
-def _is_scheduled(value: float) -> bool:
+def is_scheduled(value: float) -> bool:
     """Return whether the compiler has seen this number change. torch 2.6 cannot say."""
+    if not torch.compiler.is_compiling():
+        return False
     from torch.fx.experimental import symbolic_shapes
 
     return hasattr(symbolic_shapes, "has_static_value") and not symbolic_shapes.has_static_value(
@@ -86,11 +88,10 @@ def _is_scheduled(value: float) -> bool:
 
 def in_device_memory(value: float | Tensor, like: Tensor) -> float | Tensor:
     """Return a scheduled number as a tensor on a GPU, where a CUDA graph would record a number."""
-    is_traced = torch.compiler.is_compiling() and not isinstance(value, Tensor)
     if (
-        is_traced
+        not isinstance(value, Tensor)
+        and is_scheduled(value)
         and not kernels_for(like.device).reads_results
-        and _is_scheduled(cast(float, value))
     ):
         return (like.new_ones((), dtype=torch.float64) * value).to(real_type(like))
     return value
@@ -184,7 +185,7 @@ class Operator(Generic[Options]):
         """
         arguments = [*self.arguments(options)]
         floats = [cast(float, options[index]) for index in self._float_options]
-        if not kernels_for(device).reads_results or not any(_is_scheduled(z) for z in floats):
+        if not kernels_for(device).reads_results or not any(is_scheduled(z) for z in floats):
             return (*arguments,)
         one = torch.ones((), dtype=torch.float64, device="cpu")
         arguments[0] = torch.stack([one * value for value in floats])
@@ -204,13 +205,13 @@ class Operator(Generic[Options]):
         differentiate = False
         for matrix in inputs if torch.is_grad_enabled() else ():
             differentiate = differentiate or (matrix is not None and matrix.requires_grad)
+        if is_transformed():
+            return self._plain_result(inputs, options)
         if torch.compiler.is_compiling():
             assert inputs[0] is not None
             return self.custom_op(*inputs, differentiate, *self._traced(options, inputs[0].device))[
                 0
             ]
-        if is_transformed():
-            return self._plain_result(inputs, options)
         return _EagerCall.apply((self, options, differentiate), *_matrices(inputs))
 
     def _plain_result(self, inputs: Tensors, options: Options) -> Tensor:
@@ -353,7 +354,9 @@ class _EagerCall(torch.autograd.Function):
     def backward(ctx: Context[_Call[Options]], *upstream: Tensor) -> Tensors:
         operator, options, _ = ctx.kept
         wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
-        if torch.is_grad_enabled() or is_transformed():
+        # A vectorised Jacobian batches the upstream gradient without `torch.func`.
+        is_batched = torch._C._functorch.is_legacy_batchedtensor(upstream[0])
+        if torch.is_grad_enabled() or is_transformed() or is_batched:
             inputs, nodes = saved[: len(wanted)], iter(ctx.next_functions)
             wanted = tuple(z is not None and _is_asked_for(next(nodes)[0]) for z in inputs)
             return None, *operator.differentiable_gradients(inputs, options, upstream[0], wanted)

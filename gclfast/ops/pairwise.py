@@ -9,6 +9,7 @@ from torch import Tensor
 from gclfast.ops import plain
 from gclfast.ops.arguments import PairOptions, PairState, Side
 from gclfast.ops.buffers import buffer
+from gclfast.ops.cuda.tensor_cores import rounded_about_center
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.native import constants
 from gclfast.ops.operator import SAVED, Operation, Operator, Tensors
@@ -136,5 +137,7 @@ def pair_statistic(
             return PAIR_STATISTIC((x, y, mixture), options)  # Its scale is safe beside outliers.
         # Finding out whether float32 has sufficed would wait for the GPU.
         return pair_statistic(x.double(), y.double(), options, mixture).float()
+    if options.half and not (kernels.reads_results or kernels.stored_rows(x, y)):
+        x, y = rounded_about_center(x), rounded_about_center(y)
     operator, options = pair_operator(x, options)
     return operator((x, y, mixture), options)

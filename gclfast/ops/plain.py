@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gclfast.errors import InputError
 from gclfast.ops.arguments import CLASS_CAP, DependenceForm, MomentOptions, PairOptions
 from gclfast.ops.native import constants
 from gclfast.reference.info_nce import positive_pairs
-from gclfast.runtime.arithmetic import power, ratio
+from gclfast.runtime.arithmetic import centered, power, ratio
 from gclfast.runtime.counter_rng import bandwidth_rows
 
 
 def standardized(x: Tensor, epsilon: float = 0.0) -> Tensor:
-    z, n = x - x.mean(0), len(x)
+    z, n = centered(x), len(x)
     return z * power((z.square().sum(0) + n * epsilon) / max(n - 1, 1), -0.5)
 
 
@@ -33,6 +34,8 @@ def squared_distances(x: Tensor, classes: bool) -> Tensor:
 
 def _median(squares: Tensor, masses: Tensor | None) -> Tensor:
     rows = torch.arange(len(squares), device=squares.device)
+    if masses is not None and torch._C._functorch.is_batchedtensor(masses):
+        raise InputError("Under vmap, weights that differ between batches need a given bandwidth.")
     rows = rows if masses is None else rows[masses > 0]
     rows = rows[bandwidth_rows(len(rows), squares.device)]
     above = rows[torch.triu_indices(len(rows), len(rows), 1, device=rows.device)]
@@ -57,6 +60,7 @@ def kernel_matrix(
         return z @ z.T
     squares = squared_distances(z, options.classes and side == 1)
     if options.kernel == constants.kGaussian:
+        squares = squares.relu()
         given = (options.x_bandwidth, options.y_bandwidth)[side]
         exponents = squares * (
             -1 / (given or (_median(squares, masses) if medians is None else medians))
@@ -81,7 +85,7 @@ def centered_kernel(
     mixture: Tensor | None = None,
 ) -> Tensor:
     """The sum of the products of two results is the statistic's sum over the pairs."""
-    matrix, n = kernel_matrix(x - x.mean(0), options, side, None, masses, mixture), len(x)
+    matrix, n = kernel_matrix(centered(x), options, side, None, masses, mixture), len(x)
     if options.unbiased:
         others = 1 - torch.eye(n, dtype=x.dtype, device=x.device)
         sums = matrix.sum(1) - matrix.diagonal()
@@ -154,7 +158,7 @@ def moment_terms(
     if options.standardize:
         views = [standardized(z) for z in views]
     elif options.center:
-        views = [z - z.mean(0) for z in views]
+        views = [centered(z) for z in views]
     divisor = n if options.standardize else 1
     within = [z.T @ z / divisor for z in views] if options.blocks().within else views
     crosses = y is not None and (options.trace or options.decorrelation)

@@ -193,7 +193,7 @@ class Job:
                 model.align(self._anchors, torch.from_numpy(values)),
                 self._anchors.shared,
             )
-            values = model.transform(data).cpu().numpy()
+            values = model.aligned(torch.from_numpy(values).to(model.backend.device)).cpu().numpy()
             description.metrics["alignment"] = {"nodes": count, "cosine": cosine}
             description.remarks.append(
                 f"aligned by {count:,} nodes, whose mean cosine with their earlier vectors is "

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES, _NEIGHBORS, _HEAT_MAP_CHANNELS = 6, 5, 128
 _COMMUNITIES, _LISTED, _LEAST_SURE, _LISTED_CLASSES, _MAP_SPANS = 10, 4, 8, 30, (680, 460)
+_MOST_SEARCHED = 500_000
 
 
 class _Suggested(NamedTuple):
@@ -175,10 +176,12 @@ def report_page(outcome: Outcome, training: Training) -> str:
     answers, seed = outcome.answers, outcome.model.config.seed
     found, spectrum = outcome.embedded(), spectrum_of(embeddings)
     has_all = embeddings is found.values
+    # These need a copy of all the embeddings, which on a huge graph only an answer justifies.
+    searches = has_all and (len(embeddings) <= _MOST_SEARCHED or bool(answers))
     groups, communities = Groups.of_labels(items), None
     if "communities" in answers:
         communities = Groups.of_communities(answers["communities"]["community"].to_numpy())
-    elif groups is None and has_all:
+    elif groups is None and searches:
         communities = Groups.of_communities(found.communities().to_numpy())
     groups = groups or communities
     correlation = spectrum.correlation[:_HEAT_MAP_CHANNELS, :_HEAT_MAP_CHANNELS]
@@ -194,7 +197,7 @@ def report_page(outcome: Outcome, training: Training) -> str:
         items=items,
         groups=groups,
         map=has_all and groups and _map(embeddings, items, groups),
-        neighbors=has_all and groups and _neighbors(found.search, _examples(items, groups)),
+        neighbors=searches and groups and _neighbors(found.search, _examples(items, groups)),
         certainty=accuracy_remark(metrics),
         remarks=answer_remarks(metrics),
         labels=_of_labels(answers["labels"], found, groups)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gclfast.errors import InputError
+
 
 class Group(NamedTuple):
     rows: Tensor
@@ -22,6 +24,8 @@ def class_codes(values: Tensor) -> Tensor:
 
 def scored_groups(codes: Tensor, masses: Tensor | None, unbiased: bool) -> Iterator[Group]:
     """Yield the groups that have enough rows for the estimator, with their shares of the weight."""
+    if any(z is not None and torch._C._functorch.is_batchedtensor(z) for z in (codes, masses)):
+        raise InputError("Under vmap, all batches must share their groups and weights. Use a loop.")
     order = codes.argsort(stable=True)
     if masses is not None:
         order = order[masses[order] > 0]

@@ -24,15 +24,18 @@ def _seeded_draws(rows: int, count: int, seed: int) -> Tensor:
     return torch.from_numpy(np.random.default_rng(seed).standard_normal((rows, count)))
 
 
-# The compiler cannot trace a generator, so it calls this function while it compiles.
-vars(_seeded_draws)["_dynamo_marked_constant"] = True
+# The compiler cannot trace a generator.
+_draws_op = torch.library.custom_op("gclfast::seeded_draws", _seeded_draws, mutates_args=())
+_draws_op.register_fake(
+    lambda rows, count, seed: torch.empty((rows, count), dtype=torch.float64, device="cpu")
+)
 
 
 def normal_draws(width: int, count: int, seed: int | None, device: torch.device) -> Tensor:
     """Return two independent blocks of `width` rows. With a seed, they are on the host."""
     if seed is None:
         return torch.randn((2 * width, count), dtype=torch.float64, device=device)
-    return _seeded_draws(2 * width, count, seed)
+    return (_draws_op if torch.compiler.is_compiling() else _seeded_draws)(2 * width, count, seed)
 
 
 def unit_directions(draws: Tensor, width: int) -> tuple[Tensor, float]:

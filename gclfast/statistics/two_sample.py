@@ -11,6 +11,7 @@ from torch import Tensor
 from gclfast.backend.choice import choose_backend
 from gclfast.backend.inputs import Pair, Samples, as_draws, as_pair, statistic, with_bandwidth
 from gclfast.errors import InputError, require_choice, require_number
+from gclfast.ops.operator import is_scheduled
 from gclfast.statistics.permutations import Permutations, TestResult, refuse_drowning_outliers
 
 # The samples' labels are 0 and 2. With the bandwidth 2, their Gaussian kernel falls by this much.
@@ -118,7 +119,8 @@ def _listed(bandwidth: Any) -> list[Any]:
 
 def _passes(bandwidths: list[Any], like: Tensor) -> list[tuple[Any, Tensor | None, int]]:
     """Return each pass's narrowest bandwidth, the ratios to its others, and how many it has."""
-    if len(bandwidths) == 1 or any(z is None or isinstance(z, Tensor) for z in bandwidths):
+    apart = [z is None or isinstance(z, Tensor) or is_scheduled(z) for z in bandwidths]
+    if len(bandwidths) == 1 or any(apart):
         return [(z, None, 1) for z in bandwidths]
     for bandwidth in bandwidths:
         require_number("mmd: bandwidth", bandwidth, positive=True)

@@ -205,7 +205,7 @@ def vicreg(
         return pair.result(pair.zero())
     value = chosen.view_loss("vicreg", pair.x, pair.y, float(variance), float(covariance))
     if value is not None:
-        return pair.result(value.add(functional.mse_loss(pair.x, pair.y), alpha=invariance))
+        return pair.result(value + invariance * functional.mse_loss(pair.x, pair.y))
     terms = vicreg_terms(chosen, pair.x, pair.y)
     loss = invariance * terms["invariance"] + variance * terms["variance"]
     return pair.result(loss + covariance * terms["decorrelation"])

@@ -143,3 +143,12 @@ def test_a_large_side_does_not_hide_the_recall_of_a_small_one(small_lists, monke
     monkeypatch.setattr(index.Index, "fill", failing_on_few)
     with pytest.warns(UserWarning, match="found 0%"):
         assert embedded(two_sides(900, 20, 2000)).similar().attrs["search_recall"] == 0
+
+
+def test_rows_in_small_or_huge_clusters_get_all_their_neighbours(small_lists):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(20, 16)).repeat(125, 0) + 0.01 * random.normal(size=(2500, 16))
+    values[:60], values[1000:] = random.normal(size=(60, 16)), values[-1]
+    items = embedded(random_graph(2500, 2, density=1)).items
+    found = type(embedded(random_graph(9, 2)))(values.astype(np.float32), items).similar(k=100)
+    assert (found.groupby("id").size() == 100).all() and found.attrs["search_recall"] > 0.9

@@ -1,6 +1,7 @@
 """The choice between the linear model and boosted trees. All data here is generated."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -161,3 +162,11 @@ def test_a_folder_without_labels_can_learn_some():
     gclfast.run(model, graph_with(None), []).save("run")
     found = gclfast.Embeddings.load("run").predict_labels(pd.Series(CHECKERED[:900]))
     assert share_right(found, CHECKERED) > 0.95
+
+
+def test_rare_words_do_not_make_a_row_unfamiliar():
+    folder = Path(__file__).parents[2] / "examples" / "data"
+    graph = gclfast.read_graph(
+        folder / "edges.csv", folder / "nodes.csv", label_column="topic", name_column="title"
+    )
+    assert not embedded(graph).predict_labels().unfamiliar.any()

@@ -63,6 +63,17 @@ def test_four_ranks_each_write_their_part_of_the_default_recipe(tmp_path, capsys
         Embeddings.load(out)
 
 
+def test_repeated_rows_give_the_ranks_the_same_landmarks(tmp_path, capsys):
+    # Each hub has many leaves, whose rows are equal but for rounding.
+    lines = (f"{k},{k // 4}\n{k // 4},{k // 4 * 7 % 600}" for k in range(600, 2400))
+    (edges := tmp_path / "edges.csv").write_text("source,target\n" + "\n".join(lines))
+    job = ["--edges", str(edges), "--width=24", "--epochs=0", "--device=cpu", "--no-eval", "--out"]
+    assert train.main([*job, str(tmp_path / "one")]) == 0
+    finished = run_ranks(3, "-m", "gclfast.train", *job, tmp_path / "three")
+    assert finished.returncode == 0, finished.stderr
+    assert_same_embeddings(tmp_path / "one", tmp_path / "three")
+
+
 def test_rank_0_gathers_if_another_does_not_see_the_folder(tmp_path, capsys):
     alone(capsys, *BEST, "--out", tmp_path / "one")
     script = tmp_path / "job.py"

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 
 from gclfast.ops import dispatch, native
-from gclfast.ops.buffers import real_type
 from gclfast.ops.cuda import tensor_cores
 from gclfast.ops.cuda.kernels import CudaKernels
 
@@ -72,7 +71,7 @@ def load(path, package="emulated"):
 
 def truncating_product(left, right):
     """Multiply as tensor cores do at worst: exactly over 8 columns, then rounding towards 0."""
-    if left.dtype != torch.bfloat16:
+    if left.element_size() != 2:
         return left @ right
     total = left.new_zeros((*left.shape[:-1], right.shape[-1]), dtype=torch.float64)
     for a, b in zip(left.double().split(8, -1), right.double().split(8, -2), strict=True):
@@ -99,5 +98,7 @@ def route(monkeypatch, emulated):
     # Only CUDA's products have `out_dtype`.
     multiplied = tensor_cores.multiplied
     monkeypatch.setattr(
-        tensor_cores, "multiplied", lambda *z: multiplied(*(k.to(real_type(k)) for k in z))
+        tensor_cores,
+        "multiplied",
+        lambda *z: multiplied(*(k.float() if k.element_size() == 2 else k for k in z)),
     )

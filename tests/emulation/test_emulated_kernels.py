@@ -53,7 +53,7 @@ class TestBfloat16(Bfloat16Suite):
 class TestWithoutWaits(WithoutWaitsSuite):
     @pytest.fixture
     def no_reads(self, monkeypatch):
-        monkeypatch.setattr("gclfast.backend.inputs._is_readable", lambda _: False)
+        monkeypatch.setattr("gclfast.backend.inputs.is_readable", lambda _: False)
 
         @contextmanager
         def watching():

@@ -15,14 +15,14 @@ from support.inputs import dependent, hard, noise
 
 @pytest.fixture(autouse=True)
 def products(module, monkeypatch):
-    """Route to the model, and list the depth of each product that it gets in bfloat16."""
+    """Route to the model, and list the depth of each product that it gets in 16 bits."""
     emulator.route(monkeypatch, module)
     take_path(monkeypatch, "sweeps")
     emulator.use_tensor_cores(monkeypatch)
     depths = []
 
     def listed(left, right):
-        depths.extend([left.shape[-1]] * (left.dtype == torch.bfloat16))
+        depths.extend([left.shape[-1]] * (left.element_size() == 2))
         return emulator.truncating_product(left, right)
 
     monkeypatch.setattr(tensor_cores, "multiplied", listed)
@@ -66,15 +66,17 @@ def test_the_gradient_of_a_whole_panel_meets_them_too(monkeypatch, name):
     "function",
     [
         gclfast.distance_correlation,
-        partial(gclfast.info_nce, temperature=0.05),
+        partial(gclfast.info_nce, temperature=0.02),
         gclfast.sigmoid_contrastive,
         gclfast.TwoViewLoss(),
     ],
     ids=["dcor", "infonce", "sigmoid", "mc-dcd"],
 )
-def test_half_precision_takes_one_product(products, function, dtype):
+@pytest.mark.parametrize("clustered", [False, True])
+def test_half_precision_takes_one_product(products, function, dtype, clustered):
     x = noise(300, 130)
-    x, y = ((z + 5).to(dtype) for z in (x, x + 4 * noise(300, 130, seed=1)))
+    views = x, x + 4 * noise(300, 130, seed=1)
+    x, y = ((z[torch.arange(300) % 4] + 0.15 * z if clustered else z + 5).to(dtype) for z in views)
     value = function(x.requires_grad_(), y.requires_grad_())
     gradients = torch.autograd.grad(value, (x, y))
     assert products and max(products) <= 300

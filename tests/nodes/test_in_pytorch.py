@@ -168,3 +168,16 @@ def test_the_layer_equals_pygs_on_a_bag_of_words_to_the_second_derivative():
         second = torch.autograd.grad(first.square().sum(), weight, retain_graph=True)
         found.append((value, first, second, torch.autograd.grad(value, weight)))
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_layer_obeys_hooks_and_torchscript():
+    x, edges = torch.randn(9, 3), torch.stack([torch.arange(8), torch.arange(1, 9)])
+    layer = gclfast.nn.GCNConv(3, 2, bias=False)
+    expected = layer(x, edges)
+    torch.testing.assert_close(torch.jit.script(layer)(x, edges), expected)
+    with layer.register_message_forward_hook(lambda _, __, messages: 2 * messages):
+        torch.testing.assert_close(layer(x, edges), 2 * expected)
+    torch.nn.utils.spectral_norm(layer.lin)
+    layer(x, edges).sum().backward()
+    assert layer.lin.weight_orig.grad.any()

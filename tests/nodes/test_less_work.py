@@ -5,6 +5,8 @@ import pytest
 import torch
 
 import gclfast
+from gclfast.data.checksums import adjacency_checksum
+from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
 from gclfast.features import nodes
 from gclfast.models.nodes import blocks
@@ -49,3 +51,14 @@ def test_a_huge_graph_gets_narrower_blocks_which_its_file_remembers(monkeypatch,
 def test_a_small_sample_has_the_lowest_draws_in_order():
     expected = np.argsort(draws(5, torch.arange(100_000)).numpy())[:99]
     assert sample(5, 100_000, 99, torch.device("cpu")).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_repeats_are_counted_as_weights_of_1_would_be(both_ways):
+    ends = np.random.default_rng(0).integers(12, size=(2, 150), dtype=np.int32)
+    ends = np.hstack([ends, ends[::-1]]) if both_ways else ends
+    counted, weighted = Edges(12, ends), Edges(12, ends, np.ones(ends.shape[1], np.float32))
+    for unit, power in ((1, 1), (2, 0.4)):
+        found, expected = (z.adjacency_in(unit, power) for z in (counted, weighted))
+        assert adjacency_checksum(found) == adjacency_checksum(expected)
+    assert sorted(counted.pair_weights()) == sorted(weighted.pair_weights())

@@ -39,6 +39,7 @@ SCHEDULED = {
     "temperature": lambda x, y, value: gclfast.info_nce(x, y, temperature=value),
     "bandwidth": lambda x, y, value: GAUSSIAN(x, y, bandwidth=20 * value, normalized=True),
     "scale": lambda x, y, value: gclfast.sigmoid_contrastive(x, y, scale=value),
+    "vicreg": lambda x, y, value: gclfast.vicreg(x, y, invariance=value, covariance=value),
     "barlow": lambda x, y, value: gclfast.barlow_twins(x, y, off_diagonal=value),
 }
 
@@ -66,8 +67,9 @@ class WithoutWaitsSuite:
     @pytest.mark.parametrize("size", [1e3, 1e9, 1e30])
     def test_an_outlier_gives_a_number(self, device, size):
         x, y = dependent(ROWS, 18, 18, torch.float32)
-        x[3, 2] = size
-        for function in (UNBIASED, GAUSSIAN) if size < 1e12 else (GAUSSIAN,):
+        x[0, 2] = size
+        grouped = partial(UNBIASED, groups=torch.arange(ROWS) % 2)
+        for function in (UNBIASED, grouped, GAUSSIAN) if size < 1e12 else (GAUSSIAN,):
             value = function(x.to(device), y.to(device), backend="native").item()
             assert math.isclose(
                 value, function(x.double(), y.double(), backend="torch"), abs_tol=3e-6

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from gclfast.answers.tree_inputs import Columns
 from gclfast.data.edges import Edges
 from gclfast.data.graph import Graph
+from gclfast.data.kinds.sentences import Sentences
+from gclfast.data.kinds.text import Text
 from gclfast.data.matrices import dense
 from gclfast.errors import DivergedError, InputError
 from gclfast.features.known_nodes import KnownNodes
@@ -207,12 +209,14 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         return smoothed_features(data, self.backend, self.config.seed, self.config.text_model)
 
     def columns(self, data: Graph) -> Columns:
-        """Return all features if they are few, and otherwise those of a table's narrow columns."""
-        chosen = np.arange(self.schema.feature_count if self.schema.graph_digest is None else 0)
-        if len(chosen) > _MOST_MEASURES:
-            tables = self.schema.tables or [self.schema]
-            widths = [w for z in tables for w in [k.width for k in z.kinds] or [z.feature_count]]
-            chosen = chosen[np.repeat(widths, widths) <= _NARROW][:_MOST_MEASURES]
+        """Return all features but text if they are few, and else a table's narrow columns."""
+        count, usable = self.schema.feature_count, []
+        for table in self.schema.tables or [self.schema]:
+            parts = [(kind.width, isinstance(kind, (Text, Sentences))) for kind in table.kinds]
+            for width, is_text in parts or [(table.feature_count, False)]:
+                # A word that no labelled row has must not make a row unfamiliar.
+                usable += [not is_text and (count <= _MOST_MEASURES or width <= _NARROW)] * width
+        chosen = np.flatnonzero(usable)[:_MOST_MEASURES]
         if len(chosen) == 0:
             return Columns(np.empty((data.node_count, 0), np.float32))
         with warnings.catch_warnings():
@@ -409,7 +413,7 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
             self.align(
                 anchors, self._embedded(given) if some is None else self.gathered(some, given)
             )
-        return self._finished(some) if embeds and some is not None else None
+        return self.aligned(some) if embeds and some is not None else None
 
     def gathered(self, own_rows: Tensor, graph: Graph) -> Tensor:
         if self.ranks.group is None:
@@ -542,10 +546,11 @@ class NodeEmbedder(Embedder[NodeConfig, NodeEncoder]):
         if self.checks_memory and self.parts.encoder is None:
             require_memory_to_embed(Sizes.of(graph), self.config, self.backend)
         with self._reading(), progress("embedding", shown=self._verbose):
-            return self._finished(encoder.embed(encoder.whole_view(self.backend, graph)))
+            return self.aligned(encoder.embed(encoder.whole_view(self.backend, graph)))
 
     @torch.no_grad()
-    def _finished(self, embeddings: Tensor) -> Tensor:
+    def aligned(self, embeddings: Tensor) -> Tensor:
+        """Apply any rotation to the encoder's embeddings, which this may overwrite."""
         if self.alignment is not None:
             embeddings = self.backend.linear_(embeddings, self.alignment.to(embeddings.device))
         require_finite(embeddings, len(self.history))

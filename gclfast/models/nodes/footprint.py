@@ -12,11 +12,13 @@ from gclfast.backend.protocol import Backend
 from gclfast.errors import option
 from gclfast.features.prepared import Extras, PreparedGraph
 from gclfast.loss.named import NamedLoss
+from gclfast.models.nodes.blocks import KEPT_UP_TO_NODES
 from gclfast.models.nodes.components import COMPONENTS
 from gclfast.models.nodes.config import NodeConfig
-from gclfast.models.nodes.hops import HOP_COLUMNS, relation_width
+from gclfast.models.nodes.hops import hop_columns, hop_width, relation_width
 from gclfast.models.nodes.landmarks import LANDMARKS
 from gclfast.models.nodes.precision import effective_precision
+from gclfast.ops.buffers import slice_columns
 from gclfast.runtime.memory import ALLOCATOR_SLACK, require_estimate, require_room, resident_bytes
 from gclfast.runtime.typing import Json
 
@@ -56,11 +58,20 @@ def weight_bytes(sizes: Sizes, config: NodeConfig) -> int:
     return 4 * count
 
 
-def embedding_bytes(sizes: Sizes, config: NodeConfig) -> float:
-    columns = config.embedding_width + config.width * min(config.layers, 2)
+def _blend_bytes(sizes: Sizes, config: NodeConfig, ranks: int) -> float:
+    """The result stands beside one block and a few slices. A small graph keeps all its blocks."""
+    widest, leading = sizes.extras.widest, hop_columns(sizes.extras)
+    own, others = min(COMPONENTS, widest), [min(LANDMARKS, widest), 2 * hop_width(leading)]
+    others += [2 * relation_width(leading, sizes.extras.channels), 2 * sizes.extras.signals]
+    blocks = 3 * own + sum(others) if sizes.nodes <= KEPT_UP_TO_NODES else max(own, *others)
+    columns = (config.width * min(config.layers, 2) + blocks) / ranks
+    return sizes.graph_bytes + 4 * sizes.nodes * (columns + 3 * slice_columns(sizes.nodes, ranks))
+
+
+def embedding_bytes(sizes: Sizes, config: NodeConfig, ranks: int = 1) -> float:
     if config.readout == "blend":
-        relations = 2 * relation_width(COMPONENTS, sizes.extras.channels)
-        columns += max(COMPONENTS + LANDMARKS, relations) + HOP_COLUMNS
+        return _blend_bytes(sizes, config, ranks) + 4 * weight_bytes(sizes, config)
+    columns = config.embedding_width + config.width * min(config.layers, 2)
     return sizes.working_bytes + 4 * sizes.nodes * columns + 2 * weight_bytes(sizes, config)
 
 
@@ -71,6 +82,13 @@ def _training_bytes(sizes: Sizes, config: NodeConfig, backend: Backend, ranks: i
     activations = 3.0 + 5 * max(config.layers - 2, 0) if backend.native else 8 * config.layers
     if not backend.folds(sizes.nodes, config.width):
         activations += 3
+    if (
+        backend.native
+        and backend.device.type == "cpu"
+        and config.layers == 1
+        and config.batch_nodes
+    ):
+        activations = 3 if sizes.extras.relies_on_edges else 0
     if effective_precision(backend, config.precision) == "bf16":
         activations /= 2
     total = sizes.working_bytes + activations * 4 * sizes.nodes * config.width / ranks
@@ -88,7 +106,8 @@ def _training_bytes(sizes: Sizes, config: NodeConfig, backend: Backend, ranks: i
 
 
 def _peak_bytes(sizes: Sizes, config: NodeConfig, backend: Backend, ranks: int) -> float:
-    return max(_training_bytes(sizes, config, backend, ranks), embedding_bytes(sizes, config))
+    embedding = embedding_bytes(sizes, config, ranks)
+    return max(_training_bytes(sizes, config, backend, ranks), embedding)
 
 
 def _options(sizes: Sizes, config: NodeConfig, backend: Backend, ranks: int) -> str:
@@ -129,8 +148,11 @@ def require_memory_to_fit(
     held = resident_bytes() + (0 if loaded else sizes.graph_bytes)
     local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if ranks > 1 else 1
     if backend.device.type == "cpu":
-        # The ranks of a machine train at the same time, and then one embeds alone.
-        training = local_ranks * (held + _training_bytes(sizes, config, backend, ranks))
+        # The ranks of a machine work at the same time. Without a blend, one then embeds alone.
+        together = (
+            peak if config.readout == "blend" else _training_bytes(sizes, config, backend, ranks)
+        )
+        training = local_ranks * (held + together)
         require_estimate(max(training, held + peak), backend.device, subject, options)
         return held + peak
     on_host = local_ranks * (held + sizes.graph_bytes) + 4 * sizes.nodes * config.embedding_width

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gclfast.features.prepared import Extras, neighbor_means
+from gclfast.features.prepared import Extras, neighbor_means, row_sums
 from gclfast.models.nodes.own_rows import OwnRows
 from gclfast.models.nodes.view import DrawnView
 from gclfast.runtime.typing import SparseMatrix
@@ -38,7 +38,7 @@ def relation_width(components: int, channels: int) -> int:
 
 
 def _log_degrees(matrix: SparseMatrix, rows: OwnRows, like: Tensor) -> Tensor:
-    return torch.from_numpy(np.log1p(matrix.sum(1, dtype=np.float64))[rows.span, None]).to(like)
+    return torch.from_numpy(np.log1p(row_sums(matrix))[rows.span, None]).to(like)
 
 
 def _mean_along(matrix: SparseMatrix, view: DrawnView, rows: OwnRows) -> Callable[[Tensor], Tensor]:

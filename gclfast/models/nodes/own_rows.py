@@ -1,5 +1,6 @@
 """What a rank can do with its own rows of a matrix that has one for each node."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,7 +12,7 @@ from gclfast.features.prepared import PreparedGraph
 from gclfast.ops.buffers import BufferPool, buffer, by_slices_, slice_columns
 from gclfast.runtime.ranks import Shards, even_shares
 
-BLOCK_ROWS = 1 << 14
+BLOCK_ROWS, _SUMMED_ROWS = 1 << 14, 512
 
 
 class OwnRows:
@@ -68,7 +69,9 @@ class OwnRows:
     def means(self, rows: Tensor) -> Tensor:
         """Return the mean row, or that of each type."""
         if self._types is None:
-            return self.ranks.sum_(rows.sum(0)) / self.total
+            # In float32 the result would depend on the number of ranks.
+            blocks = (block.sum(0, dtype=torch.float64) for block in rows.split(_SUMMED_ROWS))
+            return (self.ranks.sum_(functools.reduce(torch.add, blocks)) / self.total).float()
         sums = rows.new_zeros(self._type_count, rows.shape[1], dtype=torch.float64)
         for block, codes in self._with_types(rows):
             sums += functional.one_hot(codes, len(sums)).T.double() @ block.double()

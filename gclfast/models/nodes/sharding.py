@@ -15,7 +15,7 @@ from torch import Tensor
 
 from gclfast.errors import InputError
 from gclfast.features.prepared import PreparedGraph
-from gclfast.ops.buffers import buffer
+from gclfast.ops.buffers import buffer, slice_columns
 from gclfast.ops.dispatch import kernels_for
 from gclfast.ops.operator import FirstOrderFunction
 from gclfast.runtime.ranks import Ranks, Shards, even_shares, spans
@@ -23,7 +23,7 @@ from gclfast.runtime.ranks import Ranks, Shards, even_shares, spans
 # From these numbers of values on, an activation is sliced. Slices of dense features each read them
 # again, and on a GPU cost launches, so there they only save memory.
 SLICED_FROM = {"for speed": 6 << 20, "for memory": 64 << 20}
-_WIDE_SLICES_UP_TO_NODES = 1 << 16
+_WIDE_SLICES_UP_TO_NODES, _NARROW_SLICES_FROM_NODES = 1 << 16, 1 << 21
 
 
 def slice_count(
@@ -34,6 +34,7 @@ def slice_count(
     if nodes * width < SLICED_FROM["for speed" if for_speed else "for memory"]:
         return 1
     columns = (256 if bfloat16 else 128) if nodes <= _WIDE_SLICES_UP_TO_NODES else 64
+    columns = columns if nodes <= _NARROW_SLICES_FROM_NODES else slice_columns(nodes)
     return max(width // ranks // columns, 1)
 
 

@@ -59,7 +59,13 @@ def grouped_statistic(
 
     def centered(values: Tensor, side: int) -> Tensor:
         z = values.double() - typical_row(values)
-        z = (z if options.classes and side else z - z.detach()[first]).where(masses[:, None] > 0, 0)
+        # Each group is measured from its row of middling length, which is no outlier.
+        lengths = z.detach().square().sum(1)
+        below = (same & (lengths < lengths[:, None])).sum(1)
+        middle = (below.where(same & (2 * below < sizes), -1)).argmax(1)
+        z = (z if options.classes and side else z - z.detach()[middle]).where(
+            masses[:, None] > 0, 0
+        )
         medians = None
         if (
             options.kernel == constants.kGaussian

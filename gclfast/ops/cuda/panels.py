@@ -95,11 +95,17 @@ def _block(rows: Tensor, first: int, panel: _Panel) -> Tensor:
 class _Factors:
     """Two stacks of rows, whose inner products fill a stack of panels."""
 
-    def __init__(self, tops: Tensor, lefts: Tensor, products: Tensor, count: int) -> None:
+    def __init__(
+        self, tops: Tensor, lefts: Tensor, products: Tensor, count: int, are_units: bool = False
+    ) -> None:
         """With a `count` of pieces, the tensor cores multiply them."""
+        # Rows of length 1 need no range, so a single piece of them can have more digits.
+        dtype = torch.float16 if are_units and count == 1 else torch.bfloat16
         self._products, self._runs = products, [(tops, lefts)]
         if count:
-            sides = (tensor_cores.spread(z, count, side) for side, z in enumerate((tops, lefts)))
+            sides = (
+                tensor_cores.spread(z, count, side, dtype) for side, z in enumerate((tops, lefts))
+            )
             self._runs = [*zip(*sides, strict=True)]
 
     def multiply(self, panel: _Panel) -> Tensor:
@@ -248,7 +254,7 @@ def _info_nce_panels(
     sweep = _Sweep(kernels, y, state.options.ranks)
     tops, lefts = (sweep.padded(z)[None] for z in (x, y))
     factors, partials = (
-        _Factors(tops, lefts, sweep.products(1), _logit_pieces(state)),
+        _Factors(tops, lefts, sweep.products(1), _logit_pieces(state), True),
         sweep.partials(2),
     )
     for panel in sweep.panels(symmetric=False, rows=len(x)):
