@@ -125,10 +125,14 @@ print(time.perf_counter() - started)
 @pytest.mark.parametrize("name", ["gclfast", "0.1"])
 @pytest.mark.parametrize("case", ["NCI1", "10,000 molecules"])
 def test_collections(record, case, name, tmp_path):
-    source, file = published("OGB"), [tmp_path / "molecules.csv"] * (case != "NCI1")
+    file = [tmp_path / "molecules.csv"] * (case != "NCI1")
     if file:
-        table = pd.read_csv(next(source.rglob("mol.csv.gz")), usecols=["smiles"])
-        table[:10_000].to_csv(file[0], index=False)
+        # Joining two of ESOL's molecules gives enough different ones, of a drug's size.
+        parts = pd.read_csv(published("user/esol") / "delaney-processed.csv").smiles.str.strip()
+        pairs = np.random.default_rng(0).choice(parts, (10_000, 2))
+        pd.DataFrame({"smiles": map(".".join, pairs)}).to_csv(file[0], index=False)
+    elif TINY:
+        pytest.skip("a tiny run has no published data")
     seconds = float(in_fresh_process("-c", COLLECTION, *file, python=python_of(name)))
     record("collections", case, {name: seconds})
 

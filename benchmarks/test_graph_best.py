@@ -47,6 +47,17 @@ def record_scores(record, row, collection, score, others=(), runs=2):
     record("graphs, learning", row, {name: f"{np.mean(v):.1f}" for name, v in scores.items()})
 
 
+@pytest.mark.parametrize("name", ["mutag", "ptc_mr", "proteins", "nci1", "imdb-binary"])
+def test_accuracy(record, name):
+    graphs = dataset(name)
+    for row in ("best", "untrained"):
+        scores = []
+        for seed in range(sized(2, 1)):
+            model = gclfast.GraphEmbedder(seed=seed, **VARIANTS[row])
+            scores.append(svm_accuracy(model.fit_transform(graphs).numpy(), graphs.labels, seed))
+        record("accuracy of collections", row, {name: f"{np.mean(scores):.1f}"})
+
+
 def esol():
     """The collection, and RDKit's molecules with their atoms in the same order."""
     path = data_root(None) / "user" / "esol" / "delaney-processed.csv"

@@ -42,14 +42,20 @@ def contenders(loss, x):
     return OURS.get(loss) or getattr(gclfast, loss), getattr(losses, loss)
 
 
+_seconds = {}
+
+
 @cases(["gclfast", "eager"], ["compile", *ON_GPU])
 @pytest.mark.parametrize("rows", [64, 128, 256, 512])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_minibatch(benchmark, device, loss, rows, name):
-    inputs = views(rows, 128, device)
-    measure_loss(
-        benchmark, f"minibatch of {rows}: `{loss}`", name, *contenders(loss, inputs[0]), *inputs
-    )
+def test_minibatch(benchmark, record, device, loss, rows, name):
+    inputs, group = views(rows, 128, device), f"minibatch of {rows}: `{loss}`"
+    seconds = measure_loss(benchmark, group, name, *contenders(loss, inputs[0]), *inputs)
+    _seconds[group, device, name] = seconds
+    if name == "eager" and (group, device, "gclfast") in _seconds:
+        ratio = seconds / _seconds[group, device, "gclfast"]
+        cell = f"{ratio:.1f}x" if ratio >= 1 else f"**{ratio:.2f}x**"
+        record("minibatches", f"`{loss}`", {str(rows): cell})
 
 
 @cases([], ["gclfast", "eager", *ON_GPU])

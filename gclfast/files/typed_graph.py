@@ -49,6 +49,8 @@ def _by_type(
         table = table_from(source, context)
         name, position = described_type(table, ids, wanted)
         table.note(f"it describes the type {name!r}")
+        if table.names[position] != name:
+            table.note(f"{table.title(position)} is called {name!r} from here on")
         own = table.ids(position)
         if pc.all(pc.starts_with(own, f"{name}:")).as_py():
             own = pc.utf8_slice_codeunits(own, len(name) + 1)
