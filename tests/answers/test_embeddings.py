@@ -216,6 +216,7 @@ SPLIT = Split(np.arange(300), np.arange(300, 400), np.arange(400, 900))
 
 
 @pytest.mark.parametrize("given", [{"split": SPLIT}, {"splits": (SPLIT, Split(*SPLIT[::-1]))}])
+@pytest.mark.thorough
 def test_the_test_rows_of_a_split_are_predicted_and_never_learned(given):
     labels = np.where(np.arange(3000) < 1000, TRUTH, -1)
     found = embedded(labels=labels, **given).predict_labels()

@@ -10,6 +10,8 @@ from gclfast import InputError
 from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.links.terms import LOWEST_DEGREE, Terms, largest
 
+CPU = torch.device("cpu")
+
 USERS, FILMS, TASTES = 300, 120, 4
 
 
@@ -108,7 +110,7 @@ def test_an_unreturned_edge_is_suggested_where_edges_are_returned():
 def test_the_terms_follow_their_formulas():
     graph = gclfast.read_graph(viewings())
     users, films = (np.flatnonzero(graph.sides == side) for side in (0, 1))
-    terms = Terms(Pairs.of(graph.edges, False), films, True, None)
+    terms = Terms(Pairs.of(graph.edges, False), films, True, None, CPU)
     r = graph.adjacency[users][:, films].toarray().astype(np.float64)
     n, roots = r / np.sqrt(r.sum(1, keepdims=True) * r.sum(0)), np.sqrt(r.sum(0))
     # The tastes give four singular values that stand out, and the others are nearly equal.
@@ -153,6 +155,6 @@ def test_a_rating_of_0_is_known_and_equal_times_are_no_times():
 
 def test_a_low_degree_does_not_turn_a_weight_round():
     graph = gclfast.read_graph(viewings())
-    terms = Terms(Pairs.of(graph.edges, False), np.flatnonzero(graph.sides == 1), True, None)
+    terms = Terms(Pairs.of(graph.edges, False), np.flatnonzero(graph.sides == 1), True, None, CPU)
     weights = {"popularity": -5.0, "popularity by degree": 1.0, LOWEST_DEGREE: 10.0}
     assert (terms.scores(terms.of_new_node(terms.targets[:2]), weights) > 0).all()

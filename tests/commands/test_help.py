@@ -2,6 +2,7 @@ import shlex
 from contextlib import suppress
 
 import pytest
+import torch
 
 from gclfast.__main__ import main
 from gclfast.commands import embed, study, train_flags
@@ -24,7 +25,8 @@ def test_the_help_opens_with_examples_that_parse(words, capsys):
         program, name, *flags = shlex.split(line)
         assert program == "gclfast" and words.startswith(name if words else "")
         if name == "info":
-            assert main([name, *flags]) == 0
+            lacks_a_gpu = "--check" in flags and not torch.cuda.is_available()
+            assert main([name, *flags]) == 2 * lacks_a_gpu
             continue
         parser = COMMANDS[name].parser(names_whole_graphs(name, flags))
         # A mistake raises `InputError`, so only an example with --help exits.

@@ -29,6 +29,7 @@ def assert_same_embeddings(first, second):
     assert np.linalg.norm(a - b) <= 1e-3 * np.linalg.norm(b)
 
 
+@pytest.mark.thorough
 def test_two_ranks_resume_one_process_and_only_one_speaks(tmp_path, capsys):
     expected = alone(capsys, "--epochs", 10, "--runs", 2, "--out", tmp_path / "one")
     out = ["--out", tmp_path / "two", "--runs", 2]
@@ -63,6 +64,7 @@ def test_four_ranks_each_write_their_part_of_the_default_recipe(tmp_path, capsys
         Embeddings.load(out)
 
 
+@pytest.mark.thorough
 def test_repeated_rows_give_the_ranks_the_same_landmarks(tmp_path, capsys):
     # Each hub has many leaves, whose rows are equal but for rounding.
     lines = (f"{k},{k // 4}\n{k // 4},{k // 4 * 7 % 600}" for k in range(600, 2400))
@@ -74,6 +76,7 @@ def test_repeated_rows_give_the_ranks_the_same_landmarks(tmp_path, capsys):
     assert_same_embeddings(tmp_path / "one", tmp_path / "three")
 
 
+@pytest.mark.thorough
 def test_rank_0_gathers_if_another_does_not_see_the_folder(tmp_path, capsys):
     alone(capsys, *BEST, "--out", tmp_path / "one")
     script = tmp_path / "job.py"
@@ -138,6 +141,7 @@ def run_patched(folder, patch):
     return run_ranks(2, script, *JOB, "--epochs", 2)
 
 
+@pytest.mark.thorough
 def test_a_frozen_rank_is_noticed_after_the_timeout(tmp_path):
     finished = run_patched(
         tmp_path,
@@ -155,6 +159,7 @@ def test_a_frozen_rank_is_noticed_after_the_timeout(tmp_path):
     assert "never came" not in finished.stderr
 
 
+@pytest.mark.thorough
 def test_the_others_finish_before_rank_0_scores(tmp_path):
     finished = run_patched(
         tmp_path,
@@ -192,6 +197,7 @@ def _rank_processes(launcher):
 
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux")
 @pytest.mark.parametrize("ending", ["a rank is killed", "Ctrl-C"])
+@pytest.mark.thorough
 def test_an_ended_job_leaves_a_checkpoint_that_one_process_resumes(tmp_path, capsys, ending):
     out = ["--out", tmp_path / "two", "--checkpoint-every", 1, "--no-eval"]
     command, environment = torchrun(2, "-m", "gclfast.train", *JOB, "--epochs", 10**6, *out)

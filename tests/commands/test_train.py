@@ -40,6 +40,7 @@ def test_generated_data_and_sampling_are_named(capsys):
     assert "samples 50 nodes" in printed
 
 
+@pytest.mark.thorough
 def test_runs_use_consecutive_seeds_and_report_the_first(metrics):
     both = metrics(*SMALL, "--seed", 4, "--runs", 2)
     first, second = (metrics(*SMALL, "--seed", seed) for seed in (4, 5))

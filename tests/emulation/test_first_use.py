@@ -40,6 +40,7 @@ def test_nothing_is_checked_during_a_capture(runs, monkeypatch):
     assert choice.choose_backend("loss", "auto", GPU).native and not runs and not checks._verdicts
 
 
+@pytest.mark.thorough
 def test_a_planted_bug_sends_the_work_to_plain_pytorch(build_folder, runs, monkeypatch):
     path = emulator.build(build_folder, fault=BUG)
     emulator.route(monkeypatch, emulator.load(path, "planted"))

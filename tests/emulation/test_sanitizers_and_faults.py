@@ -29,6 +29,7 @@ def run_tour(module, *checks, sanitized):
     )
 
 
+@pytest.mark.thorough
 def test_every_kernel_is_clean_under_the_sanitizers(build_folder):
     finished = run_tour(lambda: emulator.build(build_folder, sanitized=True), sanitized=True)
     assert finished.returncode == 0, finished.stderr
@@ -77,6 +78,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.thorough
 def test_a_planted_bug_is_caught(build_folder, name):
     fault, check, symptom = FAULTS[name]
     finished = run_tour(

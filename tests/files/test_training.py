@@ -257,6 +257,7 @@ def test_a_plain_run_loads_no_heavy_library():
         ("mtx", "soc-dolphins.mtx", (62, 159, 512)),
     ],
 )
+@pytest.mark.thorough
 def test_published_files(command, data_root, monkeypatch, folder, flags, sizes):
     if not (data_root / "user" / folder).is_dir():
         pytest.skip(f"GCLFAST_DATA has no user/{folder}")

@@ -87,5 +87,7 @@ def test_a_checkpoint_of_another_loss_names_the_flag(tmp_path, capsys):
 
 def test_grace_says_when_it_samples(capsys):
     for subset, expected in (("10", 10), ("0", None)):
-        train.main(["--loss", "grace", "--epochs", "1", "--subset", subset, "--no-eval", "--json"])
+        train.main(
+            f"--dataset karate --loss grace --epochs 1 --subset {subset} --no-eval --json".split()
+        )
         assert json.loads(capsys.readouterr().out)["subset"] == expected

@@ -61,8 +61,8 @@ import sys; sys.path.append({str(BINARY.parent)!r})
 import numpy as np, _gclfast_cpu as cpu
 isas = cpu.supported_isas()
 x, out = np.ones((13, 13), "f4"), np.empty((13, 13), "f4")
-context = max(isas.values()), 2, 0, 0, 1
-cpu.product(context, x.__dlpack__(), None, None, x.__dlpack__(), out.__dlpack__(), None)
+context = max(isas.values()), 2, 0, 0, 1, np.ndarray.__dlpack__
+cpu.product(context, x, None, None, x, out, None)
 print(*isas, out.min(), out.max())"""
     printed = subprocess.check_output(
         ["valgrind", "-q", "--tool=none", sys.executable, "-c", code], text=True

@@ -68,6 +68,7 @@ def test_a_stopped_process_resumes(command, train, number, status):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.thorough
 def test_a_signal_in_a_later_run_leaves_checkpoints_unasked(command, train, monkeypatch, number):
     step, handler = NodeTrainer.step, signal.getsignal(number)
 

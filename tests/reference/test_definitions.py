@@ -97,6 +97,7 @@ def test_two_view_loss_is_the_weighted_sum_of_its_terms(backend, consistency, de
 
 @pytest.mark.parametrize("exponent", [0.5, 1, 1.5, 2])
 @pytest.mark.parametrize("shape", [(50, 1, 1), (300, 3, 20), (30, 40, 12)], ids=str)
+@pytest.mark.thorough
 def test_agreement_with_the_dcor_package(backend, exponent, shape):
     # Numba's cache outlives an uninstall, and its folder then imports as an empty package.
     pytest.importorskip("dcor.distances")

@@ -52,6 +52,7 @@ def test_each_earlier_result_moves_whole_even_if_it_was_edited(command):
     assert NodeEmbedder.load("run/earlier/1").predictor is not None
 
 
+@pytest.mark.thorough
 def test_a_run_without_its_data_flags_keeps_the_users_model(command):
     command(*NODES)
     before = contents("run")

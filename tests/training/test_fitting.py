@@ -102,8 +102,8 @@ def test_only_a_loss_that_ends_above_its_start_warns(kind, monkeypatch):
 
 @pytest.mark.filterwarnings("error:The loss rose")
 def test_a_command_reports_a_rising_loss_with_its_other_warnings(kind, monkeypatch, capsys):
-    with_losses(monkeypatch, kind, 2.0, 1.0, 1.0, 2.0)
-    flags = f"{kind.flags} --width 8 --epochs 2 --runs 2 --no-eval --json"
+    with_losses(monkeypatch, kind, 2.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0)
+    flags = f"{kind.flags} --width 8 --epochs 4 --runs 2 --no-eval --json"
     assert train.main(flags.split()) == 0
     printed = capsys.readouterr()
     assert json.loads(printed.out)["warnings"][-1].startswith("The loss rose from 1 to 2")

@@ -70,6 +70,6 @@ def test_only_the_commands_spell_out_flags():
         for path in package.rglob("*.py")
         if path.parent.name != "commands" and path.name != "__main__.py"
         for text in _messages(ast.parse(path.read_text()))
-        if re.search(r"(?<![\w-])--[a-z]", text)
+        if re.search(r"(?<![\w-])(?<!gclfast info )--[a-z]", text)
     }
     assert spelled == set()
