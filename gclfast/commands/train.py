@@ -114,6 +114,8 @@ def _train(words: Sequence[str] | None, ranks: Ranks) -> None:
             output.mention_earlier()
             print(f"Wrote {', '.join(metrics['files'])} to {output.folder.path}", file=sys.stderr)
             text += f"\nreport: {output.folder.path / REPORT}"
+        else:
+            print("No files were written. Pass --out DIR to keep the results.", file=sys.stderr)
     show(text, metrics, flags.json)
 
 

@@ -40,6 +40,7 @@ def test_suggestions_follow_the_taste_and_beat_popularity():
     assert links.merge(viewings(), left_on=["source", "target"], right_on=["user", "film"]).empty
     facts = links.attrs
     assert facts["recall_at_20"] > 1.4 * facts["popularity"]["recall_at_20"]
+    assert facts["recall_at_20"] / 2 < facts["recall_at_10"] < facts["recall_at_20"]
     assert facts["ndcg_at_20"] > facts["popularity"]["ndcg_at_20"] and facts["hidden"] == "random"
 
 

@@ -124,12 +124,26 @@ def test_an_interrupted_run_resumes_to_the_same_result(command, without_plots, m
         ("--edges e.csv", "--edges applies to one graph's nodes"),
         ("--factor 3", "--graphs PATH --help"),
         ("--graphs absent", "Cannot read absent"),
-        ("--graphs few", "Too few graphs for 10 folds"),
+        ("--graphs few --label-rate 0.5", "10 folds"),
     ],
 )
 def test_a_mistake_exits_with_2_and_names_its_cause(command, flags, cause):
     write_tu("few", rings(8))
     assert cause in command.refusal(*OWN, *flags.split())
+
+
+def test_graphs_too_few_to_score_still_get_their_answers(capsys):
+    write_tu("few", rings(8))
+    assert (
+        train.main(["--graphs", "few", "--answers", "similar", "--top", "2", "--out", "run"]) == 0
+    )
+    assert "10 folds need two classes" in capsys.readouterr().out
+    assert len(Path("run/similar.csv").read_text().splitlines()) == 1 + 8 * 2
+
+
+def test_a_run_that_writes_nothing_says_so(capsys):
+    assert train.main(["--dataset", "synthetic-rings", "--epochs", "0", "--no-eval"]) == 0
+    assert "No files were written" in capsys.readouterr().err
 
 
 def test_the_help_for_nodes_leads_to_that_for_graphs(command, capsys):

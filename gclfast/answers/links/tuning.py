@@ -98,18 +98,19 @@ def _learned(names: list[str], values: Tensor, hits: Tensor, wanted: Tensor) -> 
 def _measured(
     terms: Terms, weights: Weights, nodes: np.ndarray, hidden: SparseMatrix, as_new: bool = False
 ) -> Tensor:
-    """Return each node's recall and NDCG, in two rows."""
+    """Return each node's recall, its NDCG and its recall at 10, in three rows."""
     found = []
     for queries in terms.in_blocks(nodes, as_new):
         hits = _hits(hidden, queries.nodes, terms.best(queries, weights, RANKED)[1])
         wanted = torch.from_numpy(np.diff(hidden.indptr)[queries.nodes]).long()
-        found.append(torch.stack([hits.sum(1) / wanted, _ndcg(hits, wanted)]))
+        early = hits[:, :10].sum(1) / wanted
+        found.append(torch.stack([hits.sum(1) / wanted, _ndcg(hits, wanted), early]))
     return torch.cat(found, 1)
 
 
 def _as_json(found: Tensor) -> Json:
-    recall, ndcg = (100 * found.double().mean(1)).tolist()
-    return {f"recall_at_{RANKED}": recall, f"ndcg_at_{RANKED}": ndcg}
+    recall, ndcg, early = (100 * found.double().mean(1)).tolist()
+    return {"recall_at_10": early, f"recall_at_{RANKED}": recall, f"ndcg_at_{RANKED}": ndcg}
 
 
 def _chosen(terms: Terms, wanted: SparseMatrix, nodes: np.ndarray, as_new: bool = False) -> Weights:

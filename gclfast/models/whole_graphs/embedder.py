@@ -128,7 +128,9 @@ class GraphEmbedder(Embedder[GraphConfig, GinEncoder]):
             method += " and pattern counts"
         if self.has_factor_probabilities:
             shares = self.block_probabilities(torch.from_numpy(blocks)).mean(0).tolist()
-            remarks.append(f"mean p(k|G) {' '.join(f'{share:.2f}' for share in shares)}")
+            remarks.append(
+                f"the factors' mean weights p(k|G): {' '.join(f'{share:.2f}' for share in shares)}"
+            )
         between = factor_correlations(blocks, config.factors, self.backend.name)
         metrics = {
             "node_features": self.schema.source,

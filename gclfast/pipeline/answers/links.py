@@ -32,22 +32,19 @@ class LinksAnswer(Answer):
     def remark(self, facts: Json, metrics: Json) -> str:
         if "popularity" not in facts:
             return search_remark(facts)
-        own, popular = (
-            f"recall at 20 {z['recall_at_20']:.1f}%, NDCG {z['ndcg_at_20']:.1f}%"
-            for z in (facts, facts["popularity"])
-        )
+        own, popular = (f"{z['recall_at_10']:.1f}%" for z in (facts, facts["popularity"]))
         hidden = "the latest" if facts["hidden"] == "latest" else "hidden"
         kind = f" of the type {facts['type']}" if "type" in facts else ""
         tested = f"{facts['tested_nodes']:,} nodes{kind}"
-        return f"on {hidden} edges of {tested}, {own}; popularity has {popular}"
+        return f"on {hidden} edges of {tested}, recall at 10 {own}; popularity has {popular}"
 
     def headline(self, facts: Json, noun: str) -> Headline | None:
         if "popularity" not in facts:
             return None
         hidden = "latest" if facts["hidden"] == "latest" else "real"
         return Headline(
-            f"{facts['recall_at_20']:.0f}%",
+            f"{facts['recall_at_10']:.0f}%",
             f"of each {facts.get('type', noun)}'s {hidden} links, hidden as a test, were among its "
-            "first 20 suggestions",
-            f"Suggesting the most popular nodes finds {facts['popularity']['recall_at_20']:.0f}%.",
+            "first 10 suggestions",
+            f"Suggesting the most popular nodes finds {facts['popularity']['recall_at_10']:.0f}%.",
         )

@@ -30,8 +30,9 @@ class GraphClasses(Task[Collection, GraphConfig]):
         if data.labels is None:
             return "the graphs have no labels"
         known = data.labels >= 0
-        if data.split is None and known.sum() < FOLDS:
-            return None  # `check` refuses so few labels, with its remedies.
+        sizes = np.unique(data.labels[known], return_counts=True)[1]
+        if data.split is None and (sizes >= FOLDS).sum() < 2:
+            return f"{FOLDS} folds need two classes of at least {FOLDS} labelled graphs each"
         return why_none_held_out(data, data.labels, known)
 
     def check(self, data: Collection) -> float:

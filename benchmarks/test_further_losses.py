@@ -38,7 +38,7 @@ def contrasted(loss, device="cpu"):
 @cases(["gclfast", "eager", "compile"], [])
 @pytest.mark.parametrize("loss", CONTRASTIVE)
 def test_contrastive(benchmark, device, loss, name):
-    measure_loss(benchmark, f"today's losses: {loss}", name, *contrasted(loss, device))
+    measure_loss(benchmark, f"further losses: {loss}", name, *contrasted(loss, device))
 
 
 def print_memory(loss, contender):
@@ -53,7 +53,7 @@ def print_memory(loss, contender):
 def test_contrastive_memory(record, loss):
     """This is the growth of a fresh process's peak, which includes the gradients."""
     for contender, name in enumerate(("gclfast", "eager")):
-        code = f"from test_todays_losses import *; print_memory({loss!r}, {contender})"
+        code = f"from test_further_losses import *; print_memory({loss!r}, {contender})"
         record("their memory", loss, {name: f"{float(in_fresh_process('-c', code)):,.0f} MB"})
 
 
@@ -63,7 +63,7 @@ def test_sigreg(benchmark, name):
     x = views(4096, 512)[0]
     measure(
         benchmark,
-        "today's losses: SIGReg, 4,096 x 512",
+        "further losses: SIGReg, 4,096 x 512",
         name,
         lambda: torch.autograd.grad(function(x), x),
     )
@@ -83,7 +83,7 @@ def test_two_samples(benchmark, name):
     assert ours() == pytest.approx(eager(), rel=0.02)
     measure(
         benchmark,
-        "today's losses: `two_sample_test`, 8,000 x 384",
+        "further losses: `two_sample_test`, 8,000 x 384",
         name,
         ours if name == "gclfast" else eager,
     )
