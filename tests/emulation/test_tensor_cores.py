@@ -48,9 +48,8 @@ def test_split_products_meet_the_float32_tolerances(products, name, kind, width)
         x, y = hard(kind, 150, width)
     coldest = Statistic(partial(gclfast.info_nce, temperature=0.1))
     assert_matches_reference(STATISTICS.get(name, coldest), x, y, "cpu")
-    assert (6 * min(width, 512) in products) == (name != "infonce-cold") and max(
-        products
-    ) <= 6 * 512
+    assert (6 * min(width, 512) in products) == (name != "infonce-cold")
+    assert max(products, default=0) <= 6 * 512
 
 
 @pytest.mark.slow
