@@ -8,6 +8,7 @@ import gclfast
 from baselines.dgcl import TextbookDgcl
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.collection import Collection, owners_of
+from gclfast.data.matrices import dense
 from gclfast.datasets.downloads import data_root
 from gclfast.models.whole_graphs.trainer import GraphTrainer
 from harness import TINY, dataset, epochs_of, in_fresh_process, measure
@@ -29,9 +30,7 @@ def test_nci1_epoch(benchmark, device, name):
     if name != "gclfast":
         # The views are drawn differently, so the losses are compared without augmentation.
         plain = replace(config, node_drop=0, edge_drop=0, edge_add=0, feature_mask=0)
-        baseline = TextbookDgcl(
-            collection, viewer.features.toarray(), trainer.encoder, plain, device
-        )
+        baseline = TextbookDgcl(collection, dense(viewer.features), trainer.encoder, plain, device)
         baseline.config = replace(plain, subgraph_share=1.0)
         graphs = np.flatnonzero(is_connected(collection))[:128]
         z = trainer.encoder(viewer.whole(graphs))

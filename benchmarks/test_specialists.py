@@ -61,8 +61,12 @@ def by_als(train, **settings):
 
 
 def by_command(python, edges, out, *flags):
-    command = [python, "-m", "gclfast.train", "--edges", edges, "--answers", "links", *flags]
-    subprocess.run([*command, "--top", str(RANKED), "--out", out], check=True, cwd=out.parent)
+    command = [python, "-m", "gclfast.train", "--edges", edges, "--bipartite", *flags]
+    subprocess.run(
+        [*command, "--answers=links", "--top", str(RANKED), "--out", out],
+        check=True,
+        cwd=out.parent,
+    )
     links = pd.read_csv(out / "links.csv", dtype=str)
     if links.source.str.startswith("source:").any():
         links = links[links.source.str.startswith("source:")]
@@ -93,7 +97,7 @@ def test_recommendations(record, case, name, tmp_path):
     elif name == "0.1":
         if not (python := os.environ.get("GCLFAST_OLD_PYTHON")):
             pytest.skip("GCLFAST_OLD_PYTHON is not set")
-        flags = "--bipartite", "--preset", "best"
+        flags = "--preset", "best"
         found, seconds = timed(by_command, python, path, tmp_path / "run", *flags)
     elif name == "ALS, tuned":
         # The test pairs choose its settings, which favours it. The time is that of one fit.
