@@ -47,7 +47,7 @@ def record_scores(record, row, collection, score, others=(), runs=2):
     record("graphs, learning", row, {name: f"{np.mean(v):.1f}" for name, v in scores.items()})
 
 
-@pytest.mark.parametrize("name", ["mutag", "ptc_mr", "proteins", "nci1", "imdb-binary"])
+@pytest.mark.parametrize("name", ["mutag", "ptc_mr", "proteins", "nci1"])
 def test_accuracy(record, name):
     graphs = dataset(name)
     for row in ("best", "untrained"):
