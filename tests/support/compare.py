@@ -22,6 +22,12 @@ class Statistic(NamedTuple):
     unbiased: bool = False
     normalized: bool = True
     outlier_digits: int = 12  # Beside a larger outlier, the statistic itself loses digits.
+    temperature: float = 1  # A cold one magnifies the rounding of float32 logits.
+
+
+def _cold(temperature, wrap=lambda function: function, **options):
+    function = wrap(partial(gclfast.info_nce, temperature=temperature, **options))
+    return Statistic(function, equal_widths=True, temperature=temperature)
 
 
 def _masked(x, y, backend):
@@ -158,7 +164,7 @@ PAIRWISE = {
     "gaussian-cka": Statistic(partial(_gaussian, normalized=True)),
     "gaussian-unbiased": Statistic(partial(_gaussian, normalized=True, unbiased=True), False, True),
     "infonce": Statistic(gclfast.info_nce, equal_widths=True),
-    "infonce-cold": Statistic(partial(gclfast.info_nce, temperature=0.02), equal_widths=True),
+    "infonce-cold": _cold(0.02),
     "dc-dcd": two_view("dc", "dcd"),
     "dcor-weighted": Statistic(weighted(_dcor)),
     "gaussian-weighted": Statistic(weighted(_gaussian, skew=4), normalized=False),
@@ -167,8 +173,8 @@ PAIRWISE = {
     "gaussian-mmd": Statistic(gclfast.mmd, equal_widths=True),
     "infonce-both": Statistic(partial(gclfast.info_nce, negatives="both"), equal_widths=True),
     "infonce-each": Statistic(_each_row, equal_widths=True),
-    "infonce-one-way": Statistic(_one_way(_ranking, temperature=0.05), equal_widths=True),
-    "infonce-one-way-both": Statistic(_one_way(_ranking, temperature=0.04, negatives="both"), True),
+    "infonce-one-way": _cold(0.05, _one_way, **_ranking.keywords),
+    "infonce-one-way-both": _cold(0.04, _one_way, **_ranking.keywords, negatives="both"),
     "supcon": Statistic(_with_classes(gclfast.info_nce, "labels", negatives="both"), True),
     "infonce-labels": Statistic(_with_classes(gclfast.info_nce, "labels"), True),
     "infonce-one-way-labels": Statistic(_with_classes(_one_way(_ranking), "labels"), True),
@@ -204,6 +210,8 @@ def assert_matches_reference(statistic, x, y, device="cpu", slack=1):
         slack *= 10
     scale = max(abs(expected), 1) if statistic.normalized else 10 * abs(expected)
     assert abs(value - expected) <= slack * VALUE_TOLERANCE[x.dtype] * scale
+    if x.dtype == torch.float32:
+        scale *= max(0.1 / statistic.temperature, 1) ** 2
     for z, gradient, wanted in zip((x, y), gradients, exact, strict=True):
         error = (gradient - wanted).norm()
         spread = (z.double() - z.double().mean(0)).norm() or z.double().norm()
