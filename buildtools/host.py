@@ -28,7 +28,7 @@ KERNEL_FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
-BASELINE_SOURCES = ("coloring.cpp", "isa.cpp", "runtime.cpp")
+BASELINE_SOURCES = ("coloring.cpp", "isa.cpp", "runtime.cpp", "trees.cpp")
 
 
 def compiler() -> list[str]:

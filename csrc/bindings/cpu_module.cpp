@@ -8,6 +8,7 @@
 #include "cpu/runtime.h"
 #include "cpu/sorted_jobs.h"
 #include "cpu/transpose_jobs.h"
+#include "cpu/trees_jobs.h"
 
 namespace gclfast {
 
@@ -207,6 +208,33 @@ void pair_products(handle context, handle x, handle rows, handle others, handle 
                            call.matrix<float>("out", out, partners.rows, partners.columns)});
 }
 
+// `trees` is (column, threshold, children, missing_child, roots). They may come from a file.
+void find_leaves(handle context, handle x, sequence trees, handle leaves) {
+  Call call("find_leaves", context);
+  const auto rows = call.matrix<const float>("x", x);
+  const int64_t nodes = call.length("column", trees[0]), count = call.length("roots", trees[4]);
+  const FindLeaves job{rows,
+                       call.vector<const int64_t>("column", trees[0], nodes),
+                       call.vector<const double>("threshold", trees[1], nodes),
+                       call.matrix<const int64_t>("children", trees[2], nodes, 2),
+                       call.vector<const int64_t>("missing_child", trees[3], nodes),
+                       call.vector<const int64_t>("roots", trees[4], count),
+                       call.matrix<int64_t>("leaves", leaves, rows.rows, count)};
+  const auto within = [](int64_t first, int64_t index, int64_t end) {
+    return first <= index && index < end;
+  };
+  bool sound = true;
+  for (int64_t tree = 0; tree < count; ++tree) sound &= within(0, job.roots[tree], nodes);
+  // No child comes before its parent, so every walk ends.
+  for (int64_t node = 0; node < nodes; ++node) {
+    sound &= within(0, job.column[node], rows.columns) && within(0, job.missing_child[node], 2) &&
+             within(node, job.children[node][0], nodes) &&
+             within(node, job.children[node][1], nodes);
+  }
+  call.require(sound, "the trees are damaged, or read other columns");
+  call.launch(job);
+}
+
 double peak_loop(handle context, bool in_double, int64_t steps) {
   Call call("peak_loop", context);
   double operations = 0;
@@ -250,6 +278,7 @@ PYBIND11_MODULE(_gclfast_cpu, module) {
   GCLFAST_BIND(compress, "x", "per_row", "out");
   GCLFAST_BIND(keep_best, "scores", "by_columns", "distinct", "rows", "names", "best", "others");
   GCLFAST_BIND(pair_products, "x", "rows", "others", "out");
+  GCLFAST_BIND(find_leaves, "x", "trees", "leaves");
   GCLFAST_BIND(gram, "x", "y", "shift_scale", "within", "between", "out");
   GCLFAST_BIND(product, "x", "y", "shift_scale", "right", "out", "rest");
   GCLFAST_BIND(cross_product, "left", "right", "out");

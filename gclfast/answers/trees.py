@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from gclfast.ops.cpu import HOST
 from gclfast.runtime.arrays import sampled_rows
 
 _MOST_ROUNDS, _MOST_ROWS, _BLOCK_VALUES = 400, 100_000, 1 << 21
@@ -47,9 +48,8 @@ class Trees(NamedTuple):
     missing_child: np.ndarray
     value: np.ndarray  # In a forest, it has a column with each class's share.
     roots: np.ndarray
-    outputs: (
-        np.ndarray
-    )  # Each tree, or each class of a forest, has a row with its weight in each output.
+    # Each tree, or each class of a forest, has a row with its weight in each output.
+    outputs: np.ndarray
     start: np.ndarray
 
     @classmethod
@@ -120,22 +120,16 @@ class Trees(NamedTuple):
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Return each row's logits, or its value."""
-        found, step = (
-            [np.empty((0, len(self.start)))],
-            max(_BLOCK_VALUES // self.value[self.roots].size, 1),
+        column, children, missing, roots = (
+            z.astype(np.int64) for z in (self.column, self.children, self.missing_child, self.roots)
         )
+        trees, found = (column, self.threshold, children, missing, roots), []
+        step = max(_BLOCK_VALUES // self.value[roots].size, 1)
         for block in (x[first : first + step] for first in range(0, len(x), step)):
-            nodes = np.tile(self.roots, (len(block), 1))
-            rows, trees = np.nonzero(self.children[nodes, 0] != nodes)
-            while len(rows):
-                at = nodes[rows, trees]
-                cells = block[rows, self.column[at]]
-                way = np.where(np.isnan(cells), self.missing_child[at], cells > self.threshold[at])
-                nodes[rows, trees] = at = self.children[at, way]
-                inner = self.children[at, 0] != at
-                rows, trees = rows[inner], trees[inner]
-            values = self.value[nodes]
+            leaves = np.empty((len(block), len(roots)), np.int64)
+            HOST.run.find_leaves(np.array(block, np.float32, order="C"), trees, leaves)
+            values = self.value[leaves]
             if values.ndim == 3:
                 values = np.log(values.mean(1) + _LEAST_SHARE)
             found.append(values @ self.outputs + self.start)
-        return np.vstack(found)
+        return np.vstack([np.empty((0, len(self.start))), *found])

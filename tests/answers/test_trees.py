@@ -62,6 +62,17 @@ def test_the_arrays_of_a_forest_give_scikit_learns_probabilities():
     assert (found[:, 1] < found[:, ::2].min(1)).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("column", 3), ("children", 0), ("missing_child", 2), ("roots", -1)]
+)
+def test_damaged_trees_are_refused(name, value):
+    x = COLUMNS.to_numpy(np.float32)
+    found = trees.Trees.grown(x, CHECKERED, 2, 0, 3)
+    getattr(found, name)[-1] = value
+    with pytest.raises(ValueError, match="trees are damaged"):
+        found.predict(x)
+
+
 def test_trees_learn_what_no_line_divides_and_are_saved_without_pickle():
     result = gclfast.run(
         gclfast.NodeEmbedder(width=16, epochs=0), graph_with(CHECKERED[:900]), [], ["labels"]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from gclfast.answers.index import products
 from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.links.suggestions import groups_or_one, is_affordable, terms_for
 from gclfast.answers.links.terms import USUAL_WEIGHTS, Terms, Weights
@@ -16,6 +16,8 @@ from gclfast.data.groups import NodeGroups
 from gclfast.errors import option
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.nodes.config import NodeConfig
+from gclfast.ops.buffers import BufferPool
+from gclfast.ops.linear import product
 from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Json, Matrix
@@ -25,12 +27,14 @@ from gclfast.scores.task import Comparison, Score, Task, grouped_json, share_err
 _FEWEST_EDGES, _SUGGESTIONS = 10, 10
 _GAINS = np.cumsum([0, *(1 / np.log2(np.arange(_SUGGESTIONS) + 2))])
 # Each end of a hidden edge is ranked against all nodes, so only so many are.
-_MOST_ENDS, _BLOCK_VALUES = 4096, 1 << 24
+_MOST_ENDS, _BLOCK_VALUES = 4096, 1 << 23
+# It returns a column of scores for each of these nodes, with a row for each candidate.
+Scorer = Callable[[np.ndarray], Tensor]
 
 
-def _rank(scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Count each row's scores above the wanted one, and equal to it. NaN is neither."""
-    return np.count_nonzero(scores > wanted, axis=1), np.count_nonzero(scores == wanted, axis=1)
+def _count(compare: Callable[..., Tensor], scores: Tensor, other: Tensor) -> np.ndarray:
+    """Count in each column where a comparison holds. torch is many times faster on floats."""
+    return compare(scores, other, out=torch.empty_like(scores)).sum(0).long().numpy()
 
 
 class Links(Task[Graph, NodeConfig]):
@@ -64,42 +68,50 @@ class Links(Task[Graph, NodeConfig]):
         return data.without_edges(self._hidden.ends)
 
     def _ranks(
-        self, rows_of: Callable[[np.ndarray], np.ndarray], ends: np.ndarray
+        self, scores_of: Scorer, ends: np.ndarray, nodes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rank each hidden edge among its node's others. Ties count as if broken at random.
 
         Return its chance to be in the top ten, its discounted gain, and the share that it beats.
+        The scores may be of only some `nodes`, in ascending order.
         """
         found, gains, beaten = [], [], []
-        step = max(_BLOCK_VALUES // self._whole.shape[0], 1)
+        nodes = np.arange(self._whole.shape[0]) if nodes is None else nodes
+        codes = self._groups.codes
+        step = int(np.clip(_BLOCK_VALUES // len(nodes), 16, 256)) // 16 * 16
         for first in range(0, ends.shape[1], step):
             sources, targets = ends[:, first : first + step]
-            scores, rows = rows_of(sources), np.arange(len(sources))
-            wanted = scores[rows, targets, None]
-            scores[rows, sources] = scores[self._visible[sources].nonzero()] = np.nan
+            scores, columns = scores_of(sources), np.arange(len(sources))
+            wanted = scores[np.searchsorted(nodes, targets), columns]
+            own = np.isin(sources, nodes)
+            scores[np.searchsorted(nodes, sources[own]), columns[own]] = torch.nan
+            scores.T[self._visible[sources][:, nodes].nonzero()] = torch.nan
             if len(self._groups.linkable) > 1:
-                scores[~self._groups.candidates(self._groups.codes[sources], True)] = np.nan
-            above, equal = _rank(scores, wanted)
-            equal = equal.clip(1)
-            first_rank, last_rank = np.clip([above, above + equal], 0, _SUGGESTIONS)
-            found.append((last_rank - first_rank) / equal)
-            gains.append((_GAINS[last_rank] - _GAINS[first_rank]) / equal)
-            scores[self._whole[sources].nonzero()] = np.nan
-            above, equal = _rank(scores, wanted)
-            others = np.count_nonzero(scores == scores, axis=1)
-            beaten.append(1 - (above + equal / 2)[others > 0] / others[others > 0])
+                barred = ~self._groups.linkable[codes[sources]].T[codes[nodes]]
+                scores.masked_fill_(torch.from_numpy(barred), torch.nan)
+            above, equal = (_count(compare, scores, wanted) for compare in (torch.gt, torch.eq))
+            first_rank, last_rank = np.clip([above, above + equal.clip(1)], 0, _SUGGESTIONS)
+            found.append((last_rank - first_rank) / equal.clip(1))
+            gains.append((_GAINS[last_rank] - _GAINS[first_rank]) / equal.clip(1))
+            # The share leaves out all of a node's hidden edges, which are few enough to take off.
+            owners, linked = self._whole[sources][:, nodes].nonzero()
+            values, bounds = scores[linked, owners], wanted[owners]
+            higher, level, hidden = (
+                np.bincount(owners[holds.numpy()], minlength=len(sources))
+                for holds in (values > bounds, values == bounds, values == values)
+            )
+            others = _count(torch.eq, scores, scores) - hidden
+            lost = above - higher + (equal - level) / 2
+            beaten.append(1 - lost[others > 0] / others[others > 0])
         return np.concatenate(found), np.concatenate(gains), np.concatenate(beaten)
 
-    def _scores(
-        self,
-        rows_of: Callable[[np.ndarray], np.ndarray],
-        suggested: Callable[[np.ndarray], np.ndarray] | None = None,
-    ) -> list[Score]:
-        found, gains, shares = self._ranks(rows_of, self._ends)
+    def _scores(self, scores_of: Scorer, of_suggestions: np.ndarray | None = None) -> list[Score]:
+        found, gains, shares = self._ranks(scores_of, self._ends)
+        if of_suggestions is None:
+            of_suggestions = self._ranks(scores_of, self._tested)[0]
         area = 100 * float(shares.mean()) if len(shares) else 50.0
         # The two ends of a hidden edge count as one observation.
         error = share_error(area, len(shares) // 2)
-        of_suggestions = self._ranks(suggested or rows_of, self._tested)[0]
         return [
             Score("auc", "link AUC", area, error=error),
             Score("recall_at_10", "link recall at 10", 100 * float(found.mean())),
@@ -132,23 +144,21 @@ class Links(Task[Graph, NodeConfig]):
             terms = self._terms.with_rows(rows)
         weights = self._tune(terms)
 
-        def suggestions(sources: np.ndarray) -> np.ndarray:
-            scores = np.full((len(sources), len(rows)), np.nan, np.float32)
-            scores[:, terms.targets] = (
-                terms.scores(terms.of_nodes(sources), weights).T.cpu().numpy()
-            )
-            return scores
+        def suggestions(sources: np.ndarray) -> Tensor:
+            return terms.scores(terms.of_nodes(sources), weights).cpu()
 
-        scores = self._scores(lambda sources: products(rows[sources], rows).numpy(), suggestions)
+        with BufferPool().active():
+            found = self._ranks(suggestions, self._tested, terms.targets)[0]
+            scores = self._scores(lambda some: product(rows, rows[some].T.contiguous()), found)
         self._terms = terms.with_rows(None)
         return scores
 
     def other_methods(self) -> dict[str, list[Score]]:
         paths = Paths(self._visible, self._groups.always_cross, adamic_adar, np.float64)
-        degrees = np.diff(self._visible.indptr).astype(np.float32)
+        degrees = torch.from_numpy(np.diff(self._visible.indptr)).float()[:, None]
         return {
-            "adamic_adar": self._scores(lambda sources: paths.of(sources).toarray()),
-            "popularity": self._scores(lambda sources: np.tile(degrees, (len(sources), 1))),
+            "adamic_adar": self._scores(lambda some: torch.from_numpy(paths.of(some).toarray()).T),
+            "popularity": self._scores(lambda some: degrees.repeat(1, len(some))),
         }
 
     def method(self) -> str:
