@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, starmap
+from itertools import compress, pairwise, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gclfast.data import networkx, pyg
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.checksums import adjacency_checksum, array_checksum, matrix_checksum
 from gclfast.data.graph import UNLABELLED, Split
+from gclfast.data.label_copies import RowLabels, label_copies, per_item
 from gclfast.data.labels import are_measurements
 from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, dense
@@ -23,6 +24,7 @@ from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.arrays import are_named, column_names
 from gclfast.runtime.counter_rng import draws
 from gclfast.runtime.typing import SparseMatrix
+from gclfast.runtime.wording import listed
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -52,6 +54,8 @@ class Collection:
         plain_folds: Equal graphs may fall into different folds, as a benchmark's protocol has it.
         table: The nodes' columns as they were given, if tables held them.
         skipped: The place, the id, the text and the fault of each molecule that was not read.
+        keeps_label_copies: Whether `run` leaves in a feature that equals the labels.
+        left_out: The positions that copies of the labels had among the node labels and attributes.
     """
 
     adjacency: SparseMatrix
@@ -70,6 +74,8 @@ class Collection:
     plain_folds: bool = False
     table: NodeTable | None = None
     skipped: tuple[tuple[str, str, str, str], ...] = ()
+    keeps_label_copies: bool = False
+    left_out: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -136,6 +142,47 @@ class Collection:
     @property
     def edge_count(self) -> int:
         return self.adjacency.nnz // 2
+
+    @property
+    def column_count(self) -> int:
+        return sum(x.shape[1] for x in (self.node_labels, self.node_attributes) if x is not None)
+
+    def without_columns(self, positions: tuple[int, ...]) -> "Collection":
+        """The positions count the node labels first, and then the attributes."""
+        kept = np.isin(np.arange(self.column_count), positions, invert=True)
+        masks = np.split(kept, [0 if self.node_labels is None else self.node_labels.shape[1]])
+        labels, attributes = (
+            x[:, mask] if x is not None and mask.any() else None
+            for x, mask in zip((self.node_labels, self.node_attributes), masks, strict=True)
+        )
+        names = self.feature_names or ()
+        names = tuple(compress(names, kept)) if len(names) == len(kept) else ()
+        return replace(
+            self,
+            node_labels=labels,
+            node_attributes=attributes,
+            feature_names=names or None,
+            left_out=positions,
+        )
+
+    def without_label_copies(self, count_from: int = 0) -> "Collection":
+        """Leave out the nodes' columns that repeat their graph's label, and add a note."""
+        values = self.targets
+        if values is None and self.labels is not None:
+            values = np.where(self.labels < 0, np.nan, self.labels)
+        # The reader of a table has searched its columns already.
+        if values is None or self.keeps_label_copies or self.table or not self.column_count:
+            return self
+        given = {"label": self.node_labels, "attribute": self.node_attributes}
+        parts = {k: per_item(x, self.offsets[:-1]) for k, x in given.items() if x is not None}
+        labels = RowLabels(values, self.targets is not None, np.arange(len(self)))
+        if not (copies := label_copies(np.hstack([*parts.values()]), labels)):
+            return self
+        names = [f"{part} {k + count_from}" for part, x in parts.items() for k in range(x.shape[1])]
+        if len(self.feature_names or ()) == len(names):
+            names = list(self.feature_names or ())
+        note = f"left out the nodes' {listed([names[k] for k in copies])} as a copy of the labels"
+        return replace(self.without_columns(tuple(copies)), notes=(*self.notes, note))
 
     @cached_property
     def fold_groups(self) -> np.ndarray:

@@ -81,13 +81,11 @@ def _marked_class(column: np.ndarray, labels: np.ndarray) -> float | None:
     return label if (marked == (labels == label)).all() else None
 
 
-def _per_item(matrix: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each item's values and its first row. A column that varies within one is blanked."""
-    order = np.argsort(items, kind="stable")
-    starts = np.unique(items[order], return_index=True)[1]
-    low, high = (bound.reduceat(matrix[order], starts) for bound in (np.fmin, np.fmax))
+def per_item(matrix: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return a row for each run of rows. A column that varies within a run is blanked."""
+    low, high = (bound.reduceat(matrix, starts) for bound in (np.fmin, np.fmax))
     low[:, (low < high).any(axis=0)] = 0
-    return low, order[starts]
+    return low
 
 
 def _changes(matrix: Matrix, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +118,9 @@ def label_copies(matrix: Matrix, given: RowLabels) -> list[int]:
     values, width = given.values, matrix.shape[1]
     rows = np.flatnonzero(~np.isnan(values))
     if len(np.unique(given.items[rows])) < len(rows):
-        matrix, first = _per_item(dense(matrix[rows]), given.items[rows])
+        rows = rows[np.argsort(given.items[rows], kind="stable")]
+        first = np.unique(given.items[rows], return_index=True)[1]
+        matrix = per_item(dense(matrix[rows]), first)
         values, rows = values[rows[first]], np.arange(len(first))
     if not given.measured:
         # A mistyped label is a class of its own, which no column would mark.

@@ -138,7 +138,11 @@ class Encoding(Schema):
             others = tuple(name for name in found if name not in words and found[name].width)
             kinds = tuple(found[name] for name in others)
         names = (*labels, *others) if len({*labels, *others}) == len(labels + others) else ()
+        # Named columns are found by their names, wherever a copy of the labels stands.
+        unused = () if names and are_named(names) else collection.left_out
         return cls(
+            table_width=collection.column_count + len(unused) if unused else None,
+            unused_positions=unused,
             names=names or None,
             named=bool(names),
             categorical=labels if names else (),
@@ -201,9 +205,14 @@ class Encoding(Schema):
         matrix = _checked(self._unscaled(collection), "attributes", len(self.scale), collection)
         return Scaling(self.center, self.scale).apply(tamed(matrix, self.tails))
 
+    def _used(self, collection: Collection) -> Collection:
+        """New graphs may have or lack the copies of the labels that training left out."""
+        whole = collection.column_count == self.table_width
+        return collection.without_columns(self.unused_positions) if whole else collection
+
     def _labels(self, collection: Collection) -> np.ndarray | None:
         if (columns := _raw_columns(collection, self.categorical, self.named)) is None:
-            return _in_order(collection, "labels", self.categorical)
+            return _in_order(self._used(collection), "labels", self.categorical)
         key = folded_key if self.folds_case else category_key
         return np.stack([category_numbers(c, key) for c in columns], 1) if columns else None
 
@@ -216,7 +225,7 @@ class Encoding(Schema):
                 f"The model was trained on a table with the columns {listed(names)}. Read the "
                 "graphs with read_collection, and pass such a table."
             )
-        return _in_order(collection, "attributes", names)
+        return _in_order(self._used(collection), "attributes", names)
 
     def _label_blocks(self, labels: np.ndarray) -> list[SparseMatrix]:
         blocks, unseen = [], np.zeros(len(labels), bool)

@@ -138,7 +138,14 @@ def read_collection(
     if splits and (schema is None or source is not None):
         collection = replace(collection, split=read_split(splits[0], ids, "graph"))
     collection = replace(collection, names=graph_names(graph_rows, ids, choices, given))
-    return replace(collection, notes=tuple(dict.fromkeys(notes)), read_with=kept)
+    collection = replace(
+        collection,
+        notes=tuple(dict.fromkeys(notes)),
+        read_with=kept,
+        keeps_label_copies=choices.keep_label_copies,
+    )
+    # A saved model knows which columns it left out.
+    return collection.without_label_copies(count_from=1) if schema is None else collection
 
 
 def _by_name(graph_rows: list[GraphRows], choices: ReadOptions) -> tuple[tuple[str, str], ...]:

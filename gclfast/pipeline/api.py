@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gclfast.data.graph import Graph
 from gclfast.errors import InputError
 from gclfast.models.epochs import outside_inference_mode
 from gclfast.models.nodes.alignment import Earlier
@@ -36,10 +35,7 @@ def _job(model: object, data: Any, tasks: Sequence[str] | None, **more: Any) -> 
     if not isinstance(model, (NodeEmbedder, GraphEmbedder)):
         raise InputError(f"model must be a NodeEmbedder() or a GraphEmbedder(), got {model!r:.60}.")
     request = Request(model.noun, _names("tasks", tasks), **more)
-    given = model.as_data(data)
-    if isinstance(given, Graph):
-        given = without_label_copies(given)
-    return Job(model, given, request)
+    return Job(model, without_label_copies(model.as_data(data)), request)
 
 
 @outside_inference_mode

@@ -1,10 +1,11 @@
-"""Keeps copies of the labels out of the features of a graph that was made in Python."""
+"""Keeps copies of the labels out of the features of data that was made in Python."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
+from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
 from gclfast.data.label_copies import RowLabels, label_copies
 from gclfast.data.node_table import NodeTable
@@ -40,7 +41,7 @@ def _blanked(table: NodeTable, labels: RowLabels) -> tuple[NodeTable, list[str]]
     return replace(table, values=given) if names else table, names
 
 
-def without_label_copies(graph: Graph) -> Graph:
+def _blanked_graph(graph: Graph) -> Graph:
     tables, names = dict[str, NodeTable](), list[str]()
     for key, table in ({"": graph.table} if graph.table is not None else graph.tables).items():
         if graph.keeps_label_copies or (labels := _row_labels(graph, table)) is None:
@@ -50,6 +51,12 @@ def without_label_copies(graph: Graph) -> Graph:
     if not names:
         return graph
     note = f"left out the features' column {listed(names)} as a copy of the labels"
-    warn_caller(f"The run has {note}.")
     graph = replace(graph, notes=(*graph.notes, note))
     return replace(graph, tables=tables) if graph.tables else replace(graph, table=tables[""])
+
+
+def without_label_copies(data: Graph | Collection) -> Graph | Collection:
+    found = _blanked_graph(data) if isinstance(data, Graph) else data.without_label_copies()
+    if found is not data:
+        warn_caller(f"The run has {found.notes[-1]}.")
+    return found

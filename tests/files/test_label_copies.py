@@ -1,6 +1,7 @@
 """The labels must not reach the features under another name."""
 
 import json
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from gclfast import GraphEmbedder, NodeEmbedder, read_collection, read_graph
+from gclfast import GraphEmbedder, NodeEmbedder, read_collection, read_graph, run
 from gclfast.features.nodes import Features
 from support.fixtures import command
 from support.samples import as_text, dense, put
@@ -169,6 +170,79 @@ def test_a_copy_in_the_nodes_of_a_collection_is_left_out(labels, copy):
         assert read_collection(edges, table, schema=model.schema).digest() == found.digest()
     kept = read_collection(edges, nodes, labels, keep_label_copies=True)
     assert kept.feature_names == ("outcome", "mass")
+
+
+def tu_folder(name, labels, **columns):
+    """Write a graph of two nodes for each label."""
+    Path(name).mkdir()
+    files = {"A": 1 + np.arange(2 * COUNT).reshape(-1, 2), "graph_indicator": np.repeat(IDS + 1, 2)}
+    for suffix, values in (files | {"graph_labels": labels} | columns).items():
+        np.savetxt(f"{name}/T_{suffix}.txt", values, "%g", ",")
+    return name
+
+
+OWN = {"node_labels": np.arange(2 * COUNT) % 7 % 3, "node_attributes": HONEST.to_numpy().ravel()}
+
+
+@pytest.mark.parametrize("preset", ["paper", "best"])
+@pytest.mark.parametrize(
+    ("labels", "part", "copy"),
+    [
+        (TEAMS, "node_labels", 5 - TEAMS),
+        (TEAMS, "node_attributes", np.eye(3)[TEAMS]),
+        (CELSIUS, "node_attributes", CELSIUS + 273.15),
+    ],
+)
+def test_a_copy_in_tu_files_is_left_out(labels, part, copy, preset):
+    clean = read_collection(tu_folder("clean", labels, **OWN))
+    tu_folder("leaky", labels, **OWN | {part: np.c_[np.array(copy).repeat(2, 0), OWN[part]]})
+    found = read_collection("leaky")
+    assert found.digest() == clean.digest()
+    assert f"'{part[5:-1]} 1'" in found.notes[-1]
+    GraphEmbedder(preset=preset, width=8, epochs=0).fit(found).save("model")
+    model = GraphEmbedder.load("model")
+    again = read_collection("leaky", schema=model.schema)
+    assert torch.equal(model.transform(again), model.transform(clean))
+    kept = read_collection("leaky", keep_label_copies=True)
+    assert run(model, kept, tasks=[]).model.schema.feature_count > model.schema.feature_count
+
+
+def as_networkx(x, label):
+    graph = nx.Graph([(0, 1)], y=label)
+    for node, row in enumerate(x):
+        graph.nodes[node].update({"label": int(row[0])} if len(row) == 1 else {"x": row})
+    return graph
+
+
+def as_pyg(x, label):
+    data = pytest.importorskip("torch_geometric.data")
+    return data.Data(torch.tensor(x), torch.tensor([[0], [1]]), y=torch.tensor([label]))
+
+
+def with_frame(x, label):
+    graph = as_pyg(x, label)
+    graph.x = pd.DataFrame(x, columns=["mass", "outcome"][: x.shape[1]])
+    return graph
+
+
+@pytest.mark.parametrize("form", [as_networkx, as_pyg, with_frame])
+def test_a_copy_in_a_list_of_graphs_is_left_out(form):
+    own = OWN["node_attributes"].reshape(COUNT, 2, 1)
+    leaky = [form(np.c_[x, [y, y]], y) for x, y in zip(own, TEAMS, strict=True)]
+    model = GraphEmbedder(preset="paper", width=8, epochs=1)
+    with pytest.warns(UserWarning, match="'(attribute 1|outcome)' as a copy of the labels"):
+        found = run(model, leaky, tasks=[]).model
+    clean = [as_pyg(x, y) for x, y in zip(own, TEAMS, strict=True)]
+    assert torch.equal(found.transform(leaky), model.fit_transform(clean))
+
+
+def test_graphs_whose_only_feature_is_a_copy_get_their_degrees():
+    graphs = [as_networkx([[y], [y]], y) for y in TEAMS]
+    graphs[0].add_edge(0, 2)
+    graphs[0].nodes[2].update(graphs[0].nodes[0])
+    with pytest.warns(UserWarning, match="copy of the labels"):
+        model = run(GraphEmbedder(preset="paper", width=8, epochs=0), graphs, tasks=[]).model
+    assert model.schema.source == "degree"
 
 
 def test_chance_counts_graphs_and_not_their_nodes():
