@@ -3,11 +3,13 @@
 import gzip
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gclfast import GclfastError, TextFormat, read_graph
+from gclfast.answers.stored import read_embeddings
 from support.samples import as_text, assert_same_graph, community_rows, dense, pairs_of, put
 
 
@@ -86,6 +88,17 @@ FORMS = {
     "padded title": lambda text: f"Survey{padding(text)}\n{padding(text)}\n{text}",
     "title, no header": lambda text: "Our survey\n" + headless(text),
     "metadata": lambda text: "Exported by,Kim\nVersion,3\n\n" + text,
+    "psql's count": lambda text: text + "(30 rows)\n\nTime: 0.412 ms\n",
+    "psql's count, padded": lambda text: f"{text}(30 rows){padding(text)}\n",
+    "Oracle's count": lambda text: spaced(text) + "\n30 rows selected.\n",
+    "SQL Server's count": lambda text: (
+        text + "\n(30 rows affected)\n\nCompletion time: 2024-03-01T10:15:00.12+01:00\n"
+    ),
+    "MySQL's count": lambda text: text + "30 rows in set (0.01 sec)",
+    "total": lambda text: text + "Total" + padding(text).replace(",", ",12") + "\n",
+    "total twice": lambda text: text + "Total,Total" + padding(text)[1:].replace(",", ",$9") + "\n",
+    "total further right": lambda text: f"{text},Summe{padding(text)[1:]}\n",
+    "two totals": lambda text: f"{text}Subtotal{padding(text)}\nGrand Total{padding(text)}\n",
     "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "no header": headless,
     "upper case": on_header(str.upper),
@@ -131,6 +144,8 @@ TRIANGLE = [("1", "2"), ("1", "3"), ("2", "3")]
         "1 2 # first\n2 3\n#7 8\n3 1\n",
         "1\t2\n2   3\n3 \t 1\n",
         "3\n1 2\n2 3\n3 1\n",
+        "1 2\n2 3\n3 1\n(3 rows)\n",
+        " u | v \n---+---\n 1 | 2\n 2 | 3\n 3 | 1\n(3 rows)\n\n",
         "from,to,weight\n1,2,1\n2,3,1\n3,1,1\nTotal,,3\n",
         'from,to,note\n1,2,"two\n# lines"\n2,3,5" disk\n3,1,\n',
     ],
@@ -152,6 +167,9 @@ def test_edge_lists_of_other_tools(text):
             [("El Paso", "San Jose"), ("New York", "San Jose")],
         ),
         ('from,to\n"Lee, A","say ""hi"""\n', [("Lee, A", 'say "hi"')]),
+        ("from,to\nTotal,a\na,b\nTotal,7\n", [("7", "Total"), ("Total", "a"), ("a", "b")]),
+        ("from,to\na,b\nb,c\nTotal,c\n", [("Total", "c"), ("a", "b"), ("b", "c")]),
+        ("from to\n12 cats\n12 rows\n", [("12", "cats"), ("12", "rows")]),
         ("#a,#b\n#b,#c\n", [("#a", "#b"), ("#b", "#c")]),
         ("from,to\n# tags\n#a,b\nb,#c\n", [("#a", "b"), ("#c", "b")]),
         ("from,to\nC#,a;b\nF#,a;b\n", [("C#", "a;b"), ("F#", "a;b")]),
@@ -191,6 +209,11 @@ def test_a_doubt_names_the_flag_that_settles_it(text, flag, form, edges):
         ("from,to\n1,2\n2,3\n3,4,5\n", "line 4 has 3 cells"),
         ("1,2\n2,3,1\n3,4,1\n4,5,1\n", "the line '1,2' has 2 cells"),
         ("from,to\n1,2\n\n2,\n", "line 4 has no id"),
+        ("from,to\n1,2\n2,3\nTotal,all\n", "line 4: .* summary or data. Delete"),
+        ("from,to\n1,2\n2,3\nTotal,5\nAverage,2\n", "line 5: .* summary"),
+        ("from,to\n1,2\n2,3\nTotal,5\nMax,3\n", "line 4: .* summary"),
+        ("from,to\nann,1\nbob,2\nTotal,2\n", "line 4: .* summary"),
+        (",a,b,Total\na,0,1,1\nb,1,0,1\nTotal,1,1,2\n", "line 4: .* summary"),
         ("from,to\n1,2\n#REF!,2\n", "line 3 has the spreadsheet error"),
         ('from,to\n1,2\n2,"3\n3,4\n', "line 3 has a quotation mark"),
         ("from,to\né,ü\nö,".encode() + b"\xe9\n", "(?i)line 3 is not valid UTF-8"),
@@ -209,6 +232,18 @@ def test_a_doubt_names_the_flag_that_settles_it(text, flag, form, edges):
 def test_a_broken_file_is_refused_with_its_cause(content, cause):
     with pytest.raises(GclfastError, match=cause):
         read_graph(put("e", content))
+
+
+def test_a_node_named_total_keeps_its_features():
+    edges = put("e", "from,to\nTotal,a\na,b\n")
+    graph = read_graph(edges, put("f", "id,x\na,1\nb,2\nTotal,3\n"))
+    assert dict(zip(graph.ids, graph.features[:, 0], strict=True)) == {"a": 1, "b": 2, "Total": 3}
+
+
+def test_a_runs_own_embeddings_have_no_footer():
+    ids = ["a", "b", "mean", "total"]
+    put("embeddings.csv", as_text([("id", "z0"), *zip(ids, range(4), strict=True)]))
+    assert read_embeddings(Path("embeddings.csv"))[0].tolist() == ids
 
 
 @pytest.mark.parametrize("path", ["absent.csv", "."])

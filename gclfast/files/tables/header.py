@@ -18,7 +18,13 @@ from gclfast.files.tables.table import Table
 from gclfast.files.vocabulary import is_word
 from gclfast.runtime.wording import counted, listed
 
-_TITLE_ROWS = 12
+_TITLE_ROWS, _FOOTER_ROWS = 12, 5
+_TOTALS = (
+    "(?:grand |sub-?)?totals?|sum|summe|gesamt(?:ergebnis|summe)?|somme|totale|totaal|suma|итого|"
+    "合计|总计|合計"
+)
+_TOTAL = re.compile(f"(?i)(?:{_TOTALS}):?")
+_SUMMARY = re.compile(rf"(?i)(?:{_TOTALS}|average|mean|count)\b")
 
 
 def _count(cell: str, columns: Sequence[pa.Array]) -> int:
@@ -166,17 +172,39 @@ def _require_sure_comments(path: Path, grid: Grid, top: _Top, header_line: int) 
             )
 
 
-def _extra_rows(columns: list[pa.Array], names: Sequence[str], ids: pa.Array | None) -> list[int]:
-    """Return the rows that repeat the header, as joined files do, or that sum up the table."""
-    rows = []
-    if len(names) > 1 and any(map(is_word, names[:2])):
-        same = pc.and_(pc.equal(columns[0], names[0]), pc.equal(columns[1], names[1]))
-        rows = pc.indices_nonzero(same).to_pylist()
-    word, *rest = [column[-1].as_py() for column in columns] if len(columns[0]) > 2 else [""]
-    if re.fullmatch(r"(?i)(grand )?totals?:?|sum", word) and not any(map(is_word, rest)):
-        id_columns = columns[:2] if ids is None else [columns[0], ids]
-        if _count(word, id_columns) == 1:
-            rows.append(len(columns[0]) - 1)
+def _repeated_headers(columns: list[pa.Array], names: Sequence[str]) -> list[int]:
+    """Return the rows that repeat the header, as joined files do."""
+    if len(names) < 2 or not any(map(is_word, names[:2])):
+        return []
+    same = pc.and_(pc.equal(columns[0], names[0]), pc.equal(columns[1], names[1]))
+    return pc.indices_nonzero(same).to_pylist()
+
+
+def _footer_rows(path: Path, grid: Grid, names: Sequence[str], context: Context) -> list[int]:
+    """Return the last rows if they are totals. Refuse a row that could be a summary or data."""
+    count, rows = len(grid.lines), list[int]()
+    known = grid.columns[:2] if context.ids is None else [grid.columns[0], context.ids]
+    for index in reversed(range(max(count - _FOOTER_ROWS, 2), count)):
+        row = [column[index].as_py() for column in grid.columns]
+        word = next(filter(None, row), "")
+        if not _SUMMARY.match(word):
+            continue
+        own = row[:2] if context.ids is None else row[:1]
+        nodes = [cell for cell in row[:2] if cell and _count(cell, known) > own.count(cell)]
+        if any(map(is_word, nodes)):
+            continue
+        words = {cell for cell in row if is_word(cell) and any(map(str.isalpha, cell))}
+        # A total may equal a numeric id by chance, but not if other rows start with words too.
+        linked = nodes and is_word(grid.columns[0][count // 2].as_py())
+        # A matrix may have a node of this name, or a column of totals.
+        in_matrix = context.ids is None and word in names and not vocabulary.end_positions(names)
+        is_total = _TOTAL.fullmatch(word) and words == {word} and index == count - 1 - len(rows)
+        if not is_total or linked or in_matrix:
+            raise InputError(
+                f"{path}, line {grid.lines[index]}: the row of {word[:60]!r} could be a summary or "
+                "data. Delete the table's summaries, or move this row to the top if it is data."
+            )
+        rows.append(index)
     return rows
 
 
@@ -211,7 +239,12 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
     columns, lines = [column[first:] for column in grid.columns], grid.lines[first:]
     # Skipped text is only counted: it may be private, and the notes go into the report.
     skipped = {"comment line": len(grid.comments), "title line": len(grid.above) + start}
-    if extra := _extra_rows(columns, names or (), context.ids):
+    extra = _repeated_headers(columns, names or ())
+    if context.role != "embeddings":  # A run writes no footer, and any word may be an id.
+        extra += _footer_rows(
+            path, grid._replace(columns=columns, lines=lines), names or (), context
+        )
+    if extra:
         skipped["totals or repeated header line"] = len(extra)
         kept = np.delete(np.arange(len(lines)), extra)
         columns, lines = [column.take(kept) for column in columns], lines[kept]
