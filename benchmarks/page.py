@@ -1,13 +1,14 @@
 """Runs benchmarks, and fills the tables of docs/benchmarks.md from their figures.
 
 The arguments go to pytest, so that files and `-k NAME` choose a part. figures.json keeps the other
-parts, if they are from the same machine. A table follows a line such as `<!-- accuracy -->`.
+parts, each table under its machine. A table follows a line such as `<!-- accuracy -->`.
 """
 
 import json
 import os
 import platform
 import re
+import string
 import subprocess
 import sys
 import tempfile
@@ -40,11 +41,11 @@ def _cell(row, column):
     return f"**{text}**" if ratio < 1 else text
 
 
-def as_markdown(table):
+def as_markdown(table, corner=""):
     """Beside a column "gclfast", each other time gets its ratio to it."""
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     rows = ([name, *(_cell(row, column) for column in columns)] for name, row in table.items())
-    lines = ["", *columns], ["---"] * (1 + len(columns)), *rows
+    lines = [corner, *columns], ["---"] * (1 + len(columns)), *rows
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -75,20 +76,28 @@ def _measured(arguments, variables):
 def fill(found):
     """Add these tables to those that are stored, and rewrite the page's."""
     stored = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
-    tables = stored["tables"] if stored.get("machine") == _machine() else {}
+    own = stored.setdefault(_machine(), {})
     for name, table in found.items():
+        rows = own.get(name, {})
+        for tables in stored.values():
+            tables.pop(name, None)
         # Whole rows are replaced, so that a ratio is always from one run.
-        tables.setdefault(name, {}).update(table)
-    FIGURES.write_text(json.dumps({"machine": _machine(), "tables": tables}, indent=1) + "\n")
+        own[name] = rows | table
+    stored = {machine: tables for machine, tables in stored.items() if tables}
+    FIGURES.write_text(json.dumps(stored, indent=1) + "\n")
+    letters = dict(zip(stored, string.ascii_uppercase, strict=False))
+    texts = {
+        name: as_markdown(table, f"on {letters[machine]}")
+        for machine, tables in stored.items()
+        for name, table in tables.items()
+    }
 
     def filled(marked):
-        table = (
-            as_markdown(tables[marked[1]]) if marked[1] in tables else "| Not measured |\n| --- |"
-        )
-        return f"<!-- {marked[1]} -->\n{table}\n"
+        return f"<!-- {marked[1]} -->\n" + texts.get(marked[1], "| Not measured |\n| --- |") + "\n"
 
     page = re.sub(r"<!-- (.+) -->\n(?:\|.*\n)*", filled, PAGE.read_text("utf-8"))
-    PAGE.write_text(re.sub(r"(?<=\*\*Machine:\*\* ).*", f"{_machine()}.", page), "utf-8")
+    machines = "".join(f"- **{letter}:** {machine}.\n" for machine, letter in letters.items())
+    PAGE.write_text(re.sub(r"(?:- \*\*[A-Z]:\*\* .*\n)+", machines, page), "utf-8")
 
 
 def main(arguments):
