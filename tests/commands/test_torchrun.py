@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gclfast import Embeddings, InputError, train
+from gclfast import Embeddings, InputError, NodeEmbedder, train
 from gclfast.models.tensor_file import read_tensors
 from gclfast.runtime.atomic import current
 from support.processes import run_ranks, torchrun
@@ -73,7 +73,12 @@ def test_repeated_rows_give_the_ranks_the_same_landmarks(tmp_path, capsys):
     assert train.main([*job, str(tmp_path / "one")]) == 0
     finished = run_ranks(3, "-m", "gclfast.train", *job, tmp_path / "three")
     assert finished.returncode == 0, finished.stderr
-    assert_same_embeddings(tmp_path / "one", tmp_path / "three")
+    # Rounding turns the axes of nearly equal variance, which leaves the rows' products alone.
+    models = [NodeEmbedder.load(tmp_path / name) for name in ("one", "three")]
+    a, b = (model.encoder.blend.landmarks for model in models)
+    assert a.any() and (a @ a.T - b @ b.T).abs().max() < 1e-4
+    a, b = (Embeddings.load(tmp_path / name).values for name in ("one", "three"))
+    assert np.linalg.norm(a @ a.T - b @ b.T) <= 5e-3 * np.linalg.norm(b @ b.T)
 
 
 @pytest.mark.thorough
