@@ -52,7 +52,7 @@ def link_scores(result, visible, hidden):
     suggested = set(
         zip(*(result.ids.get_indexer(links[k]) for k in ("source", "target")), strict=True)
     )
-    paths, chances = Paths(visible, False, adamic_adar, np.float64), []
+    paths, chances = Paths(visible, False, adamic_adar), []
     for sources, targets in np.array_split(ends, 1 + ends.shape[1] // 1000, axis=1):
         scores, rows = paths.of(sources).toarray(), np.arange(len(sources))
         wanted = scores[rows, targets, None]

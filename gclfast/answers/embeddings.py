@@ -26,6 +26,7 @@ from gclfast.runtime.atomic import current
 from gclfast.runtime.devices import on_the_host
 from gclfast.runtime.memory import require_memory
 from gclfast.runtime.results import QUERIES
+from gclfast.runtime.typing import Json
 
 # If a model lacks its training mean, the rows' own stands in. That of a few rows would push them
 # apart: two rows would always be opposites.
@@ -43,6 +44,7 @@ class Space(NamedTuple):
     columns: Callable[[], Columns] | None = None
     reembed: Reembed | None = None
     device: str = "cpu"  # The search for all rows runs there.
+    link_weights: dict[int, Json] | None = None  # They are chosen already for these groups.
 
 
 class Embeddings:
@@ -242,7 +244,9 @@ class Embeddings:
             )
             raise InputError(f"Links join the nodes of one graph, and {cause}.")
         space = self._space
-        return Suggestions(self.items, self.search, space.seed, space.reembed, self._verbose)
+        found = Suggestions(self.items, self.search, space.seed, space.reembed, self._verbose)
+        found.chosen |= space.link_weights or {}
+        return found
 
     @on_the_host()
     def suggest_links(

@@ -32,10 +32,9 @@ class Paths:
         adjacency: SparseMatrix,
         bipartite: bool,
         weigh: Callable[[np.ndarray], np.ndarray] = by_degree,
-        dtype: type = np.float32,
     ) -> None:
-        self._linked, self._bipartite = sparse.csr_array(adjacency > 0, dtype=dtype), bipartite
-        weights: np.ndarray = weigh(np.diff(self._linked.indptr)).astype(dtype)
+        self._linked, self._bipartite = sparse.csr_array(adjacency > 0, dtype=np.float32), bipartite
+        weights: np.ndarray = weigh(np.diff(self._linked.indptr)).astype(np.float32)
         self._weighted = sparse.csr_array(self._linked * weights)
         self._weighted.eliminate_zeros()
 

@@ -10,7 +10,7 @@ from gclfast.ops.cpu import HOST
 from gclfast.runtime.arrays import sampled_rows
 
 _MOST_ROUNDS, _MOST_ROWS, _BLOCK_VALUES = 400, 100_000, 1 << 21
-_SETTINGS = {"learning_rate": 0.06, "max_leaf_nodes": 20, "l2_regularization": 3.0}
+_SETTINGS = {"learning_rate": 0.1, "max_leaf_nodes": 20, "l2_regularization": 3.0}
 _SETTINGS |= {"max_features": 0.3, "max_bins": 63, "validation_fraction": 0.15}
 # The trees learn only the classes with this many labels, and give the others this logit.
 _FEWEST_PER_CLASS, _RARE_LOGIT = 15, -8.0
@@ -64,7 +64,7 @@ class Trees(NamedTuple):
         rows, common = _learned_rows(y, classes)
         # scikit-learn cannot bin a column without any value.
         used = np.flatnonzero(~np.isnan(x[rows]).all(0))
-        model = kind(random_state=seed % 2**32, n_iter_no_change=15, **stop, **_SETTINGS)
+        model = kind(random_state=seed % 2**32, n_iter_no_change=10, **stop, **_SETTINGS)
         model.fit(x[rows][:, used], y[rows])
         # It has no public view of these trees. Of two classes, only the second has any.
         trees = [tree.nodes for each_round in model._predictors for tree in each_round]

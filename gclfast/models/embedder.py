@@ -249,8 +249,10 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
             )
         return self.encoder
 
-    def as_embeddings(self, values: np.ndarray, data: Any, verbose: bool) -> "Embeddings":
-        """Return the object that gives answers from these rows of this model."""
+    def as_embeddings(
+        self, values: np.ndarray, data: Any, verbose: bool, **known: Any
+    ) -> "Embeddings":
+        """Return the object that gives answers from these rows. `known` are fields of `Space`."""
         from gclfast.answers.embeddings import Embeddings, Space  # It loads pandas.
 
         checksum = tensors_checksum(self._trained().state_dict() | self._own_tensors(), "")
@@ -262,6 +264,7 @@ class Embedder(Estimator, ABC, Generic[AnyConfig, AnyEncoder]):
             columns=functools.partial(frozen.columns, data),
             reembed=frozen.reembedding(data),
             device=str(self.backend.device if self.backend.native else "cpu"),
+            **known,
         )
         return Embeddings(values, Items.of(data), space, verbose)
 

@@ -3,11 +3,13 @@
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from gclfast.errors import InputError, option, require_choice
 from gclfast.runtime.atomic import require_writable
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 
 # Each format takes at least so many bytes for a value.
 FORMATS, USUAL_FORMATS = {"npz": 4, "csv": 8, "parquet": 4}, ("npz", "csv")
-_BATCH_ROWS, _ANSWER_BATCH_ROWS = 8192, 1 << 18
-_ID_BATCH_BYTES = 2**22
+_BATCH_ROWS, _ANSWER_BATCH_ROWS = 4096, 1 << 18
+_ID_BATCH_BYTES, _MOST_THREADS = 2**22, 8
 # A spreadsheet runs a cell that starts with one of these, even after spaces. An id with
 # apostrophes before that also gets one more, so that `=a` and `'=a` stay two ids.
 _FORMULA = r"^('*(?:[\t\r\n]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]))"
@@ -125,16 +127,23 @@ def write_csv(path: Path, batches: Iterable["pyarrow.Table"]) -> None:
             return escaped
         return compute.if_else(compute.match_substring_regex(cells, _SIGNED), cells, escaped)
 
-    with open(path, "wb") as file:
-        for number, batch in enumerate(batches):
-            names = batch.column_names
-            # A class gives its name to a column, after a prefix that no formula has.
-            header = (
-                f'"{z.replace(chr(34), 2 * chr(34))}"' if re.search(r"\W", z) else z for z in names
-            )
-            file.write(b"" if number else ",".join(header).encode() + b"\n")
-            table = pyarrow.table([*map(inert, names, batch.columns)], names=names)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+    def text_of(batch: pyarrow.Table) -> pyarrow.Buffer:
+        table = pyarrow.table([*map(inert, names, batch.columns)], names=names)
+        csv.write_csv(
+            table, text := pyarrow.BufferOutputStream(), csv.WriteOptions(include_header=False)
+        )
+        return text.getvalue()
+
+    first = next(batches := iter(batches))
+    names, batches = first.column_names, chain([first], batches)
+    # A class gives its name to a column, after a prefix that no formula has.
+    header = ('"' + z.replace('"', '""') + '"' if re.search(r"\W", z) else z for z in names)
+    threads = min(torch.get_num_threads(), _MOST_THREADS)
+    with open(path, "wb") as file, ThreadPoolExecutor(threads) as pool:
+        file.write(",".join(header).encode() + b"\n")
+        # Arrow prints numbers on one thread, which takes longer than the disk does.
+        while some := [*islice(batches, threads)]:
+            file.writelines(pool.map(text_of, some))
 
 
 def answer_files(file: str, formats: Sequence[str]) -> list[str]:

@@ -123,6 +123,9 @@ class Job:
         self._own_rows: torch.Tensor | None = None  # The first model's fit has left these.
         self._parts: WrittenParts | None = None
         self._task_models: dict[str, list[AnyEmbedder]] = {}
+        self._task_rows: dict[str, Matrix] = {}
+        # A large embedding would take its memory while the other models train and are scored.
+        self._is_small = data.node_count * self.model.config.width <= _MOST_KEPT_VALUES
 
     @cached_property
     def items(self) -> Items:
@@ -140,10 +143,8 @@ class Job:
 
     def train_on_all(self, checkpoints: Checkpoints | None = None, warns: bool = False) -> None:
         self._models = [self._copy(seed, warns) for seed in self._seeds]
-        # A large embedding would take its memory while the other models train and are scored.
-        is_small = self.data.node_count * self.model.config.width <= _MOST_KEPT_VALUES
         is_last = not self.scorer.tasks and self._request.runs == 1
-        keeps_rows = is_small or is_last or self.model.ranks.count > 1
+        keeps_rows = self._is_small or is_last or self.model.ranks.count > 1
         for model in self._models:
             embeds = keeps_rows and model is self._models[0]
             if (rows := watched_fit(model, self.data, checkpoints, embeds=embeds)) is not None:
@@ -155,7 +156,10 @@ class Job:
             for seed in self._seeds if task.hides_data else ():
                 task.prepare(self.data, seed)
                 model = self._copy(seed, warns)
-                watched_fit(model, task.visible(self.data), None, f" for {name}")
+                embeds = self._is_small and seed == self._seeds[0] and model.ranks.count == 1
+                rows = watched_fit(model, task.visible(self.data), None, f" for {name}", embeds)
+                if rows is not None:
+                    self._task_rows[name] = rows.cpu().numpy()
                 self._task_models.setdefault(name, []).append(model)
 
     def collect(self, parts_folder: Path | None) -> None:
@@ -175,7 +179,7 @@ class Job:
     def score(self) -> tuple[dict[str, Section], "Matrix | None"]:
         rows = None if self._own_rows is None else self._own_rows.cpu().numpy()
         self._own_rows = None
-        return self.scorer.score(self._models, self._task_models, rows)
+        return self.scorer.score(self._models, self._task_models, rows, self._task_rows)
 
     def finish(self, name: str, peak_elsewhere_mb: float = 0) -> Result:
         """Score and answer in this process alone. Another rank may have had a higher peak."""
@@ -200,7 +204,8 @@ class Job:
                 f"{cosine:.3f}"
             )
         known = parts.first_column if parts is not None and is_sample else values
-        embedded = cache(partial(model.as_embeddings, known, data, verbose=True))
+        found = {k: v for task in self.scorer.tasks.values() for k, v in task.for_answers().items()}
+        embedded = cache(partial(model.as_embeddings, known, data, verbose=True, **found))
         with listing_warnings() as about_answers:
             answers, quality = _answered(model, embedded, self._request)
 

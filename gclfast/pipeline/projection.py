@@ -22,5 +22,7 @@ def map_points(rows: np.ndarray) -> tuple[np.ndarray, str]:
     from sklearn.manifold import TSNE
 
     steps = "max_iter" if "max_iter" in TSNE().get_params() else "n_iter"  # Version 1.5 renamed it.
-    method = TSNE(perplexity=min(30, len(rows) / 5), random_state=0, **{steps: _MAP_STEPS})
+    method = TSNE(
+        perplexity=min(30, len(rows) / 5), angle=0.8, random_state=0, **{steps: _MAP_STEPS}
+    )
     return method.fit_transform(components), "t-SNE"

@@ -27,7 +27,7 @@ class Section(NamedTuple):
 
 
 def _wanted_tasks(model: AnyEmbedder, data: Any, request: Request) -> dict[str, Task]:
-    scoring = Scoring([*dict.fromkeys(request.label_rates)])
+    scoring = Scoring([*dict.fromkeys(request.label_rates)], answers=request.answers)
     types = TASKS[model.noun]
     tasks = {name: types[name](model.config, model.backend, scoring) for name in types}
     if not request.tasks:
@@ -102,11 +102,12 @@ class Scorer:
         models: list[AnyEmbedder],
         own_models: dict[str, list[AnyEmbedder]],
         known: "Matrix | None",
+        own_rows: dict[str, Matrix],
     ) -> tuple[dict[str, Section], "Matrix | None"]:
         """Return each wanted task's section, and the first model's rows if a task read them.
 
         A task that hides some of the data scores its `own_models` in place of the `models`.
-        Those rows may be `known` already.
+        The first model's rows may be `known` already, as may those of a task's first model.
         """
         found: _Found = {name: defaultdict(list) for name in self.tasks}
         steps = self._runs * sum(len(task.controls) + 1 for task in self.tasks.values())
@@ -114,7 +115,8 @@ class Scorer:
         with progress("scoring", steps, "score") as meter:
             for name, own in own_models.items():
                 for model in reversed(own):
-                    self._score_run([name], model, found, meter)
+                    ready = own_rows.pop(name, None) if model is own[0] else None
+                    self._score_run([name], model, found, meter, ready)
             # The first run comes last, so that only its embeddings need to be kept.
             for model in reversed(models) if sharing else ():
                 del rows

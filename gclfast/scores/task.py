@@ -98,6 +98,7 @@ class Scoring(NamedTuple):
 
     label_rates: Sequence[float] = ()  # Fine-tuning is scored at each of these.
     read_test: bool = True  # A search must not compare a prediction with a test label.
+    answers: Sequence[str] = ()  # A task may find on its way what one of these needs.
 
 
 class Task(ABC, Generic[Data, AnyConfig]):
@@ -138,6 +139,10 @@ class Task(ABC, Generic[Data, AnyConfig]):
 
     def other_methods(self) -> dict[str, list[Score]]:
         """Score this run's methods that need no embedding, by their keys in `CONTROLS`."""
+        return {}
+
+    def for_answers(self) -> Json:
+        """Return the fields of the embeddings' `Space` that the last scored run has found."""
         return {}
 
     def remarks(self) -> list[str]:

@@ -44,6 +44,17 @@ def test_suggestions_follow_the_taste_and_beat_popularity():
     assert facts["ndcg_at_20"] > facts["popularity"]["ndcg_at_20"] and facts["hidden"] == "random"
 
 
+def test_the_answer_takes_its_weights_from_the_task_and_they_are_its_own(monkeypatch):
+    graph, model = gclfast.read_graph(viewings()), gclfast.NodeEmbedder(width=16, epochs=2)
+    alone = gclfast.run(model, graph, [], ["links"])
+    monkeypatch.delattr("gclfast.answers.links.suggestions.tuned")
+    scored = gclfast.run(model, graph, ["links"], ["links"], runs=2)
+    pd.testing.assert_frame_equal(scored.answers["links"], alone.answers["links"])
+    assert scored.metrics["answers"] == alone.metrics["answers"]
+    new = (z.embeddings.suggest_links(like=["f12", "f16"]) for z in (scored, alone))
+    pd.testing.assert_frame_equal(*new)
+
+
 def test_the_score_on_a_random_graph_is_that_of_chance():
     ends = np.random.default_rng(0).integers(600, size=(6000, 2))
     links = embedded(pd.DataFrame(ends, columns=["source", "target"])).suggest_links()

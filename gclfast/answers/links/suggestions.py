@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.links.terms import FEW_NEIGHBORS, USUAL_WEIGHTS, Terms, Weights
-from gclfast.answers.links.tuning import tuned, tuned_for_new_nodes
+from gclfast.answers.links.tuning import completed, tuned
 from gclfast.answers.search import Ranked, Search
 from gclfast.data.edges import Edges
 from gclfast.data.groups import NodeGroups
@@ -22,7 +22,7 @@ from gclfast.runtime.typing import Json
 # It embeds the graph with only these edges, by a model that has seen no others.
 Reembed = Callable[[Edges], np.ndarray | None]
 # Beyond so many pairs, or queries times edges, only likely candidates get the usual score.
-MOST_PAIRS, _MOST_STEPS, _FEWEST_PAIRS = 1e10, 2e12, 20
+MOST_PAIRS, _MOST_STEPS, FEWEST_PAIRS = 1e10, 2e12, 20
 # Among nodes of one kind the usual score is nearly as good, so it takes over at this share of that.
 _OF_ONE_KIND = 0.2
 
@@ -84,7 +84,7 @@ class Suggestions:
         device = self._search.device
         if group not in self.chosen:
             self.chosen[group] = {"weights": dict(USUAL_WEIGHTS)}
-            if self._is_exact and len(self._pairs.values) >= _FEWEST_PAIRS:
+            if self._is_exact and len(self._pairs.values) >= FEWEST_PAIRS:
                 with progress("choosing the links' score", shown=self._verbose):
                     visible, hidden, rows = self._trial
                     nodes = np.flatnonzero(self._groups.codes == group)
@@ -92,9 +92,7 @@ class Suggestions:
                         visible, self._groups, group, self._without_blanks(rows), device
                     )
                     found = tuned(terms, hidden, nodes, self._seed)
-                    for_new = tuned_for_new_nodes(terms, hidden, nodes, self._seed)
-                self.chosen[group] = {"weights": found.weights, "new_node_weights": for_new}
-                self.chosen[group] |= found.quality
+                    self.chosen[group] = completed(found, terms, hidden, nodes, self._seed)
         if group not in self._terms:
             rows = self._without_blanks(self._search.rows)
             self._terms[group] = terms_for(self._pairs, self._groups, group, rows, device)

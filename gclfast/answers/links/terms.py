@@ -26,7 +26,7 @@ from gclfast.runtime.typing import SparseMatrix
 Weights = Mapping[str, float]
 # A link back to a node's own in-neighbour is suggested only if the hidden edges ask for that.
 USUAL_WEIGHTS: Weights = {"paths": 1.0, "cosine": COSINE_WEIGHT, "unreturned": -100.0}
-LOWEST_DEGREE = "lowest degree"
+LOWEST_DEGREE, BY_DEGREE = "lowest degree", " by degree"
 RANKS, _SPARE_RANK, _ITERATIONS = (8, 32, 64, 128, 256, 384), 16, 4
 # An edge's recency halves over these shares of all the edges.
 _HALF_LIVES = {"recency": 0.05, "latest": 0.01}
@@ -99,7 +99,7 @@ class Terms:
         names = ["paths", "rare paths", "filter", "filter twice"]
         names += [f"spectrum {rank}" for rank in RANKS if rank <= most]
         for name in (*self._by_target, *["cosine"] * (self._rows is not None)):
-            names += [name, f"{name} by degree"]
+            names += [name, name + BY_DEGREE]
         names += ["recent filter"] if self._pairs.last is not None else []
         return [*names, "unreturned", "forward paths"] if self._pairs.directed else names
 
@@ -114,8 +114,8 @@ class Terms:
         vectors = None if self._rows is None else self._rows[nodes]
         return Queries(self._own[nodes], self._back[nodes], self._recent[nodes], vectors, nodes)
 
-    def degrees(self, nodes: np.ndarray) -> np.ndarray:
-        return abs(self._own[nodes][:, self.targets]).sum(1)
+    def degrees(self, queries: Queries) -> np.ndarray:
+        return abs(queries.own[:, self.targets]).sum(1, dtype=np.float32)
 
     def in_blocks(self, nodes: np.ndarray, as_new: bool = False) -> Iterator[Queries]:
         """Yield the nodes a few at a time, so that the memory stays bounded."""
@@ -206,7 +206,7 @@ class Terms:
         shares = (degrees / lowest).clamp(1e-3, 1) if lowest else 1
 
         def by_query(name: str) -> Tensor:
-            return (used[name] + used[f"{name} by degree"] * degrees.clamp(min=lowest)) * shares
+            return (used[name] + used[name + BY_DEGREE] * degrees.clamp(min=lowest)) * shares
 
         statistics = np.sqrt(np.stack([*self._by_target.values()], 1), dtype=np.float32)
         total = product(self._tensor(statistics), torch.stack([*map(by_query, self._by_target)]))
@@ -231,7 +231,7 @@ class Terms:
                 gains
             )
             total.addcmul_(product(basis, parts.T.contiguous()), self._roots)
-        if queries.vectors is not None and (used["cosine"] or used["cosine by degree"]):
+        if queries.vectors is not None and (used["cosine"] or used["cosine" + BY_DEGREE]):
             total += product(
                 self._target_rows,
                 (queries.vectors.to(self.device).T * by_query("cosine")).contiguous(),
@@ -243,17 +243,19 @@ class Terms:
             total[self._places(rows, columns)] += used["unreturned"]
         return total
 
-    def without_known_(self, scores: Tensor, queries: Queries) -> Tensor:
-        """Give -inf to a query itself, and to the nodes that it has linked already."""
+    def known(self, queries: Queries) -> tuple[Tensor, ...]:
+        """Return the places in a block of each query itself, and of the nodes that it links to."""
         known = queries.own if queries.nodes[0] < 0 else self._own[queries.nodes]
-        scores[self._places(*known[:, self.targets].nonzero()[::-1])] = -np.inf
+        columns, rows = known[:, self.targets].nonzero()
         own = np.flatnonzero(np.isin(queries.nodes, self.targets))
-        scores[self._places(np.searchsorted(self.targets, queries.nodes[own]), own)] = -np.inf
-        return scores
+        rows = np.r_[rows, np.searchsorted(self.targets, queries.nodes[own])]
+        return self._places(rows, np.r_[columns, own])
 
     def best(self, queries: Queries, weights: Weights, count: int) -> tuple[Tensor, Tensor]:
         """Return each query's best scores, and their places among the targets."""
-        return largest(self.without_known_(self.scores(queries, weights), queries), count)
+        scores = self.scores(queries, weights)
+        scores[self.known(queries)] = -np.inf
+        return largest(scores, count)
 
 
 def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gclfast.answers.links.pairs import Pairs
 from gclfast.answers.links.terms import (
+    BY_DEGREE,
     LOWEST_DEGREE,
     USUAL_WEIGHTS,
     Queries,
@@ -51,16 +52,19 @@ def _is_gain(after: Tensor, before: Tensor) -> bool:
 
 def _candidates(terms: Terms, queries: Queries, hidden: SparseMatrix) -> tuple[Tensor, Tensor]:
     """Return each term's value for the targets that some term ranks high, and which are hidden."""
-    blocks = [terms.scores(queries, {name: 1.0}) for name in terms.names]
-    ranks = torch.full(blocks[0].shape[::-1], _PER_TERM, dtype=torch.int16)
-    for name, block in zip(terms.names, blocks, strict=True):
-        if not name.endswith("by degree"):
-            places = largest(terms.without_known_(block, queries), _PER_TERM)[1]
-            order = torch.arange(places.shape[1], dtype=torch.int16).expand_as(places)
-            ranks.scatter_reduce_(1, places, order, "amin")
+    blocks = {z: terms.scores(queries, {z: 1.0}) for z in terms.names if not z.endswith(BY_DEGREE)}
+    ranks = torch.full((len(queries.nodes), len(terms.targets)), _PER_TERM, dtype=torch.int16)
+    known = terms.known(queries)
+    for block in blocks.values():
+        block[known] = -np.inf
+        places = largest(block, _PER_TERM)[1]
+        order = torch.arange(places.shape[1], dtype=torch.int16).expand_as(places)
+        ranks.scatter_reduce_(1, places, order, "amin")
     places = ranks.topk(min(_CANDIDATES, ranks.shape[1]), largest=False, sorted=False)[1]
-    values = torch.stack([block.T.gather(1, places.to(terms.device)) for block in blocks]).cpu()
-    return values, _hits(hidden, queries.nodes, places)
+    values = {k: block.T.gather(1, places.to(terms.device)).cpu() for k, block in blocks.items()}
+    degrees = torch.from_numpy(terms.degrees(queries))[:, None]
+    values |= {name + BY_DEGREE: found * degrees for name, found in values.items()}
+    return torch.stack([values[name] for name in terms.names]), _hits(hidden, queries.nodes, places)
 
 
 @torch.inference_mode(False)
@@ -125,7 +129,7 @@ def _chosen(terms: Terms, wanted: SparseMatrix, nodes: np.ndarray, as_new: bool 
         counts = torch.from_numpy(np.diff(wanted.indptr)[some]).long()
         found = dict(_learned(terms.names, values, hits, counts))
         found.setdefault("cosine", usual["cosine"] * max(found["paths"], 0))
-        lowest = 1 if as_new else np.quantile(terms.degrees(some), 0.05)
+        lowest = 1 if as_new else np.quantile(terms.degrees(terms.of_nodes(some)), 0.05)
         return found | {LOWEST_DEGREE: float(lowest)}
 
     checked, fitted = np.split(nodes, [min(len(nodes) // 2, _CHECKED_QUERIES)])
@@ -160,7 +164,8 @@ def tuned(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Tuning:
     return Tuning(weights, quality | {"popularity": popular, "tested_nodes": count}, tested)
 
 
-def tuned_for_new_nodes(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Weights:
-    """Choose the weights for a query that has only a few neighbours, and no embedding."""
+def completed(found: Tuning, terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Json:
+    """Add the weights for a query that has only a few neighbours, and no embedding."""
     wanted, nodes = _trial(terms, hidden, nodes, seed)
-    return _chosen(terms, wanted, nodes[: 2 * _CHECKED_QUERIES], as_new=True)
+    for_new = _chosen(terms, wanted, nodes[: 2 * _CHECKED_QUERIES], as_new=True)
+    return {"weights": found.weights, "new_node_weights": for_new} | found.quality

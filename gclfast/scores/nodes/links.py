@@ -4,19 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from gclfast.answers.links.pairs import Pairs
-from gclfast.answers.links.suggestions import groups_or_one, is_affordable, terms_for
+from gclfast.answers.links.suggestions import FEWEST_PAIRS, groups_or_one, is_affordable, terms_for
 from gclfast.answers.links.terms import USUAL_WEIGHTS, Terms, Weights
-from gclfast.answers.links.tuning import Tuning, tuned
-from gclfast.answers.paths import Paths, adamic_adar
+from gclfast.answers.links.tuning import Tuning, completed, tuned
+from gclfast.answers.paths import adamic_adar
 from gclfast.data.graph import Graph
 from gclfast.data.groups import NodeGroups
+from gclfast.data.items import Items
 from gclfast.errors import option
 from gclfast.models.embedder import AnyEmbedder
 from gclfast.models.nodes.config import NodeConfig
-from gclfast.ops.buffers import BufferPool
+from gclfast.models.nodes.embedder import NodeEmbedder
+from gclfast.ops.batched import SparseMap
+from gclfast.ops.buffers import BufferPool, buffer
 from gclfast.ops.linear import product
 from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.arrays import sampled_rows
@@ -61,6 +65,13 @@ class Links(Task[Graph, NodeConfig]):
         some = self._hidden.ends[:, sampled_rows(len(self._hidden.values), _MOST_ENDS // 2)]
         self._ends = np.hstack([some, some[::-1]])
         self._tuning: Tuning | None = None
+        self._chosen: dict[int, Json] = {}
+        self._serves_answer = "links" in self.scoring.answers and seed == self.config.seed
+        if self._serves_answer:
+            # The answer would then hide the same pairs, and choose the same weights again.
+            items = Items.of(data)
+            alike = not (items.links_have_direction() or np.any(items.blank))
+            self._serves_answer = alike and len(self._pairs.values) >= FEWEST_PAIRS
         # The suggestions are scored for the group from which most edges are listed.
         self._group = int(np.bincount(self._groups.codes[self._hidden.ends[0]]).argmax())
 
@@ -121,13 +132,20 @@ class Links(Task[Graph, NodeConfig]):
             ),
         ]
 
-    def _tune(self, terms: Terms) -> Weights:
+    def _tune(self, terms: Terms, model: AnyEmbedder | None) -> Weights:
         """The first input chooses the weights for all. The nodes that did not help are tested."""
         if self._tuning is None:
             nodes = np.flatnonzero(self._groups.codes == self._group)
             self._tuning = Tuning(USUAL_WEIGHTS, {}, nodes)
             if is_affordable(self._pairs, self._groups):
                 self._tuning = tuned(terms, self._hidden, nodes, self._seed)
+                if (
+                    self._serves_answer
+                    and isinstance(model, NodeEmbedder)
+                    and not model.parts.given
+                ):
+                    found = completed(self._tuning, terms, self._hidden, nodes, self._seed)
+                    self._chosen[self._group] = found
             ends = np.hstack([self._hidden.ends, self._hidden.ends[::-1]])
             ends = ends[:, np.isin(ends[0], self._tuning.tested) & np.isin(ends[1], terms.targets)]
             if ends.size == 0:  # No hidden edge is one of those that the suggestions look for.
@@ -142,7 +160,7 @@ class Links(Task[Graph, NodeConfig]):
             terms = terms_for(self._pairs, self._groups, self._group, rows, device)
         else:
             terms = self._terms.with_rows(rows)
-        weights = self._tune(terms)
+        weights = self._tune(terms, model)
 
         def suggestions(sources: np.ndarray) -> Tensor:
             return terms.scores(terms.of_nodes(sources), weights).cpu()
@@ -154,12 +172,24 @@ class Links(Task[Graph, NodeConfig]):
         return scores
 
     def other_methods(self) -> dict[str, list[Score]]:
-        paths = Paths(self._visible, self._groups.always_cross, adamic_adar, np.float64)
-        degrees = torch.from_numpy(np.diff(self._visible.indptr)).float()[:, None]
-        return {
-            "adamic_adar": self._scores(lambda some: torch.from_numpy(paths.of(some).toarray()).T),
-            "popularity": self._scores(lambda some: degrees.repeat(1, len(some))),
-        }
+        visible, degrees = self._visible, np.diff(self._visible.indptr)
+        weighted = sparse.csr_array(visible * adamic_adar(degrees), dtype=np.float32)
+        step = SparseMap(weighted, torch.device("cpu"))
+        popularity = torch.from_numpy(degrees).float()[:, None]
+
+        def paths(sources: np.ndarray) -> Tensor:
+            neighbors = buffer(popularity, (len(degrees), len(sources))).zero_()
+            neighbors.T[visible[sources].nonzero()] = 1
+            return step(step(neighbors) if self._groups.always_cross else neighbors)
+
+        with BufferPool().active():
+            return {
+                "adamic_adar": self._scores(paths),
+                "popularity": self._scores(lambda some: popularity.repeat(1, len(some))),
+            }
+
+    def for_answers(self) -> Json:
+        return {"link_weights": self._chosen}
 
     def method(self) -> str:
         return (
