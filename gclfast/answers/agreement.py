@@ -35,12 +35,9 @@ def agreement(search: Search, items: Items) -> Json:
         elif adjacency is not None:
             shared = adjacency[rows].multiply(adjacency[matches]).sum(1)
             found.append((shared > 0) | (adjacency[rows, matches] > 0))
+    of_labels = "label" if items.targets is None else "range"
     return {
-        "agreement_in": "neighbour"
-        if labels is None
-        else "label"
-        if items.targets is None
-        else "range",
+        "agreement_in": "neighbour" if labels is None else of_labels,
         "agreement": 100 * float(found[0].mean()),
         "agreement_by_chance": 100 * float(found[1].mean()),
     }

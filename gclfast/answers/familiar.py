@@ -9,7 +9,7 @@ from gclfast.runtime.arrays import sampled_rows
 # A measure may leave its range by the first share of it, and a distance its largest by the second.
 _MARGIN, _FARTHER, _FITTED_ROWS = 0.1, 1.5, 1 << 16
 # Few rows show only a part of the true range, so this over their number is added to both shares.
-_SLACK = 10
+_SLACK, _BLOCK_ROWS = 10, 1024
 
 
 class Familiar(NamedTuple):
@@ -33,7 +33,9 @@ class Familiar(NamedTuple):
         return cls(low - margin, high + margin, center, scale)
 
     def excludes(self, embeddings: np.ndarray, measures: np.ndarray) -> np.ndarray:
-        is_far = np.linalg.norm((embeddings - self.center) * self.scale, axis=1) > 1
+        blocks = np.array_split(embeddings, 1 + len(embeddings) // _BLOCK_ROWS)
+        distances = [np.linalg.norm((z - self.center) * self.scale, axis=1) for z in blocks]
+        is_far = np.concatenate(distances) > 1
         if measures.shape[1] != len(self.low):
             return is_far
         return is_far | ((measures < self.low) | (measures > self.high)).any(1)

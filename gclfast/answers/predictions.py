@@ -60,7 +60,7 @@ def predictions(
             found |= {f"p_{name}": z for name, z in zip(classes, chances.T, strict=True)}
     found["unfamiliar"] = np.zeros(len(rows), bool)
     if predictor.familiar is not None:
-        found["unfamiliar"] = predictor.familiar.excludes(values[rows], columns.measures[rows])
+        found["unfamiliar"] = predictor.familiar.excludes(values, columns.measures)[rows]
     if items.names is not None:
         found["name"] = pd.Index(items.names).take(rows)
     if items.types is not None:

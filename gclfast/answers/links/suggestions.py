@@ -17,7 +17,7 @@ from gclfast.data.items import Items
 from gclfast.errors import InputError
 from gclfast.runtime.arithmetic import unit_rows_
 from gclfast.runtime.progress import progress
-from gclfast.runtime.typing import Json
+from gclfast.runtime.typing import Json, SparseMatrix
 
 # It embeds the graph with only these edges, by a model that has seen no others.
 Reembed = Callable[[Edges], np.ndarray | None]
@@ -38,11 +38,11 @@ def terms_for(
     return Terms(pairs, targets, not groups.linkable[group, group], rows, device)
 
 
-def is_affordable(pairs: Pairs, groups: NodeGroups) -> bool:
+def is_affordable(adjacency: SparseMatrix, groups: NodeGroups) -> bool:
     sizes = np.bincount(groups.codes, minlength=len(groups.linkable)).astype(np.float64)
     most = (sizes * (groups.linkable @ sizes)).max()
     limit = MOST_PAIRS * (_OF_ONE_KIND if len(sizes) == 1 else 1)
-    return most <= limit and sizes.max() * len(pairs.values) <= _MOST_STEPS
+    return most <= limit and sizes.max() * adjacency.nnz / 2 <= _MOST_STEPS
 
 
 class Suggestions:
@@ -56,16 +56,18 @@ class Suggestions:
     def __init__(
         self, items: Items, search: Search, seed: int, reembed: Reembed | None, verbose: bool
     ) -> None:
-        assert items.edges is not None
+        assert items.edges is not None and items.adjacency is not None
         self._edges, self._search, self._seed = items.edges, search, seed
         self._reembed, self._verbose = reembed, verbose
-        self._blank, self._type_names = items.blank, items.type_names
         self._groups = groups_or_one(items.groups(), len(items.ids))
-        self._pairs = Pairs.of(items.edges, items.links_have_direction())
-        self._is_exact = is_affordable(self._pairs, self._groups)
+        self._items, self._is_exact = items, is_affordable(items.adjacency, self._groups)
         self._terms: dict[int, Terms] = {}
         self.chosen: dict[int, Json] = {}
         self.bases: dict[int, Tensor] = {}
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs.of(self._edges, self._items.links_have_direction())
 
     @cached_property
     def _trial(self) -> tuple[Pairs, Pairs, Tensor | None]:
@@ -76,9 +78,9 @@ class Suggestions:
 
     def _without_blanks(self, rows: Tensor | None) -> Tensor | None:
         """Nodes with neither edges nor features all have one vector, which says nothing."""
-        if rows is None or self._blank is None or not self._blank.any():
+        if rows is None or (blank := self._items.blank) is None or not blank.any():
             return rows
-        return rows * torch.from_numpy(~self._blank)[:, None]
+        return rows * torch.from_numpy(~blank)[:, None]
 
     def _scorer(self, group: int) -> tuple[Terms, Weights]:
         device = self._search.device
@@ -106,8 +108,8 @@ class Suggestions:
     def for_nodes(self, nodes: np.ndarray, count: int) -> tuple[Ranked, Json]:
         """Return the best links of these nodes, and what is known of their quality."""
         found, quality = self._for_any_nodes(nodes, count)
-        if self._blank is not None:
-            found.scores.numpy()[self._blank[nodes]] = -np.inf
+        if self._items.blank is not None:
+            found.scores.numpy()[self._items.blank[nodes]] = -np.inf
         return found, quality
 
     def _for_any_nodes(self, nodes: np.ndarray, count: int) -> tuple[Ranked, Json]:
@@ -139,9 +141,9 @@ class Suggestions:
         """Of several types, the one with the most tested nodes is named, and stands for all."""
         group = max(groups, key=lambda k: self.chosen[k].get("tested_nodes", 0), default=None)
         best = {} if group is None else self.chosen[group]
-        if self._type_names and group is not None:
-            by_type = {self._type_names[k]: self.chosen[k] for k in groups}
-            best = best | {"type": self._type_names[group], "by_type": by_type}
+        if (names := self._items.type_names) and group is not None:
+            by_type = {names[k]: self.chosen[k] for k in groups}
+            best = best | {"type": names[group], "by_type": by_type}
         return best | {"hidden": "latest" if self._pairs.last is not None else "random"}
 
     def for_new_node(self, neighbors: np.ndarray, count: int) -> Ranked:

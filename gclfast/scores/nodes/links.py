@@ -137,7 +137,7 @@ class Links(Task[Graph, NodeConfig]):
         if self._tuning is None:
             nodes = np.flatnonzero(self._groups.codes == self._group)
             self._tuning = Tuning(USUAL_WEIGHTS, {}, nodes)
-            if is_affordable(self._pairs, self._groups):
+            if is_affordable(self._whole, self._groups):
                 self._tuning = tuned(terms, self._hidden, nodes, self._seed)
                 if (
                     self._serves_answer
