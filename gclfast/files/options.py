@@ -302,7 +302,9 @@ class TextFormat:
     header: bool | None = _text_field("whether the first row names the columns", bool)
     skip_rows: int | None = _text_field("the number of lines above the table", int)
     decimal: str | None = _text_field("the decimal mark: point or comma")
-    comment: str | None = _text_field("the character that starts a comment line, or none")
+    comment: str | None = _text_field(
+        "the character that starts a comment line, or none, which also keeps a footer"
+    )
     encoding: str | None = _text_field("the name of a Python codec, such as utf-8 or cp1251")
     sheet: str | None = _text_field(
         "the name of a workbook's sheet, or of an array in a .npz or .mat file"

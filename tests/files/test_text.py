@@ -95,7 +95,7 @@ FORMS = {
         text + "\n(30 rows affected)\n\nCompletion time: 2024-03-01T10:15:00.12+01:00\n"
     ),
     "MySQL's count": lambda text: text + "30 rows in set (0.01 sec)",
-    "total": lambda text: text + "Total" + padding(text).replace(",", ",12") + "\n",
+    "total": lambda text: text + "Total," + padding(text)[1:].replace(",", ",12") + "\n",
     "total twice": lambda text: text + "Total,Total" + padding(text)[1:].replace(",", ",$9") + "\n",
     "total further right": lambda text: f"{text},Summe{padding(text)[1:]}\n",
     "two totals": lambda text: f"{text}Subtotal{padding(text)}\nGrand Total{padding(text)}\n",
@@ -147,6 +147,8 @@ TRIANGLE = [("1", "2"), ("1", "3"), ("2", "3")]
         "1 2\n2 3\n3 1\n(3 rows)\n",
         " u | v \n---+---\n 1 | 2\n 2 | 3\n 3 | 1\n(3 rows)\n\n",
         "from,to,weight\n1,2,1\n2,3,1\n3,1,1\nTotal,,3\n",
+        "from,to,weight\n1,2,1\n2,3,1\n3,1,1\nSumme,3,3\n",
+        "from,to\n1,2\n2,3\n3,1\nTotal,6\n",
         'from,to,note\n1,2,"two\n# lines"\n2,3,5" disk\n3,1,\n',
     ],
 )
@@ -169,6 +171,7 @@ def test_edge_lists_of_other_tools(text):
         ('from,to\n"Lee, A","say ""hi"""\n', [("Lee, A", 'say "hi"')]),
         ("from,to\nTotal,a\na,b\nTotal,7\n", [("7", "Total"), ("Total", "a"), ("a", "b")]),
         ("from,to\na,b\nb,c\nTotal,c\n", [("Total", "c"), ("a", "b"), ("b", "c")]),
+        ("from,to\nUp,1\nUp,3\nMean Girls,3\n", [("1", "Up"), ("3", "Mean Girls"), ("3", "Up")]),
         ("from to\n12 cats\n12 rows\n", [("12", "cats"), ("12", "rows")]),
         ("#a,#b\n#b,#c\n", [("#a", "#b"), ("#b", "#c")]),
         ("from,to\n# tags\n#a,b\nb,#c\n", [("#a", "b"), ("#c", "b")]),
@@ -212,7 +215,8 @@ def test_a_doubt_names_the_flag_that_settles_it(text, flag, form, edges):
         ("from,to\n1,2\n2,3\nTotal,all\n", "line 4: .* summary or data. Delete"),
         ("from,to\n1,2\n2,3\nTotal,5\nAverage,2\n", "line 5: .* summary"),
         ("from,to\n1,2\n2,3\nTotal,5\nMax,3\n", "line 4: .* summary"),
-        ("from,to\nann,1\nbob,2\nTotal,2\n", "line 4: .* summary"),
+        ("word,doc\nann,1\nbob,2\nsum,12\ntotal,14\n", "line 5: .* summary"),
+        ("memo,n,from,to\na,1,4,8\nb,2,8,9\nSubtotal,77.5,4,9\n", "line 4: .* --comment none"),
         (",a,b,Total\na,0,1,1\nb,1,0,1\nTotal,1,1,2\n", "line 4: .* summary"),
         ("from,to\n1,2\n#REF!,2\n", "line 3 has the spreadsheet error"),
         ('from,to\n1,2\n2,"3\n3,4\n', "line 3 has a quotation mark"),
@@ -238,6 +242,18 @@ def test_a_node_named_total_keeps_its_features():
     edges = put("e", "from,to\nTotal,a\na,b\n")
     graph = read_graph(edges, put("f", "id,x\na,1\nb,2\nTotal,3\n"))
     assert dict(zip(graph.ids, graph.features[:, 0], strict=True)) == {"a": 1, "b": 2, "Total": 3}
+
+
+def test_without_comments_every_row_is_data():
+    edges = put("e", "from,to\na,b\nb,c\nTotal,7\n")
+    graph = read_graph(edges, formats={"edges": TextFormat(comment="none")})
+    assert sorted(graph.ids) == ["7", "Total", "a", "b", "c"]
+
+
+def test_a_quoted_cell_may_look_like_a_databases_footer():
+    notes = "".join(f'{k},"Concert, front row\nTime: 19:00\nHall {k % 2}"\n' for k in (1, 2, 3))
+    graph = read_graph(put("e", "from,to\n1,2\n2,3\n"), put("f", "id,note\n" + notes))
+    assert graph.node_count == 3 and graph.has_features
 
 
 def test_a_runs_own_embeddings_have_no_footer():

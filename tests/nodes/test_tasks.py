@@ -75,6 +75,13 @@ def test_link_scores_follow_their_definitions():
     assert equal[0].value == 50 and 15 < equal[1].value < 25
 
 
+def test_a_hidden_rating_of_0_does_not_compete_with_itself():
+    ratings = np.arange(len(GRAPH.edges)) % 3.0
+    task = prepared("links", replace(GRAPH, edges=replace(GRAPH.edges, weights=ratings)))
+    linked = torch.tensor(nx.to_numpy_array(NETWORK))
+    assert task._scores(lambda nodes: linked[:, nodes], np.zeros(1))[0].value == 100
+
+
 def test_links_of_a_bipartite_graph_are_ranked_across_its_sides():
     network = nx.bipartite.random_graph(30, 30, 0.2, seed=0)
     graph = Graph.from_scipy(nx.to_scipy_sparse_array(network), None)

@@ -28,10 +28,10 @@ _SAMPLE_LINES, _BLOCK_CELLS, _REGULAR_FROM = 300, 1 << 16, 1 << 20
 _BLANK = r"^[\s,;\xa0]*$|^[-=_*+|:,;\s]*[-=_*]{3}[-=_*+|:,;\s]*$"
 _NOTHING = "(?!)"  # No text matches this pattern.
 # The clients of databases end a result with its number of rows, and perhaps with the time it took.
-_ROW_COUNT = (
-    r"(?:\(\d+ row(?:s|\(s\))?(?: affected)?\)|\d+ rows? (?:selected\.|in set(?: \(.* sec\))?))"
-    r"[ \t,;|]*(?=\n|$)"
-    r"|(?:Completion time|Elapsed|Time): \d[-+:.\dT]*(?: ms)?\s*$"
+_ROW_COUNT = re.compile(
+    rb"(?<=\n)(?:\(\d+ row(?:s|\(s\))?(?: affected)?\)"
+    rb"|\d+ rows? (?:selected\.|in set(?: \(.* sec\))?))"
+    rb"[\s,;|]*(?:(?:Completion time|Elapsed|Time): \d[-+:.\dT]*(?: ms)?\s*)?\Z"
 )
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
 
@@ -256,8 +256,8 @@ def read_grid(path: Path, text: bytes, form: TextFormat, hashtags: bool) -> Grid
         marks, loose = "[#%]|// ", r"[#%](?![^\s#%])|// "
     else:
         marks = loose = _NOTHING if form.comment == "none" else re.escape(form.comment)
-    if b" row" in text:
-        marks, loose = f"{marks}|{_ROW_COUNT}", f"{loose}|{_ROW_COUNT}"
+    if form.comment != "none" and (count := _ROW_COUNT.search(text, max(len(text) - 300, 0))):
+        text = text[: count.start()]
     sample = sample_lines(text, rf"\s*({marks})")
     sample = sample if len(sample) > 1 else sample_lines(text, rf"\s*({loose})")
     separator = separator or find_separator(path, sample)

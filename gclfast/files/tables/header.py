@@ -14,21 +14,12 @@ from gclfast.files import vocabulary
 from gclfast.files.options import SEPARATORS, text_option
 from gclfast.files.tables.context import Context
 from gclfast.files.tables.delimited import Grid, UnevenRows, split_line
-from gclfast.files.tables.table import Table
+from gclfast.files.tables.footers import footer_rows
+from gclfast.files.tables.table import Table, occurrences
 from gclfast.files.vocabulary import is_word
 from gclfast.runtime.wording import counted, listed
 
-_TITLE_ROWS, _FOOTER_ROWS = 12, 5
-_TOTALS = (
-    "(?:grand |sub-?)?totals?|sum|summe|gesamt(?:ergebnis|summe)?|somme|totale|totaal|suma|итого|"
-    "合计|总计|合計"
-)
-_TOTAL = re.compile(f"(?i)(?:{_TOTALS}):?")
-_SUMMARY = re.compile(rf"(?i)(?:{_TOTALS}|average|mean|count)\b")
-
-
-def _count(cell: str, columns: Sequence[pa.Array]) -> int:
-    return sum(pc.sum(pc.equal(column, cell)).as_py() or 0 for column in columns)
+_TITLE_ROWS = 12
 
 
 def _shape(cell: str) -> str:
@@ -50,14 +41,14 @@ class _Top:
     def has_node(self, row: Sequence[str], in_grid: bool = True) -> bool:
         """Return whether the row starts with the id of a node that is mentioned elsewhere."""
         if not self._of_edges:
-            return _count(row[0], [self._ids]) > 0
+            return occurrences(row[0], [self._ids]) > 0
         ends = row[:2]
         own = ends if in_grid else ()
-        return any(end and _count(end, self.columns[:2]) > own.count(end) for end in ends)
+        return any(end and occurrences(end, self.columns[:2]) > own.count(end) for end in ends)
 
     def _is_rare(self, row: Sequence[str]) -> bool:
         pairs = zip(row, self.columns, strict=False)
-        return all(_count(cell, [column]) <= 1 for cell, column in pairs if is_word(cell))
+        return all(occurrences(cell, [column]) <= 1 for cell, column in pairs if is_word(cell))
 
     def is_named(self, row: Sequence[str], in_grid: bool = True) -> bool:
         """Return whether the row holds names that headers are known to use."""
@@ -70,7 +61,7 @@ class _Top:
             return named
         sure = name_key(row[ends[0]]).startswith(("source", "src", "from"))
         columns, own = [self.columns[k] for k in ends], 1 if in_grid else 0
-        return sure or all(_count(row[k], columns) <= own for k in ends)
+        return sure or all(occurrences(row[k], columns) <= own for k in ends)
 
     def is_header(self, index: int) -> bool | None:
         """Return None if the row could be either a header or data."""
@@ -180,34 +171,6 @@ def _repeated_headers(columns: list[pa.Array], names: Sequence[str]) -> list[int
     return pc.indices_nonzero(same).to_pylist()
 
 
-def _footer_rows(path: Path, grid: Grid, names: Sequence[str], context: Context) -> list[int]:
-    """Return the last rows if they are totals. Refuse a row that could be a summary or data."""
-    count, rows = len(grid.lines), list[int]()
-    known = grid.columns[:2] if context.ids is None else [grid.columns[0], context.ids]
-    for index in reversed(range(max(count - _FOOTER_ROWS, 2), count)):
-        row = [column[index].as_py() for column in grid.columns]
-        word = next(filter(None, row), "")
-        if not _SUMMARY.match(word):
-            continue
-        own = row[:2] if context.ids is None else row[:1]
-        nodes = [cell for cell in row[:2] if cell and _count(cell, known) > own.count(cell)]
-        if any(map(is_word, nodes)):
-            continue
-        words = {cell for cell in row if is_word(cell) and any(map(str.isalpha, cell))}
-        # A total may equal a numeric id by chance, but not if other rows start with words too.
-        linked = nodes and is_word(grid.columns[0][count // 2].as_py())
-        # A matrix may have a node of this name, or a column of totals.
-        in_matrix = context.ids is None and word in names and not vocabulary.end_positions(names)
-        is_total = _TOTAL.fullmatch(word) and words == {word} and index == count - 1 - len(rows)
-        if not is_total or linked or in_matrix:
-            raise InputError(
-                f"{path}, line {grid.lines[index]}: the row of {word[:60]!r} could be a summary or "
-                "data. Delete the table's summaries, or move this row to the top if it is data."
-            )
-        rows.append(index)
-    return rows
-
-
 def as_table(path: Path, grid: Grid, context: Context) -> Table:
     top, form, width = _Top(grid, context), context.form, len(grid.columns)
     start = top.title_rows() if form.skip_rows is None else 0
@@ -239,25 +202,21 @@ def as_table(path: Path, grid: Grid, context: Context) -> Table:
     columns, lines = [column[first:] for column in grid.columns], grid.lines[first:]
     # Skipped text is only counted: it may be private, and the notes go into the report.
     skipped = {"comment line": len(grid.comments), "title line": len(grid.above) + start}
-    extra = _repeated_headers(columns, names or ())
-    if context.role != "embeddings":  # A run writes no footer, and any word may be an id.
-        extra += _footer_rows(
-            path, grid._replace(columns=columns, lines=lines), names or (), context
-        )
-    if extra:
-        skipped["totals or repeated header line"] = len(extra)
-        kept = np.delete(np.arange(len(lines)), extra)
-        columns, lines = [column.take(kept) for column in columns], lines[kept]
     titles = [name or str(k + 1) for k, name in enumerate(names or [""] * width)]
     if names:
         titles[0] = names[0]  # An empty name marks the first column as a row index.
     table = Table(
         path, titles, columns, context.notes, bool(names), lines, grid.separator, form.decimal
     )
-    for noun, count in skipped.items():
+    if extra := _repeated_headers(columns, names or ()):
+        table = table.take(np.delete(np.arange(len(table)), extra))
+    if totals := footer_rows(table, context):
+        table.note(f"skipped {counted(len(totals), 'line')} of totals at the end")
+        table = table.take(np.arange(totals[-1]))
+    for noun, count in (skipped | {"repeated header line": len(extra)}).items():
         if count:
             table.note(f"skipped {counted(count, noun)}")
     mark = {mark: name for name, mark in SEPARATORS.items()}.get(grid.separator, grid.separator)
-    sizes = f"{counted(len(lines), 'row')} of {counted(width, 'column')}"
+    sizes = f"{counted(len(table), 'row')} of {counted(width, 'column')}"
     table.note(f"{sizes}, {mark}-separated, {'with a' if names else 'no'} header")
     return table

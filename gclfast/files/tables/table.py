@@ -24,6 +24,10 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
+def occurrences(cell: str, columns: Sequence[pa.Array]) -> int:
+    return sum(pc.sum(pc.equal(column, cell)).as_py() or 0 for column in columns)
+
+
 def positions_in(values: pa.Array, among: pa.Array) -> np.ndarray:
     """Return where each value first stands in `among`, or -1."""
     return np.asarray(pc.fill_null(pc.index_in(values, value_set=among), -1))

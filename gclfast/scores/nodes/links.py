@@ -61,7 +61,9 @@ class Links(Task[Graph, NodeConfig]):
             NodeGroups.of(data.types, data.sides, data.adjacency), data.node_count
         )
         self._pairs, self._hidden = Pairs.of(data.edges, directed=False).divided(seed)
-        self._visible = self._pairs.matrix(np.ones(len(self._pairs.values)))
+        self._visible, self._unseen = (
+            pairs.matrix(np.ones(len(pairs.values))) for pairs in (self._pairs, self._hidden)
+        )
         some = self._hidden.ends[:, sampled_rows(len(self._hidden.values), _MOST_ENDS // 2)]
         self._ends = np.hstack([some, some[::-1]])
         self._tuning: Tuning | None = None
@@ -105,7 +107,7 @@ class Links(Task[Graph, NodeConfig]):
             found.append((last_rank - first_rank) / equal.clip(1))
             gains.append((_GAINS[last_rank] - _GAINS[first_rank]) / equal.clip(1))
             # The share leaves out all of a node's hidden edges, which are few enough to take off.
-            owners, linked = self._whole[sources][:, nodes].nonzero()
+            owners, linked = self._unseen[sources][:, nodes].nonzero()
             values, bounds = scores[linked, owners], wanted[owners]
             higher, level, hidden = (
                 np.bincount(owners[holds.numpy()], minlength=len(sources))
