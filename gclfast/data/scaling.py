@@ -1,11 +1,13 @@
 """The arithmetic that brings columns to a common size. Saved models depend on it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gclfast.runtime.typing import Matrix
+from gclfast.runtime.typing import Matrix, SparseMatrix
 
 _BLOCK_VALUES = 1 << 22
 
@@ -28,12 +30,27 @@ class Scaling(NamedTuple):
                     result[rows] = (matrix[rows] - center) * scale
                 result[np.isnan(result)] = 0
                 return result
-            ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
-            shifted = sparse.csr_array(matrix - ones @ sparse.csr_array(center[None]))
-            shifted.data *= scale[shifted.indices]
-            shifted.data[np.isnan(shifted.data)] = 0
-            shifted.eliminate_zeros()
-            return shifted.astype(np.float32)
+            return by_row_blocks(partial(_scaled_entries, center=center, scale=scale), matrix)
+
+
+def _scaled_entries(matrix: SparseMatrix, center: np.ndarray, scale: np.ndarray) -> SparseMatrix:
+    ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+    shifted = sparse.csr_array(matrix - ones @ sparse.csr_array(center[None]))
+    shifted.data *= scale[shifted.indices]
+    shifted.data[np.isnan(shifted.data)] = 0
+    shifted.eliminate_zeros()
+    return shifted.astype(np.float32)
+
+
+def by_row_blocks(
+    change: Callable[[SparseMatrix], SparseMatrix], matrix: SparseMatrix
+) -> SparseMatrix:
+    """Change some rows at a time, since the temporaries are several times a matrix's size."""
+    if matrix.nnz <= _BLOCK_VALUES:
+        return change(matrix)
+    matrix, step = matrix.tocsr(), -(-matrix.shape[0] * _BLOCK_VALUES // matrix.nnz)
+    blocks = [change(matrix[first : first + step]) for first in range(0, matrix.shape[0], step)]
+    return sparse.vstack(blocks, format="csr")
 
 
 def _column_scaling(values: np.ndarray, zeros: int) -> tuple[float, float]:

@@ -4,11 +4,13 @@ import torch
 from scipy import sparse
 from torch_geometric.nn import GCNConv
 
+import gclfast
 from gclfast.backend.native import NativeBackend
 from gclfast.backend.operands import hidden_columns, without_columns
 from gclfast.data.graph import Graph
 from gclfast.features.nodes import prepared
 from gclfast.features.prepared import PreparedGraph
+from gclfast.models.checkpoints import training_digest
 from gclfast.models.nodes.config import NodeConfig
 from gclfast.models.nodes.gcn import Gcn
 from gclfast.models.nodes.scaling import FeatureScaling
@@ -79,3 +81,14 @@ def test_a_joined_readout_centres_new_graphs_as_it_did_the_training_graph():
     torch.testing.assert_close(
         encoder.embed(encoder.whole_view(backend, prepared(isolated))), torch.cat(blocks, 1)[-1:]
     )
+
+
+def test_scaling_in_blocks_changes_no_embedding_and_no_checksum(monkeypatch):
+    graph = gclfast.load_dataset("synthetic", nodes=300)
+    features = graph.features * np.random.default_rng(0).uniform(1, 9, graph.features.shape[1])
+    graph, found = Graph.from_scipy(graph.adjacency, sparse.csr_array(features)), []
+    for values in (1 << 22, 500):
+        monkeypatch.setattr("gclfast.data.scaling._BLOCK_VALUES", values)
+        model = gclfast.NodeEmbedder(width=8, epochs=1, preprocess="all")
+        found.append((training_digest(graph, model.config), model.fit_transform(graph)))
+    assert found[0][0] == found[1][0] and torch.equal(found[0][1], found[1][1])

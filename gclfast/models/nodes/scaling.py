@@ -1,5 +1,7 @@
 """Scales the features for the encoder, without making a sparse matrix dense."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 
 from gclfast.backend.operands import CenteredFeatures, FeatureMatrix
 from gclfast.backend.protocol import Backend
-from gclfast.data.scaling import Scaling, fitted_scaling
+from gclfast.data.scaling import Scaling, by_row_blocks, fitted_scaling
 from gclfast.features.prepared import PreparedGraph
 from gclfast.runtime.arrays import sampled_rows
 from gclfast.runtime.typing import Matrix
@@ -79,7 +81,14 @@ class UnitRows(FeatureScaling):
         self.scale.copy_(torch.from_numpy(np.sqrt(1 + np.log(rarity)) * scaling.scale))
 
     def features(self, backend: Backend, matrix: Matrix) -> FeatureMatrix:
-        rows = Scaling(tuple(self.mean.tolist()), tuple(self.scale.tolist())).apply(matrix)
+        scaling = Scaling(tuple(self.mean.tolist()), tuple(self.scale.tolist()))
+        change = partial(self._unit_rows, scaling)
+        is_dense = isinstance(matrix, np.ndarray)
+        return backend.features(change(matrix) if is_dense else by_row_blocks(change, matrix))
+
+    @staticmethod
+    def _unit_rows(scaling: Scaling, matrix: Matrix) -> Matrix:
+        rows = scaling.apply(matrix)
         ones = np.ones((rows.shape[0], 1), np.float32)
         if isinstance(rows, np.ndarray):
             rows = np.hstack([rows, ones])
@@ -88,7 +97,7 @@ class UnitRows(FeatureScaling):
             rows = sparse.hstack([rows, sparse.csr_array(ones)], format="csr")
             squares = np.add.reduceat(np.square(rows.data, dtype=np.float64), rows.indptr[:-1])
             rows.data /= np.repeat(np.sqrt(squares), np.diff(rows.indptr))
-        return backend.features(rows)
+        return rows
 
 
 SCALINGS = {"standardize": FeatureScaling, "unit-rows": UnitRows}
