@@ -96,8 +96,10 @@ def measure(benchmark, group, name, work, *, seconds=2.0, warm=False):
         started = time.perf_counter()
         finished()
         rounds = max(3, min(3000, int(seconds / (time.perf_counter() - started))))
+    started = time.perf_counter()
     benchmark.pedantic(finished, rounds=rounds)
-    return benchmark.stats.stats.median
+    # Under xdist, pytest-benchmark runs the work once and keeps no times.
+    return benchmark.stats.stats.median if benchmark.stats else time.perf_counter() - started
 
 
 @contextmanager
