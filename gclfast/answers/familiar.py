@@ -9,7 +9,8 @@ from gclfast.runtime.arrays import sampled_rows
 # A measure may leave its range by the first share of it, and a distance its largest by the second.
 _MARGIN, _FARTHER, _FITTED_ROWS = 0.1, 1.5, 1 << 16
 # Few rows show only a part of the true range, so this over their number is added to both shares.
-_SLACK, _BLOCK_ROWS = 10, 1024
+_SLACK = 10
+_BLOCK_ROWS = 1024
 
 
 class Familiar(NamedTuple):

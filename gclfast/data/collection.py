@@ -14,7 +14,7 @@ from gclfast.data import networkx, pyg
 from gclfast.data.adjacency import undirected_adjacency
 from gclfast.data.checksums import adjacency_checksum, array_checksum, matrix_checksum
 from gclfast.data.graph import UNLABELLED, Split
-from gclfast.data.label_copies import RowLabels, label_copies, per_item
+from gclfast.data.label_copies import RowLabels, label_copies, label_values, per_item
 from gclfast.data.labels import are_measurements
 from gclfast.data.limits import require_node_count
 from gclfast.data.matrices import as_array, dense
@@ -167,9 +167,7 @@ class Collection:
 
     def without_label_copies(self, count_from: int = 0) -> "Collection":
         """Leave out the nodes' columns that repeat their graph's label, and add a note."""
-        values = self.targets
-        if values is None and self.labels is not None:
-            values = np.where(self.labels < 0, np.nan, self.labels)
+        values = label_values(self.labels, self.targets)
         # The reader of a table has searched its columns already.
         if values is None or self.keeps_label_copies or self.table or not self.column_count:
             return self

@@ -81,6 +81,13 @@ def _marked_class(column: np.ndarray, labels: np.ndarray) -> float | None:
     return label if (marked == (labels == label)).all() else None
 
 
+def label_values(labels: np.ndarray | None, targets: np.ndarray | None) -> np.ndarray | None:
+    """Return each item's target or class as a number, with NaN where it has no label."""
+    if targets is not None or labels is None:
+        return targets
+    return np.where(labels < 0, np.nan, labels)
+
+
 def per_item(matrix: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Return a row for each run of rows. A column that varies within a run is blanked."""
     low, high = (bound.reduceat(matrix, starts) for bound in (np.fmin, np.fmax))

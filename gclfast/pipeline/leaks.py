@@ -7,17 +7,14 @@ from scipy import sparse
 
 from gclfast.data.collection import Collection
 from gclfast.data.graph import Graph
-from gclfast.data.label_copies import RowLabels, label_copies
+from gclfast.data.label_copies import RowLabels, label_copies, label_values
 from gclfast.data.node_table import NodeTable
 from gclfast.runtime.alerts import warn_caller
 from gclfast.runtime.wording import listed
 
 
 def _row_labels(graph: Graph, table: NodeTable) -> RowLabels | None:
-    given = graph.targets
-    if given is None and graph.labels is not None:
-        given = np.where(graph.labels < 0, np.nan, graph.labels)
-    if given is None:
+    if (given := label_values(graph.labels, graph.targets)) is None:
         return None
     rows = np.arange(len(table)) if table.rows is None else table.rows
     values = np.full(len(table), np.nan)

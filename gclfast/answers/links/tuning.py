@@ -165,7 +165,10 @@ def tuned(terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Tuning:
 
 
 def completed(found: Tuning, terms: Terms, hidden: Pairs, nodes: np.ndarray, seed: int) -> Json:
-    """Add the weights for a query that has only a few neighbours, and no embedding."""
+    """Return the weights and the quality that `tuned` has found, with weights for a new node.
+
+    A new node has only a few neighbours, and no embedding.
+    """
     wanted, nodes = _trial(terms, hidden, nodes, seed)
     for_new = _chosen(terms, wanted, nodes[: 2 * _CHECKED_QUERIES], as_new=True)
     return {"weights": found.weights, "new_node_weights": for_new} | found.quality

@@ -33,11 +33,11 @@ _GAINS = np.cumsum([0, *(1 / np.log2(np.arange(_SUGGESTIONS) + 2))])
 # Each end of a hidden edge is ranked against all nodes, so only so many are.
 _MOST_ENDS, _BLOCK_VALUES = 4096, 1 << 23
 # It returns a column of scores for each of these nodes, with a row for each candidate.
-Scorer = Callable[[np.ndarray], Tensor]
+_ScoresOf = Callable[[np.ndarray], Tensor]
 
 
 def _count(compare: Callable[..., Tensor], scores: Tensor, other: Tensor) -> np.ndarray:
-    """Count in each column where a comparison holds. torch is many times faster on floats."""
+    """Count in each column where a comparison holds. torch sums floats faster than booleans."""
     return compare(scores, other, out=torch.empty_like(scores)).sum(0).long().numpy()
 
 
@@ -81,7 +81,7 @@ class Links(Task[Graph, NodeConfig]):
         return data.without_edges(self._hidden.ends)
 
     def _ranks(
-        self, scores_of: Scorer, ends: np.ndarray, nodes: np.ndarray | None = None
+        self, scores_of: _ScoresOf, ends: np.ndarray, nodes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rank each hidden edge among its node's others. Ties count as if broken at random.
 
@@ -118,7 +118,9 @@ class Links(Task[Graph, NodeConfig]):
             beaten.append(1 - lost[others > 0] / others[others > 0])
         return np.concatenate(found), np.concatenate(gains), np.concatenate(beaten)
 
-    def _scores(self, scores_of: Scorer, of_suggestions: np.ndarray | None = None) -> list[Score]:
+    def _scores(
+        self, scores_of: _ScoresOf, of_suggestions: np.ndarray | None = None
+    ) -> list[Score]:
         found, gains, shares = self._ranks(scores_of, self._ends)
         if of_suggestions is None:
             of_suggestions = self._ranks(scores_of, self._tested)[0]
